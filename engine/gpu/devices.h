@@ -1,0 +1,43 @@
+#pragma once
+
+// The way into the GPU executor: which devices there are, and opening one.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/ops/executor.h"
+
+namespace vkserve::gpu {
+
+/// One rung of the kernel ladder on one device.
+struct RungReport {
+    std::string name;
+    std::string missing;  // why the device does not get it; empty if it does
+};
+
+struct DeviceReport {
+    std::string name;         // "Vulkan0"
+    std::string description;  // the product, the driver and the Vulkan version
+    bool software = false;    // runs on the CPU, so it is used only when named
+    bool discrete = false;
+    uint64_t memory_bytes = 0;
+    std::string refusal;  // why it cannot be used at all; empty if it can
+    std::vector<RungReport> rungs;
+};
+
+struct Survey {
+    std::vector<DeviceReport> devices;
+    std::string problem;  // why there are none
+};
+
+/// The names that `profile` may take below. A profile lowers a device to the features and limits of a weaker one.
+std::vector<std::string> profile_names();
+
+/// Lists the Vulkan devices. A missing driver is no exception. An empty `profile` leaves them as they are.
+Survey survey_devices(const std::string& profile);
+
+std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile);
+
+}  // namespace vkserve::gpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/ops/ops.h"
+
+namespace vkserve::ops {
+
+/// Ops made ready for one executor, to be run any number of times. Must not outlive the executor.
+class Program {
+public:
+    virtual ~Program() = default;
+};
+
+/// The time that one kernel took while profiling was on.
+struct KernelTime {
+    std::string name;
+    uint64_t calls = 0;
+    double seconds = 0;
+    uint64_t weight_bytes = 0;  // read by all the calls together
+};
+
+/// Owns memory on one device and runs ops there. One thread at a time uses it. Failures are exceptions.
+///
+/// write(), run() and read() form a queue and take effect in order, at once or as late as the wait() for the
+/// next flush(). Up to two flushes may be in flight; a third waits for the first.
+class Executor {
+public:
+    using Ticket = uint64_t;
+
+    virtual ~Executor() = default;
+
+    /// The device, as users name it: "CPU", "Vulkan0".
+    [[nodiscard]] virtual std::string name() const = 0;
+
+    /// Bytes that can still be allocated or loaded, with headroom already taken off.
+    [[nodiscard]] virtual uint64_t free_bytes() const = 0;
+
+    /// Memory of unspecified content, aligned to 128 bytes, that lives as long as the executor.
+    virtual Region allocate(uint64_t bytes) = 0;
+
+    /// Makes a matrix in file order usable by ops. `data` must outlive the executor, which may read it in place.
+    /// Load the segments of one Matmul one after another: a GPU can then treat them as one.
+    virtual Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) = 0;
+
+    /// Builds the kernels that these ops need at any row count, and reserves their scratch memory. So once the
+    /// largest step has been compiled, compiling another costs only the time to record it.
+    virtual std::shared_ptr<Program> compile(std::vector<Op> ops) = 0;
+
+    /// `from` is copied before the call returns. Its size is a multiple of 4, and at most `to.bytes`.
+    virtual void write(Region to, std::span<const std::byte> from) = 0;
+    virtual void run(const std::shared_ptr<Program>& program) = 0;
+    /// `to` must stay valid until the flush is waited for. Its size is a multiple of 4, and at most `from.bytes`.
+    virtual void read(Region from, std::span<std::byte> to) = 0;
+
+    virtual Ticket flush() = 0;
+    virtual void wait(Ticket ticket) = 0;
+    void finish() { wait(flush()); }
+
+    /// Times every kernel from now on, which may slow it down.
+    virtual void start_profile() = 0;
+    virtual std::vector<KernelTime> stop_profile() = 0;
+};
+
+}  // namespace vkserve::ops

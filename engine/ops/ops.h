@@ -1,0 +1,217 @@
+#pragma once
+
+// The stages of a model. An op is a plain struct that names the memory it reads and writes; ops/reference
+// says exactly what each one computes. Arrays are dense and row-major, and hold f32 unless a comment differs.
+// A "row" of activations is one token of a step.
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "engine/base/sampling.h"
+#include "engine/base/token.h"
+#include "engine/quant/format.h"
+
+namespace vkserve::ops {
+
+/// A range of an executor's memory, aligned to 4 bytes at least. Only that executor can make sense of the address.
+struct Region {
+    uint64_t address = 0;
+    uint64_t bytes = 0;
+
+    [[nodiscard]] bool empty() const { return bytes == 0; }
+    [[nodiscard]] Region slice(uint64_t offset, uint64_t size) const { return {address + offset, size}; }
+    [[nodiscard]] Region first(uint64_t size) const { return slice(0, size); }
+};
+
+/// Weights [rows][columns], in the layout of the executor that loaded them.
+struct Matrix {
+    const Format* format = nullptr;
+    uint32_t rows = 0;
+    uint32_t columns = 0;
+    Region data;
+    bool fits_half = false;  // the executor has checked that the values survive narrowing to fp16
+};
+
+/// In a list of tokens, stands for `latest[slot]`: a token that was drawn but has not reached the host yet.
+constexpr Token latest_of(uint32_t slot) { return -1 - static_cast<Token>(slot); }
+
+/// out[r] = table[tokens[r]]. An entry of `latest` that is negative reads as token 0.
+struct Embed {
+    Matrix table;
+    Region tokens;  // Token [rows]; may use latest_of()
+    Region latest;  // Token [slots]
+    Region out;     // [rows][table.columns]
+    uint32_t rows = 0;
+};
+
+/// x * weight / sqrt(mean(x * x) + epsilon)
+struct RmsNorm {
+    Region weight;  // [width]
+    float epsilon = 0;
+};
+
+/// out[r] = norm(in[picks[r]])
+struct Norm {
+    RmsNorm norm;
+    Region in;     // [any][width]
+    Region picks;  // u32 [rows]; empty: row r
+    Region out;    // [rows][width]
+    uint32_t rows = 0;
+    uint32_t width = 0;
+};
+
+enum class Epilogue : uint8_t {
+    kStore,     // out = product + bias
+    kResidual,  // out += product + bias
+    kSiluGate,  // out = silu(first segment) * second segment; two segments of one format and shape, and no bias
+};
+
+/// The products of each row with the segments' rows, side by side, through an epilogue. `in` and `out` are disjoint.
+struct Matmul {
+    std::vector<Matrix> segments;  // with equal columns
+    std::optional<RmsNorm> norm;   // applied to `in` first
+    Region bias;                   // [out_width()], or empty
+    Epilogue epilogue = Epilogue::kStore;
+    Region in;   // [rows][columns()]
+    Region out;  // [rows][out_width()]
+    uint32_t rows = 0;
+
+    [[nodiscard]] uint32_t columns() const { return segments.front().columns; }
+    [[nodiscard]] uint32_t out_width() const {
+        uint32_t width = 0;
+        for (const Matrix& segment : segments) width += segment.rows;
+        return epilogue == Epilogue::kSiluGate ? width / 2 : width;
+    }
+};
+
+/// Epilogue::kSiluGate alone, for a gate and an up projection of different formats.
+struct SiluGate {
+    Region in;   // [rows][2][width]: gate, up
+    Region out;  // [rows][width]
+    uint32_t rows = 0;
+    uint32_t width = 0;
+};
+
+struct Heads {
+    uint32_t query = 0;  // a multiple of `kv`; query head h reads KV head h / (query / kv)
+    uint32_t kv = 0;
+    uint32_t size = 0;  // even, at most kMaxHeadSize
+};
+inline constexpr uint32_t kMaxHeadSize = 512;
+
+/// Where a row stands in its sequence. Position p is in page `page_lists[first_page + p / kPageTokens]`.
+struct RowPlace {
+    uint32_t position;
+    uint32_t first_page;
+};
+
+/// One layer's cache, and the way into it for the rows of an op. Cells that no row has written hold anything.
+struct PagedKv {
+    Region keys;        // f16 [pages][heads.kv][kPageTokens][heads.size]
+    Region values;      // the same
+    Region places;      // RowPlace [rows]
+    Region page_lists;  // u32 []
+};
+
+enum class RopePairs : uint8_t {
+    kAdjacent,  // pair i is (2i, 2i + 1)
+    kHalves,    // pair i is (i, i + pairs)
+};
+
+/// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache,
+/// saturating at the largest half. Dimensions past the rotated pairs pass unchanged.
+struct RotateAndCache {
+    Heads heads;
+    std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm
+    std::optional<RmsNorm> key_norm;
+    RopePairs pairing = RopePairs::kAdjacent;
+    // u32 [pairs]: each pair's rotation per position, in 2^-32 turns. The angle is the wrapping product with the
+    // position, so it needs no range reduction and is the same on every device.
+    Region frequencies;
+    float magnitude = 1;  // multiplies the rotated pairs (YaRN)
+    Region qkv;           // [rows][heads.query + 2 * heads.kv][heads.size]
+    Region queries;       // out: [rows][heads.query][heads.size]
+    PagedKv cache;
+    uint32_t rows = 0;
+};
+
+/// Rows that hold consecutive positions of one sequence.
+struct RowRun {
+    uint32_t first_row;
+    uint32_t rows;
+};
+
+/// Causal attention: each row attends to its sequence's positions up to its own.
+/// A step gives its runs of one row to one such op and its longer runs to another, as they need different grids.
+struct Attention {
+    Heads heads;
+    float scale = 1;    // multiplies the scores
+    bool fused = true;  // false: scores, soft-max and mixing are separate passes over a score matrix
+    Region queries;     // [rows][heads.query][heads.size]
+    PagedKv cache;
+    Region runs;  // RowRun [run_count], covering the rows
+    Region out;   // [rows][heads.query][heads.size]
+    uint32_t rows = 0;
+    uint32_t run_count = 0;
+    uint32_t max_run = 0;      // no run has more rows
+    uint32_t max_context = 0;  // every position is below this
+};
+
+/// The settings of one row of Sample. `first_bias` and `first_recent` index the op's lists.
+struct Draw {
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    float repeat_penalty;
+    float frequency_penalty;
+    float presence_penalty;
+    uint32_t key_low;  // 64 well-mixed bits, a function of the seed and the position
+    uint32_t key_high;
+    uint32_t first_bias;
+    uint32_t bias_count;
+    uint32_t first_recent;
+    uint32_t recent_count;
+    uint32_t slot;  // the entry of `latest` that receives the token; differs from row to row
+};
+
+/// What Sample gives for a row that holds a NaN or an infinity.
+inline constexpr Token kNonFiniteLogits = -1;
+
+/// Draws one token for each row of logits, which stay unchanged.
+///
+/// 1. Add the bias, taken as at least -1e30.
+/// 2. For a token that is n > 0 times among the recent ones, divide a positive logit by repeat_penalty and multiply
+///    any other by it, then subtract n * frequency_penalty + presence_penalty.
+/// 3. With temperature <= 0 or top_k == 1, take the largest logit; of equals, the lower id.
+/// 4. Otherwise keep the top_k largest (0: all); of those, the fewest largest whose share of the kept probability
+///    reaches top_p; of those, the ones at least min_p times as likely as the best. Equal logits stay or go together.
+/// 5. Take the largest (logit - best) / temperature - ln(-ln(1 - u)), which draws from the soft-max without sorting.
+///    u = min((h / 2 + 0.5) / 2^31, 1 - 2^-24) with h = mix(mix(token ^ key_low) + key_high), where mix(x) is
+///    x ^= x >> 16, x *= 0x7feb352d, x ^= x >> 15, x *= 0x846ca68b, x ^= x >> 16.
+struct Sample {
+    Region logits;  // [rows][vocabulary]
+    Region draws;   // Draw [rows]
+    Region biases;  // LogitBias []
+    Region recent;  // Token []; may use latest_of() for the row's own slot
+    Region latest;  // in and out: Token [slots]
+    Region out;     // Token [rows]
+    uint32_t rows = 0;
+    uint32_t vocabulary = 0;
+};
+
+/// The log probabilities of each row's chosen token and of its most likely ones.
+/// The entry of a row whose token is negative holds anything.
+struct Score {
+    Region logits;  // [rows][vocabulary]
+    Region chosen;  // Token [rows]
+    Region out;     // Logprobs [rows]
+    uint32_t rows = 0;
+    uint32_t vocabulary = 0;
+};
+
+using Op = std::variant<Embed, Norm, Matmul, SiluGate, RotateAndCache, Attention, Sample, Score>;
+
+}  // namespace vkserve::ops

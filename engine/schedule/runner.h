@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/base/sampling.h"
+#include "engine/base/token.h"
+
+namespace vkserve {
+
+/// In a Chunk, stands for the token most recently drawn for its slot, which the scheduler has not collected yet.
+inline constexpr Token kPendingToken = -1;
+
+/// Consecutive tokens of one sequence. The spans need to live only until Runner::submit returns.
+struct Chunk {
+    uint32_t slot = 0;                   // below Limits::sequences, and distinct within a step
+    uint32_t position = 0;               // of the first token
+    std::span<const Token> tokens;       // not empty; the last may be kPendingToken
+    std::span<const uint32_t> pages;     // the sequence's, from its start to the end of this chunk
+    const Sampling* sampling = nullptr;  // how to draw the token that follows; null: draw none
+    std::span<const Token> recent;       // what the penalties count; the last may be kPendingToken
+};
+
+struct Drawn {
+    Token token = 0;                   // negative: the logits were not finite
+    std::optional<Logprobs> logprobs;  // if the chunk's sampling asked for them
+};
+
+/// Runs steps of a model. This is all that the scheduler knows of models and devices.
+class Runner {
+public:
+    struct Limits {
+        uint32_t step_tokens = 0;  // in all the chunks of a step
+        uint32_t sequences = 0;    // at most step_tokens
+        uint32_t pages = 0;        // in the KV cache, of kPageTokens positions each
+        uint32_t context = 0;      // positions in one sequence
+    };
+
+    virtual ~Runner() = default;
+
+    [[nodiscard]] virtual Limits limits() const = 0;
+
+    /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
+    virtual void submit(std::span<const Chunk> step) = 0;
+
+    /// Waits for the oldest step. Returns an entry for each of its chunks that had `sampling`, in their order.
+    virtual std::vector<Drawn> collect() = 0;
+};
+
+}  // namespace vkserve

@@ -1,0 +1,7 @@
+vkserve_library(vkserve_server)
+target_link_libraries(vkserve_server PUBLIC vkserve_engine PRIVATE CLI11::CLI11 httplib::httplib PkgConfig::utf8proc)
+target_compile_definitions(vkserve_server PRIVATE VKSERVE_VERSION="${PROJECT_VERSION}")
+
+add_executable(vkserve main.cpp)
+vkserve_configure(vkserve)
+target_link_libraries(vkserve PRIVATE vkserve_server)

@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Each folder of C++ tests is one program: tests/engine/text becomes test_engine_text.
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(TRANSFORM test_files REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+    string(REPLACE "/" "_" name "test_${folder}")
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    add_executable(${name} ${sources})
+    vkserve_configure(${name})
+    target_compile_options(${name} PRIVATE -O0)  # halves the time to build them
+    target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main rapidcheck
+                                          $<IF:$<BOOL:$<FILTER:${folder},INCLUDE,^server>>,vkserve_server,vkserve_engine>)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# Each file in tests/drivers is a small program through which the Python tests reach the libraries.
+file(GLOB drivers CONFIGURE_DEPENDS drivers/*.cpp)
+foreach(source IN LISTS drivers)
+    cmake_path(GET source STEM name)
+    add_executable(drive_${name} ${source})
+    vkserve_configure(drive_${name})
+    target_compile_options(drive_${name} PRIVATE -O0)
+    target_link_libraries(drive_${name} PRIVATE vkserve_server)
+endforeach()
