@@ -1,0 +1,95 @@
+#pragma once
+
+// Tokens in, tokens out: the way from any thread to the model.
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/schedule/request.h"
+#include "engine/schedule/runner.h"
+
+namespace vkserve {
+
+struct Usage {
+    uint32_t prompt_tokens = 0;
+    uint32_t cached_tokens = 0;  // those of the prompt that came from the prefix cache
+    uint32_t generated_tokens = 0;
+    double prompt_seconds = 0;      // from leaving the queue to the first token
+    double generation_seconds = 0;  // from the first token to the latest
+};
+
+/// What has happened to a request since its caller last looked.
+struct Events {
+    std::vector<GeneratedToken> tokens;
+    std::optional<Finish> finish;  // if set, no token follows these, and later looks repeat it
+    std::string error;             // the cause, with Finish::kError
+    Usage usage;                   // the totals so far
+};
+
+/// The caller's end of a request, for one thread at a time. Dropping it cancels the request. It may outlive the engine.
+class Generation {
+public:
+    class Channel;
+
+    explicit Generation(std::shared_ptr<Channel> channel);
+    Generation(Generation&& other) noexcept = default;
+    Generation& operator=(Generation&& other) noexcept;
+    ~Generation();
+
+    /// Returns as soon as there is a token or a finish, and with neither after `timeout`.
+    Events wait(std::chrono::milliseconds timeout);
+
+    /// Does not block. Finish::kCancelled follows, unless the request ends in another way first.
+    void cancel();
+
+private:
+    std::shared_ptr<Channel> channel_;
+};
+
+/// Owns a runner and the one thread that drives it. Every method may be called from any thread.
+class Engine {
+public:
+    struct Options {
+        uint32_t max_queued = 1024;  // requests that may wait, beyond the Limits::sequences that can run
+    };
+
+    struct Counters {
+        uint32_t running = 0;
+        uint32_t queued = 0;
+        uint64_t prompt_tokens = 0;  // this and the rest are totals since the start
+        uint64_t cached_tokens = 0;  // those of prompt_tokens that came from the prefix cache
+        uint64_t generated_tokens = 0;
+        uint64_t preemptions = 0;
+    };
+
+    Engine(std::unique_ptr<Runner> runner, Options options);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+    ~Engine();
+
+    /// The runner's limits, with `context` lowered to what the whole cache can hold.
+    [[nodiscard]] Runner::Limits limits() const;
+
+    /// Queues a request, or returns nothing if the queue is full. Throws Error if the request breaks a rule that
+    /// Request states. After a failure or a stop, the generation ends at once with Finish::kError.
+    [[nodiscard]] std::optional<Generation> submit(Request request);
+
+    [[nodiscard]] Counters counters() const;
+
+    /// The message of the runner's exception, once it has thrown one. The engine does not recover.
+    [[nodiscard]] std::optional<std::string> failure() const;
+
+    /// Ends what is unfinished with Finish::kError and joins the thread. The destructor does the same.
+    void stop();
+
+private:
+    class Loop;
+
+    std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace vkserve

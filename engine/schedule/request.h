@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "engine/base/sampling.h"
+#include "engine/base/token.h"
+
+namespace vkserve {
+
+/// One sequence to generate. Its maker checks that every token, those of the biases too, is in the vocabulary.
+struct Request {
+    std::vector<Token> prompt;  // not empty, and shorter than the context
+    Sampling sampling;
+    uint32_t max_tokens = std::numeric_limits<uint32_t>::max();  // at least 1; the context also ends a sequence
+    std::vector<Token> stop_tokens;                              // drawing one ends it; empty for ignore_eos
+    bool use_cache = true;  // false: it neither takes pages from the prefix cache nor leaves any there
+};
+
+struct GeneratedToken {
+    Token token = 0;
+    std::optional<Logprobs> logprobs;  // if the request's sampling asks for them
+};
+
+enum class Finish : uint8_t {
+    kStopToken,  // one of Request::stop_tokens was drawn: it counts as generated, but is not delivered
+    kLength,     // max_tokens was reached, or the prompt and the generated tokens fill the context
+    kCancelled,
+    kError,
+};
+
+}  // namespace vkserve
