@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "engine/models/hyperparameters.h"
+#include "engine/models/weights.h"
+
+namespace vkserve::models {
+
+/// A model whose files are mapped and checked. Nothing of it is on a device yet.
+struct Model {
+    std::filesystem::path path;
+    std::string name;          // the file's own name for it, else that of the file or folder
+    std::string architecture;  // as GGUF spells it: "llama"
+    uint64_t parameters = 0;
+    uint64_t bytes = 0;  // of all the tensors
+    Hyperparameters hyper;
+    StoredWeights weights;
+    std::shared_ptr<const void> files;  // keeps `weights` mapped
+};
+
+/// Opens a GGUF file, a Hugging Face folder (config.json and safetensors), or a .safetensors file in such a folder.
+/// It reads no weights, so it is quick. An error names the file and the cause.
+std::shared_ptr<const Model> open_model(const std::filesystem::path& path);
+
+}  // namespace vkserve::models

@@ -1,0 +1,52 @@
+#pragma once
+
+// A model's weights, first as its files store them and then as an executor holds them.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/ops/executor.h"
+#include "engine/quant/format.h"
+
+namespace vkserve::models {
+
+/// Weights [rows][columns], in a mapped file.
+struct StoredMatrix {
+    const Format* format = nullptr;
+    uint32_t rows = 0;
+    uint32_t columns = 0;
+    std::span<const std::byte> data;
+};
+
+/// A vector that the model lacks is empty.
+template <typename Matrix, typename Vector>
+struct Layer {
+    Vector attention_norm;
+    Matrix query, key, value;
+    Vector qkv_bias;
+    Vector query_norm, key_norm;
+    Matrix attention_output;
+    Vector attention_output_bias;
+    Vector ffn_norm;
+    Matrix gate, up;
+    Vector gate_up_bias;
+    Matrix down;
+    Vector down_bias;
+};
+
+using StoredLayer = Layer<StoredMatrix, std::vector<float>>;
+using LoadedLayer = Layer<ops::Matrix, ops::Region>;
+
+struct StoredWeights {
+    StoredMatrix embeddings;
+    std::vector<StoredLayer> layers;
+    std::vector<float> output_norm;
+    std::optional<StoredMatrix> output;  // absent: tied to the embeddings
+
+    [[nodiscard]] const StoredMatrix& head() const { return output ? *output : embeddings; }
+};
+
+}  // namespace vkserve::models
