@@ -1,0 +1,39 @@
+#!/usr/bin/env python3
+"""Run a command with lavapipe as the only Vulkan driver and with validation on: tests/lavapipe.py COMMAND..."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TEST_PREFIX = (ROOT / ".env/test").resolve()
+
+
+def _layer_folder() -> Path:
+    """The packaged manifest names its library without a path, so write one that needs no LD_LIBRARY_PATH."""
+    name = "VkLayer_khronos_validation.json"
+    manifest = json.loads((TEST_PREFIX / "share/vulkan/explicit_layer.d" / name).read_text())
+    manifest["layer"]["library_path"] = str(TEST_PREFIX / "lib" / manifest["layer"]["library_path"])
+    folder = ROOT / "build/vulkan-layers"
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"draft-{os.getpid()}"  # another run may be reading the manifest
+    draft.write_text(json.dumps(manifest))
+    draft.replace(folder / name)
+    return folder
+
+
+def variables() -> dict[str, str]:
+    return {
+        "VK_DRIVER_FILES": str(TEST_PREFIX / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
+        "VK_LAYER_PATH": str(_layer_folder()),
+        "VK_LOADER_LAYERS_DISABLE": "~implicit~",  # the desktop's overlays and device pickers
+        "LP_NATIVE_VECTOR_WIDTH": "256",  # lavapipe's cooperative matrices crash at any other width
+        "VKSERVE_VULKAN_VALIDATION": "1",
+    }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    os.execvpe(sys.argv[1], sys.argv[1:], os.environ | variables())
