@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+
+namespace vkserve {
+
+/// Prints the token ids of standard input on one line, with nothing added and control tokens parsed. `model` is a
+/// GGUF file, which may hold only a vocabulary, or a Hugging Face folder. Returns the exit status; throws Error.
+int run_tokenize(const std::filesystem::path& model);
+
+}  // namespace vkserve
