@@ -5,8 +5,10 @@
 #include <memory>
 #include <string>
 
+#include "engine/files/tensor_set.h"
 #include "engine/models/hyperparameters.h"
 #include "engine/models/weights.h"
+#include "engine/text/vocabulary.h"
 
 namespace vkserve::models {
 
@@ -19,7 +21,8 @@ struct Model {
     uint64_t bytes = 0;  // of all the tensors
     Hyperparameters hyper;
     StoredWeights weights;
-    std::shared_ptr<const void> files;  // keeps `weights` mapped
+    Vocabulary vocabulary;                   // has at most hyper.vocabulary pieces
+    std::shared_ptr<const TensorSet> files;  // keeps `weights` mapped
 };
 
 /// Opens a GGUF file, a Hugging Face folder (config.json and safetensors), or a .safetensors file in such a folder.
