@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+
+namespace vkserve {
+
+/// Where vkserve keeps what it can fetch or compute again: $XDG_CACHE_HOME/vkserve, or else ~/.cache/vkserve.
+/// The folder may not exist yet. Fails if neither XDG_CACHE_HOME nor a home folder is known.
+std::filesystem::path cache_folder();
+
+}  // namespace vkserve

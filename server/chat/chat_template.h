@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/base/json.h"
+#include "engine/text/byte_range.h"
+
+namespace vkserve {
+
+namespace jinja {
+class Template;
+}
+
+/// The parts of a request that a template sees. The pointers need to live only until ChatTemplate::render returns.
+struct ChatInput {
+    /// An array of objects in OpenAI's shape, each with a string `role` and a `content` that is a string, null or
+    /// absent. A tool call's `arguments` may be JSON text, as clients send it.
+    const Json* messages = nullptr;
+    const Json* tools = nullptr;      // an array in OpenAI's shape; null or empty: no tools
+    const Json* variables = nullptr;  // chat_template_kwargs: an object, or null
+    /// End with the opening of the assistant's turn. If the last message is the assistant's and calls no tool, the
+    /// prompt ends with that message's text instead, so that the model continues it.
+    bool add_generation_prompt = true;
+};
+
+/// What Tokenizer::encode_prompt takes.
+struct ChatPrompt {
+    std::string text;
+    std::vector<ByteRange> from_request;  // in order and apart
+};
+
+/// Turns a conversation into a model's prompt. Any number of threads may use one at once.
+class ChatTemplate {
+public:
+    /// `source` is Jinja; if it is empty, ChatML stands in and a notice is logged. The tokens are given as they are
+    /// spelled, or empty. Fails, naming the line, if the source does not parse.
+    ChatTemplate(std::string source, std::string bos_token, std::string eos_token);
+
+    /// The Jinja in use.
+    [[nodiscard]] const std::string& source() const { return source_; }
+
+    /// Any Error means that the template does not take this conversation, and is for the client to read: the template
+    /// called raise_exception, met a value that it cannot handle, or passed a limit.
+    [[nodiscard]] ChatPrompt render(const ChatInput& input) const;
+
+private:
+    std::string source_;
+    std::string bos_token_;
+    std::string eos_token_;
+    std::shared_ptr<const jinja::Template> parsed_;
+};
+
+}  // namespace vkserve
