@@ -1,0 +1,12 @@
+#include "engine/quant/floats.h"
+
+namespace vkserve {
+namespace {
+
+using Codec = quant::Floats<uint16_t, bfloat_to_float>;
+
+}  // namespace
+
+constinit const Format formats::bf16{"BF16", 30, 1, sizeof(uint16_t), Codec::decode, Codec::repack};
+
+}  // namespace vkserve

@@ -1,0 +1,49 @@
+#include "engine/quant/planes.h"
+
+namespace vkserve {
+namespace quant {
+namespace {
+
+Codes codes_of(const BlockQ6K& block, uint32_t group) {
+    return join(bit_field(block.nibbles[group / 4 * 2 + group % 2], group / 2 % 2 * 4, 4),
+                bit_field(block.top_pairs[group / 4], group % 4 * 2, 2));
+}
+
+void decode(const std::byte* blocks, std::span<float> values) {
+    for_each_group<BlockQ6K, kGroupsPerKBlock>(blocks, values, [](const BlockQ6K& block, size_t group, float* out) {
+        const auto codes = std::bit_cast<std::array<Bytes<16>, 2>>(codes_of(block, group));
+        for (size_t half = 0; half < 2; ++half) {
+            const float scale = block.d.value() * static_cast<float>(block.scales[2 * group + half]);
+            for (size_t i = 0; i < 16; ++i) out[16 * half + i] = scale * static_cast<float>(codes[half][i] - 32);
+        }
+    });
+}
+
+float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
+    const size_t groups = columns / kBlockColumns;
+    const size_t blocks = groups / kGroupsPerKBlock;
+    const Plane<Words<4>> nibbles(tile, groups);
+    const Plane<Words<2>> top_pairs(tile, groups);
+    const Plane<Bytes<2>> sub_scales(tile, groups);
+    const Plane<Half> super_scales(tile, blocks);
+    LargestHalf largest;
+    for_each_block<BlockQ6K>(rows, row_count, blocks, [&](const BlockQ6K& block, size_t index, uint32_t row) {
+        for (size_t j = 0; j < kGroupsPerKBlock; ++j) {
+            const Codes codes = codes_of(block, j);
+            const size_t group = index * kGroupsPerKBlock + j;
+            nibbles.put(group, row, nibbles_entry(codes));
+            top_pairs.put(group, row, top_pairs_entry(codes));
+            sub_scales.put(group, row, load<Bytes<2>>(&block.scales[2 * j]));
+        }
+        super_scales.put(index, row, block.d);
+        largest.add(block.d.bits());
+    });
+    return 128 * 32 * largest.value();
+}
+
+}  // namespace
+}  // namespace quant
+
+constinit const Format formats::q6_k{"Q6_K", 14, 256, sizeof(quant::BlockQ6K), quant::decode, quant::repack};
+
+}  // namespace vkserve
