@@ -1,0 +1,91 @@
+#include "engine/base/host.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "engine/base/integers.h"
+
+namespace vkserve {
+namespace {
+
+/// The word of a file at `index`, if it is a number and not negative. Cgroups write "max" or -1 for no limit.
+std::optional<uint64_t> read_number(const std::string& path, int index = 0) {
+    std::ifstream file(path);
+    int64_t number = -1;
+    for (int i = 0; i <= index; ++i) file >> number;
+    return file && number >= 0 ? std::optional<uint64_t>(number) : std::nullopt;
+}
+
+/// The number after `key` in a file of lines "key number".
+std::optional<uint64_t> read_field(const std::string& path, const std::string& key) {
+    std::ifstream file(path);
+    uint64_t number = 0;
+    for (std::string word; file >> word;) {
+        if (word == key && file >> number) return number;
+    }
+    return std::nullopt;
+}
+
+/// The folders that may limit this process: its cgroups and their ancestors, of version 2 and of version 1.
+std::vector<std::string> cgroup_folders(const std::string& v1_controller) {
+    std::vector<std::string> folders;
+    std::ifstream file("/proc/self/cgroup");
+    for (std::string id, controllers, path;
+         std::getline(file, id, ':') && std::getline(file, controllers, ':') && std::getline(file, path);) {
+        if (!controllers.empty() && ("," + controllers + ",").find("," + v1_controller + ",") == std::string::npos) {
+            continue;
+        }
+        const std::string root = "/sys/fs/cgroup/" + controllers;
+        folders.push_back(root);
+        for (; path.size() > 1 && path.front() == '/'; path.resize(path.rfind('/'))) folders.push_back(root + path);
+    }
+    return folders;
+}
+
+uint64_t cgroup_room(const std::string& folder) {
+    auto limit = read_number(folder + "/memory.max");
+    auto used = read_field(folder + "/memory.stat", "anon");
+    if (!limit) {
+        limit = read_number(folder + "/memory.limit_in_bytes");
+        used = read_field(folder + "/memory.stat", "total_rss");
+    }
+    return limit ? *limit - std::min(*limit, used.value_or(0)) : std::numeric_limits<uint64_t>::max();
+}
+
+uint64_t cgroup_cores(const std::string& folder) {
+    auto quota = read_number(folder + "/cpu.max");
+    auto period = read_number(folder + "/cpu.max", 1);
+    if (!quota) {
+        quota = read_number(folder + "/cpu.cfs_quota_us");
+        period = read_number(folder + "/cpu.cfs_period_us");
+    }
+    return quota && period && *period > 0 ? ceil_div(*quota, *period) : std::numeric_limits<uint64_t>::max();
+}
+
+}  // namespace
+
+uint64_t available_memory() {
+    const auto kibibytes = read_field("/proc/meminfo", "MemAvailable:");
+    uint64_t bytes =
+        kibibytes ? *kibibytes * 1024 : static_cast<uint64_t>(sysconf(_SC_AVPHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+    for (const std::string& folder : cgroup_folders("memory")) bytes = std::min(bytes, cgroup_room(folder));
+    return bytes;
+}
+
+uint32_t usable_cores() {
+    cpu_set_t mask;
+    uint64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? static_cast<uint64_t>(CPU_COUNT(&mask))
+                                                                   : std::thread::hardware_concurrency();
+    for (const std::string& folder : cgroup_folders("cpu")) cores = std::min(cores, cgroup_cores(folder));
+    return static_cast<uint32_t>(std::max<uint64_t>(cores, 1));
+}
+
+}  // namespace vkserve

@@ -1,0 +1,197 @@
+#include "engine/ops/reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <numbers>
+
+#include "engine/base/half.h"
+#include "engine/ops/host_executor.h"
+#include "engine/ops/reference_sampling.h"
+
+namespace vkserve::ops {
+namespace {
+
+using Vector = std::vector<double>;
+
+Vector widen(std::span<const float> values) { return {values.begin(), values.end()}; }
+
+void narrow(const Vector& values, std::span<float> to) {
+    std::ranges::transform(values, to.begin(), [](double value) { return static_cast<float>(value); });
+}
+
+Vector normalise(Vector x, const std::optional<RmsNorm>& norm) {
+    if (!norm) return x;
+    double squares = 0;
+    for (const double value : x) squares += value * value;
+    const double rms = std::sqrt(squares / static_cast<double>(x.size()) + norm->epsilon);
+    for (size_t i = 0; i < x.size(); ++i) x[i] *= element<float>(norm->weight, i) / rms;
+    return x;
+}
+
+/// `x` is the gate followed by the up projection.
+Vector silu_gate(const Vector& x) {
+    Vector out(x.size() / 2);
+    for (size_t i = 0; i < out.size(); ++i) out[i] = x[i] / (1 + std::exp(-x[i])) * x[out.size() + i];
+    return out;
+}
+
+void compute(const Embed& op) {
+    for (uint32_t r = 0; r < op.rows; ++r) {
+        const Token token = resolve(element<Token>(op.tokens, r), op.latest);
+        op.table.format->decode(row_of(op.table, token), row_of(op.out, r, op.table.columns));
+    }
+}
+
+void compute(const Norm& op) {
+    for (uint32_t r = 0; r < op.rows; ++r) {
+        const uint32_t pick = op.picks.empty() ? r : element<uint32_t>(op.picks, r);
+        narrow(normalise(widen(row_of(op.in, pick, op.width)), op.norm), row_of(op.out, r, op.width));
+    }
+}
+
+void compute(const SiluGate& op) {
+    for (uint32_t r = 0; r < op.rows; ++r) {
+        narrow(silu_gate(widen(row_of(op.in, r, uint64_t{2} * op.width))), row_of(op.out, r, op.width));
+    }
+}
+
+/// Appends to products[r] the product of inputs[r] with each row of the matrix.
+void append_products(const Matrix& matrix, const std::vector<Vector>& inputs, std::vector<Vector>& products,
+                     uint32_t threads) {
+    for (Vector& row : products) row.resize(row.size() + matrix.rows);
+    const auto share = [&](uint64_t thread) {
+        std::vector<float> weights(matrix.columns);
+        for (uint64_t n = matrix.rows * thread / threads; n < matrix.rows * (thread + 1) / threads; ++n) {
+            matrix.format->decode(row_of(matrix, n), weights);
+            for (size_t r = 0; r < inputs.size(); ++r) {
+                double sum = 0;
+                for (size_t i = 0; i < weights.size(); ++i) sum += inputs[r][i] * weights[i];
+                products[r][products[r].size() - matrix.rows + n] = sum;
+            }
+        }
+    };
+    std::vector<std::future<void>> others;
+    for (uint32_t thread = 1; thread < threads; ++thread)
+        others.push_back(std::async(std::launch::async, share, thread));
+    share(0);
+    for (auto& other : others) other.get();
+}
+
+void compute(const Matmul& op, uint32_t threads) {
+    std::vector<Vector> inputs(op.rows);
+    for (uint32_t r = 0; r < op.rows; ++r) inputs[r] = normalise(widen(row_of(op.in, r, op.columns())), op.norm);
+    std::vector<Vector> products(op.rows);
+    for (const Matrix& segment : op.segments) append_products(segment, inputs, products, threads);
+    for (uint32_t r = 0; r < op.rows; ++r) {
+        Vector result = op.epilogue == Epilogue::kSiluGate ? silu_gate(products[r]) : products[r];
+        const std::span<float> out = row_of(op.out, r, op.out_width());
+        for (size_t n = 0; n < result.size(); ++n) {
+            if (!op.bias.empty()) result[n] += element<float>(op.bias, n);
+            if (op.epilogue == Epilogue::kResidual) result[n] += out[n];
+        }
+        narrow(result, out);
+    }
+}
+
+Vector rotate(Vector head, const RotateAndCache& op, uint32_t position) {
+    const size_t pairs = op.frequencies.bytes / sizeof(uint32_t);
+    for (size_t i = 0; i < pairs; ++i) {
+        const uint32_t turns = element<uint32_t>(op.frequencies, i) * position;
+        const double angle = 2 * std::numbers::pi * turns * 0x1p-32;
+        const size_t first = op.pairing == RopePairs::kAdjacent ? 2 * i : i;
+        const size_t second = op.pairing == RopePairs::kAdjacent ? 2 * i + 1 : i + pairs;
+        const double x = head.at(first);
+        const double y = head.at(second);
+        head[first] = op.magnitude * (x * std::cos(angle) - y * std::sin(angle));
+        head[second] = op.magnitude * (x * std::sin(angle) + y * std::cos(angle));
+    }
+    return head;
+}
+
+void compute(const RotateAndCache& op) {
+    const Heads& heads = op.heads;
+    for (uint64_t r = 0; r < op.rows; ++r) {
+        const uint32_t position = element<RowPlace>(op.cache.places, r).position;
+        const auto input = [&](uint32_t h) {
+            return widen(row_of(op.qkv, r * (heads.query + 2 * heads.kv) + h, heads.size));
+        };
+        const auto store = [&](const Vector& head, Region half, uint32_t h) {
+            const std::span<uint16_t> cell = cache_cell(op.cache, half, heads, r, h, position);
+            for (size_t i = 0; i < head.size(); ++i) cell[i] = float_to_half_saturating(static_cast<float>(head[i]));
+        };
+        for (uint32_t h = 0; h < heads.query; ++h) {
+            narrow(rotate(normalise(input(h), op.query_norm), op, position),
+                   row_of(op.queries, r * heads.query + h, heads.size));
+        }
+        for (uint32_t h = 0; h < heads.kv; ++h) {
+            store(rotate(normalise(input(heads.query + h), op.key_norm), op, position), op.cache.keys, h);
+            store(input(heads.query + heads.kv + h), op.cache.values, h);
+        }
+    }
+}
+
+Vector soft_max(Vector scores) {
+    const double best = std::ranges::max(scores);
+    double total = 0;
+    for (double& score : scores) {
+        score = std::exp(score - best);
+        total += score;
+    }
+    for (double& score : scores) score /= total;
+    return scores;
+}
+
+void attend(const Attention& op, uint32_t row, uint32_t head) {
+    const Heads& heads = op.heads;
+    const uint32_t kv_head = head / (heads.query / heads.kv);
+    const uint64_t index = uint64_t{row} * heads.query + head;
+    const std::span<const float> query = row_of(op.queries, index, heads.size);
+
+    Vector scores(element<RowPlace>(op.cache.places, row).position + 1);
+    for (uint32_t p = 0; p < scores.size(); ++p) {
+        const auto key = cache_cell(op.cache, op.cache.keys, heads, row, kv_head, p);
+        for (size_t i = 0; i < heads.size; ++i) scores[p] += double{query[i]} * half_to_float(key[i]);
+        scores[p] *= op.scale;
+    }
+    const Vector shares = soft_max(scores);
+    Vector mix(heads.size);
+    for (uint32_t p = 0; p < shares.size(); ++p) {
+        const auto value = cache_cell(op.cache, op.cache.values, heads, row, kv_head, p);
+        for (size_t i = 0; i < heads.size; ++i) mix[i] += shares[p] * half_to_float(value[i]);
+    }
+    narrow(mix, row_of(op.out, index, heads.size));
+}
+
+void compute(const Attention& op) {
+    for (const RowRun& run : elements<RowRun>(op.runs, 0, op.run_count)) {
+        for (uint32_t row = run.first_row; row < run.first_row + run.rows; ++row) {
+            for (uint32_t head = 0; head < op.heads.query; ++head) attend(op, row, head);
+        }
+    }
+}
+
+class ReferenceExecutor final : public HostExecutor {
+public:
+    explicit ReferenceExecutor(uint32_t threads) : threads_(std::max(threads, 1U)) {}
+
+    [[nodiscard]] std::string name() const override { return "Reference"; }
+
+    void operator()(const Matmul& op) const { compute(op, threads_); }
+    void operator()(const Sample& op) const { reference_sample(op); }
+    void operator()(const Score& op) const { reference_score(op); }
+    void operator()(const auto& op) const { compute(op); }
+
+private:
+    void execute(const Op& op) override { std::visit(*this, op); }
+
+    uint32_t threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_reference_executor(uint32_t threads) {
+    return std::make_unique<ReferenceExecutor>(threads);
+}
+
+}  // namespace vkserve::ops

@@ -1,0 +1,20 @@
+#pragma once
+
+// The reference's ops on logits, and the steps of Sample that are as quick on any host executor.
+
+#include <span>
+
+#include "engine/ops/ops.h"
+
+namespace vkserve::ops {
+
+void reference_sample(const Sample& op);
+void reference_score(const Score& op);
+
+/// Steps 1 and 2 of Sample, on a copy of a row. They are in single precision, which decides what is equal later.
+void apply_biases_and_penalties(const Sample& op, const Draw& draw, std::span<float> logits);
+
+/// -ln(-ln(1 - u)) of step 5.
+double draw_noise(const Draw& draw, Token token);
+
+}  // namespace vkserve::ops
