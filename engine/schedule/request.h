@@ -19,6 +19,9 @@ struct Request {
     bool use_cache = true;  // false: it neither takes pages from the prefix cache nor leaves any there
 };
 
+/// Throws Error if the request breaks a rule above, or a limit of base/sampling.h.
+void check_request(const Request& request, uint32_t context);
+
 struct GeneratedToken {
     Token token = 0;
     std::optional<Logprobs> logprobs;  // if the request's sampling asks for them

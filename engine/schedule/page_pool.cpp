@@ -1,0 +1,120 @@
+#include "engine/schedule/page_pool.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "engine/base/error.h"
+
+namespace vkserve::schedule {
+
+uint64_t chain_hash(uint64_t parent_key, PageTokens tokens) {
+    return XXH3_64bits_withSeed(tokens.data(), tokens.size_bytes(), parent_key);
+}
+
+bool PagePool::Page::continues(Prefix parent, PageTokens with) const {
+    return parent_serial == parent.serial && std::ranges::equal(tokens, with);
+}
+
+PagePool::PagePool(uint32_t pages, Hash hash) : hash_(hash), pages_(pages), blank_(pages) {
+    std::iota(blank_.rbegin(), blank_.rend(), 0U);
+    page_of_key_.reserve(pages);
+}
+
+uint32_t PagePool::allocate() {
+    if (available() == 0) fail("internal error: all {} pages of the KV cache are held", pages_.size());
+    if (blank_.empty()) withdraw(cached_.front());
+    const uint32_t page = blank_.back();
+    blank_.pop_back();
+    pages_[page].holders = 1;
+    return page;
+}
+
+PagePool::Match PagePool::find(std::span<const Token> tokens) const {
+    Match match;
+    for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
+        const PageTokens next = tokens.first<kPageTokens>();
+        const auto entry = page_of_key_.find(hash_(match.prefix.key, next));
+        if (entry == page_of_key_.end()) break;
+        const Page& page = pages_[entry->second];
+        if (!page.continues(match.prefix, next)) break;
+        match.pages.push_back(entry->second);
+        match.prefix = page.prefix;
+        if (page.holders == 0) ++match.unheld;
+    }
+    return match;
+}
+
+void PagePool::hold(std::span<const uint32_t> pages) {
+    for (const uint32_t page : pages) {
+        if (pages_[page].holders++ == 0) cached_.erase(pages_[page].place);
+    }
+}
+
+void PagePool::release(std::span<const uint32_t> pages) {
+    for (const uint32_t index : std::views::reverse(pages)) {
+        Page& page = pages_[index];
+        if (--page.holders > 0) continue;
+        if (page.published) {
+            page.place = cached_.insert(cached_.end(), index);
+        } else {
+            blank_.push_back(index);
+        }
+    }
+}
+
+Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens) {
+    Prefix prefix{.key = hash_(parent.key, tokens), .serial = ++last_serial_};
+    if (const auto rival = page_of_key_.find(prefix.key); rival != page_of_key_.end()) {
+        // The newer page takes the key. From a twin it also takes the serial, which the twin's successors name.
+        if (pages_[rival->second].continues(parent, tokens)) prefix = pages_[rival->second].prefix;
+        withdraw(rival->second);
+    }
+    Page& entry = pages_[page];
+    entry.published = true;
+    entry.prefix = prefix;
+    entry.parent_serial = parent.serial;
+    std::ranges::copy(tokens, entry.tokens.begin());
+    page_of_key_.emplace(prefix.key, page);
+    return prefix;
+}
+
+void PagePool::withdraw(uint32_t page) {
+    Page& entry = pages_[page];
+    if (!entry.published) return;
+    entry.published = false;
+    page_of_key_.erase(entry.prefix.key);
+    if (entry.holders == 0) {
+        cached_.erase(entry.place);
+        blank_.push_back(page);
+    }
+}
+
+void PagePool::audit(std::span<const uint32_t> holds) const {
+    struct Mentions {
+        uint32_t blank = 0;
+        uint32_t cached = 0;
+        uint32_t held = 0;
+        uint32_t keyed = 0;
+
+        bool operator==(const Mentions&) const = default;
+    };
+    std::vector<Mentions> found(pages_.size());
+    for (const uint32_t page : blank_) ++found[page].blank;
+    for (const uint32_t page : cached_) ++found[page].cached;
+    for (const uint32_t page : holds) ++found[page].held;
+    for (const auto& [key, page] : page_of_key_) ++found[page].keyed;
+
+    for (size_t index = 0; index < pages_.size(); ++index) {
+        const Page& page = pages_[index];
+        const Mentions expected{.blank = page.holders == 0 && !page.published,
+                                .cached = page.holders == 0 && page.published,
+                                .held = page.holders,
+                                .keyed = page.published};
+        if (found[index] != expected) fail("internal error: the accounts of KV page {} do not add up", index);
+    }
+}
+
+}  // namespace vkserve::schedule

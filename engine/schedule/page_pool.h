@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/base/token.h"
+
+namespace vkserve::schedule {
+
+using PageTokens = std::span<const Token, kPageTokens>;
+
+/// Names the tokens from the start of a sequence to the end of one of its pages. The default is the empty prefix.
+struct Prefix {
+    uint64_t key = 0;     // a hash, chained over the pages; two prefixes may share one
+    uint64_t serial = 0;  // never given to a different prefix
+};
+
+uint64_t chain_hash(uint64_t parent_key, PageTokens tokens);
+
+/// Hands out the pages of the KV cache. A published page keeps its contents when its last holder lets go, until the
+/// room is needed: the free list is the prefix cache.
+class PagePool {
+public:
+    using Hash = uint64_t (*)(uint64_t parent_key, PageTokens tokens);
+
+    struct Match {
+        std::vector<uint32_t> pages;
+        Prefix prefix;        // what they hold
+        uint32_t unheld = 0;  // how many of them count as available()
+    };
+
+    explicit PagePool(uint32_t pages, Hash hash = chain_hash);
+
+    /// Pages that nobody holds, whether blank or cached.
+    [[nodiscard]] uint32_t available() const { return static_cast<uint32_t>(blank_.size() + cached_.size()); }
+
+    /// Takes one of the available() pages: a blank one if there is any, or else the least recently used.
+    uint32_t allocate();
+
+    /// The published pages that hold the longest prefix of `tokens`.
+    [[nodiscard]] Match find(std::span<const Token> tokens) const;
+
+    /// Adds a holder to pages from find(). They are shared, so nobody may write to them.
+    void hold(std::span<const uint32_t> pages);
+
+    /// Lets go of a sequence's pages. Its tail will be evicted before its head, which more requests can use.
+    void release(std::span<const uint32_t> pages);
+
+    /// Offers a held page that has been filled with `tokens`, which follow `parent`. Returns the longer prefix.
+    Prefix publish(uint32_t page, Prefix parent, PageTokens tokens);
+
+    /// Takes a page out of the prefix cache, if it is there.
+    void withdraw(uint32_t page);
+
+    /// Throws unless blank, cached and held pages add up. `holds` names each page once for each of its holders.
+    void audit(std::span<const uint32_t> holds) const;
+
+private:
+    struct Page {
+        uint32_t holders = 0;
+        bool published = false;  // the fields below count only if it is
+        Prefix prefix;
+        uint64_t parent_serial = 0;
+        std::array<Token, kPageTokens> tokens{};
+        std::list<uint32_t>::iterator place;  // in cached_, while it has no holder
+
+        [[nodiscard]] bool continues(Prefix parent, PageTokens with) const;
+    };
+
+    Hash hash_;
+    std::vector<Page> pages_;
+    std::vector<uint32_t> blank_;
+    std::list<uint32_t> cached_;  // published and not held; the next to be evicted is first
+    std::unordered_map<uint64_t, uint32_t> page_of_key_;
+    uint64_t last_serial_ = 0;
+};
+
+}  // namespace vkserve::schedule

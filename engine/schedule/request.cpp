@@ -1,0 +1,27 @@
+#include "engine/schedule/request.h"
+
+#include "engine/base/error.h"
+
+namespace vkserve {
+
+void check_request(const Request& request, uint32_t context) {
+    if (request.prompt.empty()) fail("the prompt is empty");
+    if (request.prompt.size() >= context) {
+        fail("the prompt has {} tokens, which leaves no room for an answer in a context of {}", request.prompt.size(),
+             context);
+    }
+    for (const Token token : request.prompt) {
+        if (token < 0) fail("the prompt holds the negative token {}", token);
+    }
+    if (request.max_tokens == 0) fail("max_tokens must be at least 1");
+
+    const Sampling& sampling = request.sampling;
+    if (sampling.biases.size() > kMaxLogitBiases) {
+        fail("there are {} logit biases, and the limit is {}", sampling.biases.size(), kMaxLogitBiases);
+    }
+    if (sampling.has_penalties() && sampling.penalty_window > kMaxPenaltyWindow) {
+        fail("the penalties count {} tokens, and the limit is {}", sampling.penalty_window, kMaxPenaltyWindow);
+    }
+}
+
+}  // namespace vkserve

@@ -1,0 +1,178 @@
+#include "engine/schedule/scheduler.h"
+
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <utility>
+
+#include "engine/base/error.h"
+
+namespace vkserve::schedule {
+namespace {
+
+Runner::Limits usable(Runner::Limits limits) {
+    limits.context = static_cast<uint32_t>(std::min(uint64_t{limits.context}, uint64_t{limits.pages} * kPageTokens));
+    if (limits.context < 2) fail("a context of {} tokens cannot hold a prompt and an answer", limits.context);
+    if (limits.sequences == 0 || limits.sequences > limits.step_tokens) {
+        fail("cannot run {} sequences in steps of {} tokens", limits.sequences, limits.step_tokens);
+    }
+    return limits;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Runner::Limits limits)
+    : limits_(usable(limits)), pool_(limits.pages), free_slots_(limits.sequences) {
+    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0U);
+}
+
+void Scheduler::add(RequestId id, Request request) { queued_.emplace_back(id, std::move(request), limits_.context); }
+
+void Scheduler::cancel(RequestId id) {
+    if (const auto running = std::ranges::find(running_, id, &Sequence::id); running != running_.end()) {
+        end(running);
+        release_ended();
+    } else if (const auto queued = std::ranges::find(queued_, id, &Sequence::id); queued != queued_.end()) {
+        queued_.erase(queued);
+    } else {
+        return;
+    }
+    updates_.push_back({.id = id, .finish = Finish::kCancelled});
+}
+
+std::span<const Chunk> Scheduler::plan() {
+    if (steps_.size() == kMaxStepsInFlight || !make_room()) return {};
+    chunks_.clear();
+    budget_ = limits_.step_tokens;
+    // A request starts only when every earlier prompt has been planned to its end, so only the newest can still have
+    // one to compute. This order therefore serves decoding first, and leaves at least a token for each sequence.
+    for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) plan_chunk(sequence);
+    plan_queued();
+    if (!chunks_.empty()) steps_.push_back(std::exchange(planned_, {}));
+    return chunks_;
+}
+
+/// Gives each running sequence the pages for its next chunk. Fails if that takes a preemption while a step is in
+/// flight: the step uses the victim's pages, and its end may free others.
+bool Scheduler::make_room() {
+    const auto missing_pages = [this] {
+        uint32_t missing = 0;
+        for (const Sequence& sequence : running_) missing += sequence.missing_pages();
+        return missing;
+    };
+    while (missing_pages() > pool_.available()) {
+        if (!steps_.empty()) return false;
+        preempt_newest();
+    }
+    for (Sequence& sequence : running_) sequence.grow(pool_);
+    return true;
+}
+
+void Scheduler::preempt_newest() {
+    release(running_.back());
+    queued_.splice(queued_.begin(), running_, std::prev(running_.end()));
+    ++preemptions_;
+}
+
+void Scheduler::plan_chunk(Sequences::iterator sequence) {
+    const std::optional<Chunk> chunk = sequence->plan(budget_);
+    if (!chunk) return;
+    const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
+    budget_ -= tokens;
+    chunks_.push_back(*chunk);
+    planned_.push_back({.sequence = sequence, .end = chunk->position + tokens, .draws = chunk->sampling != nullptr});
+}
+
+void Scheduler::plan_queued() {
+    size_t waiting = 0;  // for a prefix; later requests pass them, but leave them a slot each
+    for (auto next = queued_.begin(); next != queued_.end() && budget_ > 0 && waiting < free_slots_.size();) {
+        const auto sequence = next++;
+        if (std::ranges::any_of(running_, [&](const Sequence& other) { return other.will_publish_for(*sequence); })) {
+            ++waiting;
+        } else if (try_start(sequence)) {
+            plan_chunk(sequence);
+        } else {
+            return;  // if smaller requests could pass it, it might never get its pages
+        }
+    }
+}
+
+bool Scheduler::try_start(Sequences::iterator sequence) {
+    const PagePool::Match match = pool_.find(sequence->reusable_tokens());
+    const auto cached_pages = static_cast<uint32_t>(match.pages.size());
+    uint32_t needed = sequence->missing_pages(kHeadroomTokens) - cached_pages + match.unheld;
+    for (const Sequence& other : running_) needed += other.missing_pages(kHeadroomTokens);
+    if (needed > pool_.available()) return false;
+
+    sequence->start(free_slots_.back(), match, pool_);
+    sequence->grow(pool_);
+    free_slots_.pop_back();
+    running_.splice(running_.end(), queued_, sequence);
+    if (!sequence->ran_before()) updates_.push_back({.id = sequence->id(), .started_at = cached_pages * kPageTokens});
+    return true;
+}
+
+void Scheduler::apply(std::span<const Drawn> results) {
+    const std::vector<PlannedChunk>& step = steps_.front();
+    const auto draws = std::ranges::count_if(step, &PlannedChunk::draws);
+    if (std::ssize(results) != draws) fail("internal error: a step drew {} tokens, not {}", results.size(), draws);
+    const Drawn* next = results.data();
+    for (const PlannedChunk& chunk : step) apply_chunk(chunk, chunk.draws ? next++ : nullptr);
+    steps_.pop_front();
+    release_ended();
+}
+
+void Scheduler::apply_chunk(const PlannedChunk& chunk, const Drawn* drawn) {
+    Sequence& sequence = *chunk.sequence;
+    sequence.land();
+    if (sequence.ended()) return;
+    if (drawn != nullptr && drawn->token < 0) {
+        // Any of its pages may hold the cause, which must not reach later requests.
+        for (const uint32_t page : sequence.pages()) pool_.withdraw(page);
+        end(chunk.sequence);
+        updates_.push_back({.id = sequence.id(), .finish = Finish::kError});
+        return;
+    }
+    sequence.publish(chunk.end, pool_);
+    if (drawn == nullptr) return;
+    const std::optional<Finish> finish = sequence.accept(drawn->token);
+    if (finish) end(chunk.sequence);
+    updates_.push_back({.id = sequence.id(), .drawn = GeneratedToken{drawn->token, drawn->logprobs}, .finish = finish});
+}
+
+void Scheduler::end(Sequences::iterator sequence) {
+    sequence->end();
+    ended_.splice(ended_.end(), running_, sequence);
+}
+
+void Scheduler::release(Sequence& sequence) {
+    sequence.release(pool_);
+    free_slots_.push_back(sequence.slot());
+}
+
+void Scheduler::release_ended() {
+    for (Sequence& sequence : ended_) {
+        if (!sequence.in_flight()) release(sequence);
+    }
+    ended_.remove_if([](const Sequence& sequence) { return !sequence.in_flight(); });
+}
+
+std::vector<Update> Scheduler::take_updates() { return std::exchange(updates_, {}); }
+
+void Scheduler::audit() const {
+    std::vector<uint32_t> holds;
+    std::vector<uint32_t> slots = free_slots_;
+    for (const Sequences* sequences : {&running_, &ended_}) {
+        for (const Sequence& sequence : *sequences) {
+            holds.insert(holds.end(), sequence.pages().begin(), sequence.pages().end());
+            slots.push_back(sequence.slot());
+        }
+    }
+    pool_.audit(holds);
+    std::ranges::sort(slots);
+    if (slots.size() != limits_.sequences || std::ranges::adjacent_find(slots) != slots.end()) {
+        fail("internal error: the free and the taken slots do not add up");
+    }
+}
+
+}  // namespace vkserve::schedule

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/schedule/page_pool.h"
+#include "engine/schedule/request.h"
+#include "engine/schedule/runner.h"
+#include "engine/schedule/sequence.h"
+
+namespace vkserve::schedule {
+
+/// News of one request.
+struct Update {
+    RequestId id = 0;
+    std::optional<uint32_t> started_at;   // it has first left the queue, with this many tokens from the prefix cache
+    std::optional<GeneratedToken> drawn;  // a stop token too
+    std::optional<Finish> finish;         // Finish::kError: its logits were not finite
+};
+
+/// Decides which tokens of which sequences make each step. It has no thread and no clock, and it sees the runner
+/// only through the steps it plans and the results it is given.
+///
+/// Requests start in order of arrival, except that one waits while a running prompt computes a prefix of it. When
+/// pages run out the newest goes back to the head of the queue, and is recomputed later. The oldest is never
+/// preempted and one sequence always fits, so every request ends.
+class Scheduler {
+public:
+    static constexpr uint32_t kMaxStepsInFlight = 2;
+
+    /// A request starts only if it and all that run have pages for this many more tokens. So nothing is preempted
+    /// right after it starts, and a preempted request stays out until room has really been made.
+    static constexpr uint32_t kHeadroomTokens = 64;
+
+    explicit Scheduler(Runner::Limits limits);
+
+    /// Those given, with `context` lowered to what the pages can hold.
+    [[nodiscard]] const Runner::Limits& limits() const { return limits_; }
+    [[nodiscard]] uint32_t running() const { return static_cast<uint32_t>(running_.size()); }
+    [[nodiscard]] uint64_t preemptions() const { return preemptions_; }
+    [[nodiscard]] uint32_t steps_in_flight() const { return static_cast<uint32_t>(steps_.size()); }
+
+    /// Queues a request that has passed check_request().
+    void add(RequestId id, Request request);
+
+    /// Does nothing if the request has ended.
+    void cancel(RequestId id);
+
+    /// The next step, which the caller must submit before it changes the scheduler again. If this is empty, a step in
+    /// flight has to be applied first; with none in flight, no request is left.
+    [[nodiscard]] std::span<const Chunk> plan();
+
+    /// Takes the results of the oldest step in flight.
+    void apply(std::span<const Drawn> results);
+
+    /// The news since the last call, oldest first.
+    [[nodiscard]] std::vector<Update> take_updates();
+
+    /// Throws unless every page and every slot is accounted for.
+    void audit() const;
+
+private:
+    using Sequences = std::list<Sequence>;  // they move between lists by splicing, which keeps iterators valid
+
+    struct PlannedChunk {
+        Sequences::iterator sequence;
+        uint32_t end;  // the position after its last token
+        bool draws;
+    };
+
+    bool make_room();
+    void preempt_newest();
+    void plan_chunk(Sequences::iterator sequence);
+    void plan_queued();
+    bool try_start(Sequences::iterator sequence);
+    void apply_chunk(const PlannedChunk& chunk, const Drawn* drawn);
+    void end(Sequences::iterator sequence);
+    void release(Sequence& sequence);
+    void release_ended();
+
+    Runner::Limits limits_;
+    PagePool pool_;
+    std::vector<uint32_t> free_slots_;
+    Sequences queued_;
+    Sequences running_;  // oldest first
+    Sequences ended_;    // each keeps its slot and pages while a step in flight uses them
+    std::deque<std::vector<PlannedChunk>> steps_;
+    std::vector<Update> updates_;
+    uint64_t preemptions_ = 0;
+
+    // The step being planned.
+    std::vector<Chunk> chunks_;
+    std::vector<PlannedChunk> planned_;
+    uint32_t budget_ = 0;  // tokens
+};
+
+}  // namespace vkserve::schedule
