@@ -1,0 +1,11 @@
+# The linters. scripts/lint installs them into .env/lint.
+channels:
+  - conda-forge
+dependencies:
+  - clang-22=22.1.0  # holds the compiler headers that clang-tidy needs
+  - clang-format=22.1.0
+  - clang-tools=22.1.0
+  - python=3.11.17
+  - mypy=2.3.0
+  - ruff=0.16.9
+  - shellcheck=0.11.0

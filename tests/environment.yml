@@ -1,0 +1,22 @@
+# What the tests need: Python, the outside implementations to compare with, and a software GPU.
+# scripts/test installs it into .env/test.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12.15
+  - pytest=9.1.1
+  - numpy=2.5.4
+  - httpx=0.28.1
+  - openai=2.29.0
+  - jsonschema=4.26.0
+  - jinja2=3.1.6
+  - gguf=0.17.1
+  - huggingface_hub=1.32.0
+  - safetensors=0.8.0
+  - sentencepiece=0.2.1
+  - tokenizers=0.23.3
+  - transformers=5.17.0
+  - pytorch-cpu=2.13.0
+  - llama.cpp=9222=cpu_mkl*
+  - mesa-lavapipe=26.2.3
+  - vulkan-validation-layers=1.4.341.0
