@@ -10,7 +10,6 @@ dependencies:
   - openai=2.29.0
   - jsonschema=4.26.0
   - jinja2=3.1.6
-  - gguf=0.17.1
   - huggingface_hub=1.32.0
   - safetensors=0.8.0
   - sentencepiece=0.2.1
@@ -20,3 +19,8 @@ dependencies:
   - llama.cpp=9222=cpu_mkl*
   - mesa-lavapipe=26.2.3
   - vulkan-validation-layers=1.4.341.0
+  - pyyaml=6.0.3
+  - tqdm=4.70.1
+  - pip=26.2.1
+  - pip:  # installed without their dependencies, which are above
+      - gguf==0.17.1  # conda-forge's package has malformed entry points, which py-rattler refuses
