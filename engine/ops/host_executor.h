@@ -19,7 +19,7 @@ namespace vkserve::ops {
 template <typename T>
 std::span<T> elements(Region region, uint64_t first, uint64_t count) {
     if ((first + count) * sizeof(T) > region.bytes) fail_outside(region, (first + count) * sizeof(T));
-    return {reinterpret_cast<T*>(region.address) + first, count};  // NOLINT(performance-no-int-to-ptr)
+    return {reinterpret_cast<T*>(region.address) + first, count};
 }
 
 template <typename T>

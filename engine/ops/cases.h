@@ -1,0 +1,104 @@
+#pragma once
+
+// Self-test cases for any executor. Each runs one op on seeded inputs, there and on the reference.
+//
+// Every buffer lies between guards, outputs start as NaN, and so do the cells of a cache that no row owns: a stray
+// read shows in the error, and a stray write as a problem. What a case allocates stays with the executor, and the
+// matrices that it loads are dead once it returns.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/ops/executor.h"
+
+namespace vkserve::ops {
+
+struct CaseResult {
+    double error = 0;  // infinite where a value is missing
+    double tolerance = 0;
+    std::string problem;  // memory that the op should have left alone; empty if there is none
+
+    [[nodiscard]] bool passed() const { return problem.empty() && error <= tolerance; }
+};
+
+struct Case {
+    std::string op;                            // the struct's name: "Matmul"
+    std::string name;                          // unique within the op
+    std::function<CaseResult(Executor&)> run;  // passes the executor's exceptions on
+};
+
+std::vector<Case> all_cases();
+
+struct SegmentShape {
+    const Format* format;
+    uint32_t rows;
+};
+
+/// The three kinds of unusual rows alternate with ordinary ones, and come first.
+enum class MatmulData : uint8_t {
+    kOrdinary,
+    kOutlierRows,  // a few inputs are 1e5
+    kTinyRows,     // inputs near 1e-7
+    kZeroRows,
+    kHugeWeights,   // near 1e6; for F32 and BF16
+    kTinyWeights,   // near 1e-12; for F32 and BF16
+    kWholeNumbers,  // every sum is exact, so one missing term shows; without norm or gate
+};
+
+/// The error is relative to each row of output. Unless the data are whole numbers, keep that at least 24 wide:
+/// a narrower row can be close to zero by chance.
+struct MatmulShape {
+    std::vector<SegmentShape> segments;
+    uint32_t columns = 0;
+    uint32_t rows = 1;
+    bool norm = false;
+    bool bias = false;
+    Epilogue epilogue = Epilogue::kStore;
+    MatmulData data = MatmulData::kOrdinary;
+};
+Case matmul_case(const MatmulShape& shape);
+
+/// Consecutive positions of a sequence of its own.
+struct RunShape {
+    uint32_t first_position;
+    uint32_t rows;
+};
+
+enum class AttentionData : uint8_t {
+    kOrdinary,
+    kLargeValues,  // values near the largest half under flat scores: their sum does not fit a half
+    kHugeScores,   // in the hundreds, so that each head picks out a single position
+};
+
+struct AttentionShape {
+    Heads heads;
+    std::vector<RunShape> runs;
+    bool fused = true;
+    uint32_t max_run = 0;  // raised to what the runs need
+    uint32_t max_context = 0;
+    AttentionData data = AttentionData::kOrdinary;
+};
+Case attention_case(const AttentionShape& shape);
+
+struct RotationShape {
+    Heads heads;
+    std::vector<RunShape> runs;
+    RopePairs pairing = RopePairs::kAdjacent;
+    bool head_norms = false;
+    uint32_t pairs = 0;  // 0: the whole head
+    float magnitude = 1;
+    bool saturating = false;  // some inputs are beyond the largest half
+};
+Case rotation_case(const RotationShape& shape);
+
+Case embed_case(const Format& format, uint32_t columns);
+Case norm_case(uint32_t rows, uint32_t width, bool picks);
+Case silu_gate_case(uint32_t rows, uint32_t width);
+
+/// One op whose rows go through every sampler setting in turn, `rounds` times.
+Case sample_case(uint32_t vocabulary, uint32_t rounds);
+Case score_case(uint32_t vocabulary);
+
+}  // namespace vkserve::ops
