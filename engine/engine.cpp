@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/base/error.h"
 #include "engine/schedule/scheduler.h"
 
 namespace vkserve {
@@ -174,7 +175,6 @@ private:
     /// Sleeps while there is nothing to do. Returns false when it is time to stop.
     bool take_arrivals() {
         const bool idle = channels_.empty() && scheduler_.steps_in_flight() == 0;
-        if (idle) scheduler_.audit();
         std::unique_lock lock(mutex_);
         if (idle) work_arrived_.wait(lock, [this] { return stopping_ || !arrivals_.empty(); });
         if (stopping_) return false;
@@ -198,6 +198,9 @@ private:
         } else if (scheduler_.steps_in_flight() > 0) {
             scheduler_.apply(runner_->collect());
             deliver_updates();
+        } else if (!channels_.empty()) {
+            scheduler_.audit();  // names the cause, if that is a leak
+            fail("internal error: none of {} requests can run", channels_.size());
         }
     }
 

@@ -163,6 +163,14 @@ TEST(Scheduler, ServesInOrderOfArrival) {
     EXPECT_EQ(rig.finish_order, (std::vector<RequestId>{0, 1, 2}));
 }
 
+TEST(Scheduler, StartsNothingThatItWouldSoonPreempt) {
+    Rig rig({.step_tokens = 32, .sequences = 4, .pages = 8, .context = 128});
+    rig.add(make_request(0, 10, 60));
+    rig.add(make_request(100, 10, 60));
+    rig.finish();
+    EXPECT_EQ(rig.scheduler.preemptions(), 0);
+}
+
 TEST(Scheduler, PreemptsTheNewestAndOnlyOnce) {
     Rig rig({.step_tokens = 32, .sequences = 4, .pages = 16, .context = 256});
     rig.add(make_request(0, 10, 240));
