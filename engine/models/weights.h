@@ -2,13 +2,14 @@
 
 // A model's weights, first as its files store them and then as an executor holds them.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "engine/ops/executor.h"
+#include "engine/ops/ops.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::models {
@@ -35,6 +36,13 @@ struct Layer {
     Vector gate_up_bias;
     Matrix down;
     Vector down_bias;
+
+    [[nodiscard]] std::array<Matrix, 7> matrices() const {
+        return {query, key, value, attention_output, gate, up, down};
+    }
+
+    /// Whether ops::Epilogue::kSiluGate can join the gate and the up projection.
+    [[nodiscard]] bool has_plain_gate() const { return gate.format == up.format && gate_up_bias.empty(); }
 };
 
 using StoredLayer = Layer<StoredMatrix, std::vector<float>>;

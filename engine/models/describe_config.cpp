@@ -1,0 +1,169 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "engine/files/json_file.h"
+#include "engine/files/mapped_file.h"
+#include "engine/models/description.h"
+
+namespace vkserve::models {
+namespace {
+
+constexpr uint32_t kLargestCount = std::numeric_limits<uint32_t>::max();
+
+/// An object in config.json. A null is the same as an absent key.
+class Config {
+public:
+    Config(const Json& object, std::string file) : object_(object), file_(std::move(file)) {}
+
+    [[nodiscard]] const std::string& file() const { return file_; }
+    [[nodiscard]] bool has(const char* key) const { return find(key) != nullptr; }
+
+    [[nodiscard]] uint32_t count(const char* key, std::optional<uint32_t> fallback = {}) const {
+        const auto is_count = [](const Json& value) { return value.is_number_unsigned() && value <= kLargestCount; };
+        return get(key, fallback, is_count, "a count");
+    }
+    [[nodiscard]] double number(const char* key, std::optional<double> fallback = {}) const {
+        return get(key, fallback, std::mem_fn(&Json::is_number), "a number");
+    }
+    [[nodiscard]] bool flag(const char* key, bool fallback) const {
+        return get<bool>(key, fallback, std::mem_fn(&Json::is_boolean), "true or false");
+    }
+    [[nodiscard]] std::string text(const char* key, std::optional<std::string> fallback = {}) const {
+        return get(key, std::move(fallback), std::mem_fn(&Json::is_string), "a string");
+    }
+
+    /// An absent one is empty.
+    [[nodiscard]] Config object(const char* key) const {
+        static const Json empty = Json::object();
+        const Json* value = find(key);
+        if (value != nullptr && !value->is_object()) fail("{}: {} must be an object", file_, key);
+        return {value != nullptr ? *value : empty, file_};
+    }
+
+private:
+    [[nodiscard]] const Json* find(const char* key) const {
+        const auto entry = object_.find(key);
+        return entry == object_.end() || entry->is_null() ? nullptr : &*entry;
+    }
+
+    template <typename T, typename Check>
+    T get(const char* key, std::optional<T> fallback, Check is_valid, std::string_view expected) const {
+        const Json* value = find(key);
+        if (value == nullptr && !fallback) fail("{}: {} is missing", file_, key);
+        if (value == nullptr) return *std::move(fallback);
+        if (!is_valid(*value)) fail("{}: {} must be {}", file_, key, expected);
+        return value->get<T>();
+    }
+
+    const Json& object_;
+    std::string file_;
+};
+
+void refuse_unsupported(const Config& config) {
+    if (config.has("quantization_config")) {
+        fail("{}: quantized safetensors are not supported; use the original weights or a GGUF file", config.file());
+    }
+    if (const std::string activation = config.text("hidden_act", "silu"); activation != "silu") {
+        fail("{}: the activation \"{}\" is not supported, only silu", config.file(), printable(activation));
+    }
+}
+
+Hyperparameters read_sizes(const Config& config) {
+    const uint32_t width = config.count("hidden_size");
+    const uint32_t heads = config.count("num_attention_heads");
+    return {
+        .layers = config.count("num_hidden_layers"),
+        .width = width,
+        .ffn_width = config.count("intermediate_size"),
+        .heads = {.query = heads,
+                  .kv = config.count("num_key_value_heads", heads),
+                  .size = config.count("head_dim", width / std::max(heads, 1U))},
+        .vocabulary = config.count("vocab_size"),
+        .context = config.count("max_position_embeddings"),
+        .norm_epsilon = static_cast<float>(config.number("rms_norm_eps", 1e-6)),
+    };
+}
+
+YarnScaling read_yarn(const Config& scaling, uint32_t context) {
+    YarnScaling yarn{
+        .factor = scaling.number("factor"),
+        .original_context = scaling.number("original_max_position_embeddings", context),
+        .low_turns = scaling.number("beta_slow", 1),
+        .high_turns = scaling.number("beta_fast", 32),
+        .whole_pairs = scaling.flag("truncate", true),
+    };
+    const double strength = scaling.number("mscale", 0);
+    const double divisor_strength = scaling.number("mscale_all_dim", 0);
+    if (scaling.has("attention_factor")) {
+        yarn.magnitude = scaling.number("attention_factor");
+    } else if (strength != 0 && divisor_strength != 0) {
+        yarn.magnitude = yarn_magnitude(yarn.factor, strength) / yarn_magnitude(yarn.factor, divisor_strength);
+    }
+    return yarn;
+}
+
+Rope read_rope(const Config& config, const Hyperparameters& hyper) {
+    // transformers 5 renamed the object and moved rope_theta into it.
+    const Config scaling = config.object(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+    if (scaling.number("partial_rotary_factor", config.number("partial_rotary_factor", 1)) != 1) {
+        fail("{}: partial_rotary_factor is not supported", config.file());
+    }
+    Rope rope{
+        .pairing = ops::RopePairs::kHalves,
+        .dimensions = hyper.heads.size,
+        .base = scaling.number("rope_theta", config.number("rope_theta", 10000)),
+    };
+    const std::string type = scaling.text("rope_type", scaling.text("type", "default"));
+    if (type == "linear") {
+        rope.scaling = LinearScaling{scaling.number("factor")};
+    } else if (type == "llama3") {
+        rope.scaling = Llama3Scaling{
+            .factor = scaling.number("factor"),
+            .original_context = scaling.number("original_max_position_embeddings"),
+            .low_turns = scaling.number("low_freq_factor"),
+            .high_turns = scaling.number("high_freq_factor"),
+        };
+    } else if (type == "yarn") {
+        rope.scaling = read_yarn(scaling, hyper.context);
+    } else if (type != "default") {
+        fail("{}: the RoPE scaling \"{}\" is not supported", config.file(), printable(type));
+    }
+    return rope;
+}
+
+/// Qwen's instructions turn YaRN on and leave max_position_embeddings at the original context.
+uint32_t scaled_context(const Rope& rope, uint32_t context) {
+    const auto* yarn = std::get_if<YarnScaling>(&rope.scaling);
+    if (yarn == nullptr) return context;
+    return static_cast<uint32_t>(std::clamp<double>(yarn->original_context * yarn->factor, context, kLargestCount));
+}
+
+}  // namespace
+
+Description describe_config(const std::filesystem::path& config_json) {
+    const Json root = read_json_file(config_json);
+    const Config config(root, printable_path(config_json));
+    const Architecture& architecture =
+        find_architecture(&Architecture::model_type, config.text("model_type"), config.file());
+    refuse_unsupported(config);
+
+    Hyperparameters hyper = read_sizes(config);
+    const Rope rope = read_rope(config, hyper);
+    hyper.context = scaled_context(rope, hyper.context);
+    return {
+        .file = config.file(),
+        .kind = FileKind::kHuggingFace,
+        .architecture = &architecture,
+        .hyper = hyper,
+        .rope = rope,
+        .sliding_window = config.flag("use_sliding_window", true) ? config.count("sliding_window", 0) : 0,
+        .may_be_tied = config.flag("tie_word_embeddings", false),
+    };
+}
+
+}  // namespace vkserve::models

@@ -1,0 +1,189 @@
+#include "engine/models/forward.h"
+
+#include <cmath>
+#include <utility>
+
+namespace vkserve::models {
+namespace {
+
+using ops::Region;
+
+/// `count` entries of an array, from entry `first` on; an entry is `width` values of T.
+template <typename T = float>
+Region entries(Region array, uint32_t first, uint32_t count, uint32_t width = 1) {
+    const uint64_t entry_bytes = width * sizeof(T);
+    return array.slice(first * entry_bytes, count * entry_bytes);
+}
+
+class Pass {
+public:
+    Pass(const Hyperparameters& hyper, const LoadedPart& part, const StepShape& shape, const StepInputs& inputs)
+        : hyper_(hyper), part_(part), work_(part.workspace), shape_(shape), inputs_(inputs), rows_(shape.rows()) {}
+
+    std::vector<ops::Op> emit() && {
+        if (part_.embeddings) embed(*part_.embeddings);
+        for (const LoadedPart::CachedLayer& layer : part_.layers) {
+            attention_block(layer);
+            feed_forward_block(layer.weights);
+        }
+        if (part_.head && shape_.sampled > 0) {
+            compute_logits(*part_.head);
+            sample();
+        }
+        return std::move(ops_);
+    }
+
+private:
+    [[nodiscard]] Region all_rows(Region buffer, uint32_t width) const { return entries(buffer, 0, rows_, width); }
+    [[nodiscard]] Region residual() const { return all_rows(work_.residual, hyper_.width); }
+    [[nodiscard]] Region logits() const { return entries(work_.logits, 0, shape_.sampled, hyper_.vocabulary); }
+
+    [[nodiscard]] std::optional<ops::RmsNorm> norm(Region weight) const {
+        if (weight.empty()) return std::nullopt;
+        return ops::RmsNorm{weight, hyper_.norm_epsilon};
+    }
+
+    [[nodiscard]] ops::PagedKv cache(const LoadedPart::CachedLayer& layer, uint32_t first_row, uint32_t rows) const {
+        return {layer.keys, layer.values, entries<ops::RowPlace>(inputs_.places, first_row, rows), inputs_.lists};
+    }
+
+    void embed(const ops::Matrix& table) {
+        ops_.emplace_back(ops::Embed{
+            .table = table, .tokens = inputs_.tokens, .latest = work_.latest, .out = residual(), .rows = rows_});
+    }
+
+    void attention_block(const LoadedPart::CachedLayer& layer) {
+        const LoadedLayer& weights = layer.weights;
+        const Region qkv = all_rows(work_.qkv, hyper_.qkv_width());
+        ops_.emplace_back(ops::Matmul{
+            .segments = {weights.query, weights.key, weights.value},
+            .norm = norm(weights.attention_norm),
+            .bias = weights.qkv_bias,
+            .in = residual(),
+            .out = qkv,
+            .rows = rows_,
+        });
+        ops_.emplace_back(ops::RotateAndCache{
+            .heads = hyper_.heads,
+            .query_norm = norm(weights.query_norm),
+            .key_norm = norm(weights.key_norm),
+            .pairing = hyper_.rotation.pairing,
+            .frequencies = part_.frequencies,
+            .magnitude = hyper_.rotation.magnitude,
+            .qkv = qkv,
+            .queries = all_rows(work_.queries, hyper_.query_width()),
+            .cache = cache(layer, 0, rows_),
+            .rows = rows_,
+        });
+        attend(layer, shape_.single, 0);
+        attend(layer, shape_.longer, shape_.single.rows);
+        add_to_residual(weights.attention_output, weights.attention_output_bias, work_.attended);
+    }
+
+    /// `first` counts both rows and runs, since only runs of one row come before a group.
+    void attend(const LoadedPart::CachedLayer& layer, const RunGroup& group, uint32_t first) {
+        if (group.rows == 0) return;
+        ops_.emplace_back(ops::Attention{
+            .heads = hyper_.heads,
+            .scale = 1 / std::sqrt(static_cast<float>(hyper_.heads.size)),
+            .fused = part_.fused_attention,
+            .queries = entries(work_.queries, first, group.rows, hyper_.query_width()),
+            .cache = cache(layer, first, group.rows),
+            .runs = entries<ops::RowRun>(inputs_.runs, first, group.runs),
+            .out = entries(work_.attended, first, group.rows, hyper_.query_width()),
+            .rows = group.rows,
+            .run_count = group.runs,
+            .max_run = group.max_run,
+            .max_context = group.max_context,
+        });
+    }
+
+    void feed_forward_block(const LoadedLayer& weights) {
+        const Region hidden = all_rows(work_.hidden, hyper_.ffn_width);
+        const bool fused = weights.has_plain_gate();
+        const Region product = fused ? hidden : all_rows(work_.gate_up, 2 * hyper_.ffn_width);
+        ops_.emplace_back(ops::Matmul{
+            .segments = {weights.gate, weights.up},
+            .norm = norm(weights.ffn_norm),
+            .bias = weights.gate_up_bias,
+            .epilogue = fused ? ops::Epilogue::kSiluGate : ops::Epilogue::kStore,
+            .in = residual(),
+            .out = product,
+            .rows = rows_,
+        });
+        if (!fused) {
+            ops_.emplace_back(ops::SiluGate{.in = product, .out = hidden, .rows = rows_, .width = hyper_.ffn_width});
+        }
+        add_to_residual(weights.down, weights.down_bias, hidden);
+    }
+
+    void add_to_residual(const ops::Matrix& projection, Region bias, Region in) {
+        ops_.emplace_back(ops::Matmul{
+            .segments = {projection},
+            .bias = bias,
+            .epilogue = ops::Epilogue::kResidual,
+            .in = all_rows(in, projection.columns),
+            .out = residual(),
+            .rows = rows_,
+        });
+    }
+
+    void compute_logits(const LoadedPart::Head& head) {
+        const ops::RmsNorm final_norm{head.norm, hyper_.norm_epsilon};
+        ops::Matmul product{.segments = {head.output}, .out = logits(), .rows = shape_.sampled};
+        if (shape_.sampled == rows_) {
+            product.norm = final_norm;
+            product.in = residual();
+        } else {
+            product.in = entries(work_.picked, 0, shape_.sampled, hyper_.width);
+            ops_.emplace_back(ops::Norm{
+                .norm = final_norm,
+                .in = residual(),
+                .picks = inputs_.picks,
+                .out = product.in,
+                .rows = shape_.sampled,
+                .width = hyper_.width,
+            });
+        }
+        ops_.emplace_back(std::move(product));
+    }
+
+    void sample() {
+        const Region drawn = entries<Token>(work_.drawn, 0, shape_.sampled);
+        ops_.emplace_back(ops::Sample{
+            .logits = logits(),
+            .draws = inputs_.draws,
+            .biases = inputs_.lists,
+            .recent = inputs_.lists,
+            .latest = work_.latest,
+            .out = drawn,
+            .rows = shape_.sampled,
+            .vocabulary = hyper_.vocabulary,
+        });
+        if (!shape_.scored) return;
+        ops_.emplace_back(ops::Score{
+            .logits = logits(),
+            .chosen = drawn,
+            .out = entries<Logprobs>(work_.logprobs, 0, shape_.sampled),
+            .rows = shape_.sampled,
+            .vocabulary = hyper_.vocabulary,
+        });
+    }
+
+    const Hyperparameters& hyper_;
+    const LoadedPart& part_;
+    const Workspace& work_;
+    const StepShape& shape_;
+    const StepInputs& inputs_;
+    uint32_t rows_;
+    std::vector<ops::Op> ops_;
+};
+
+}  // namespace
+
+std::vector<ops::Op> forward(const Hyperparameters& hyper, const LoadedPart& part, const StepShape& shape,
+                             const StepInputs& inputs) {
+    return Pass(hyper, part, shape, inputs).emit();
+}
+
+}  // namespace vkserve::models
