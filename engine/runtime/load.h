@@ -40,6 +40,6 @@ public:
 };
 
 /// Returns a runner that is warmed up and keeps the model alive. Logs the plan, and refuses one that cannot fit.
-std::unique_ptr<ModelRunner> make_runner(std::shared_ptr<const models::Model> model, const LoadOptions& options);
+std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Model>& model, const LoadOptions& options);
 
 }  // namespace vkserve::runtime

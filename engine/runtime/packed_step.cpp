@@ -1,0 +1,204 @@
+#include "engine/runtime/packed_step.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "engine/base/error.h"
+#include "engine/base/integers.h"
+
+namespace vkserve::runtime {
+namespace {
+
+constexpr uint64_t kArrayAlignment = 16;
+
+/// The offsets of the arrays, as regions of a block at address 0. `lists` is empty and marks the end of the others.
+models::StepInputs lay_out(const models::StepShape& shape) {
+    uint64_t end = 0;
+    const auto next = [&](uint64_t bytes) {
+        const ops::Region region{end, bytes};
+        end += round_up(bytes, kArrayAlignment);
+        return region;
+    };
+    return {
+        .tokens = next(shape.rows() * sizeof(Token)),
+        .places = next(shape.rows() * sizeof(ops::RowPlace)),
+        .runs = next((shape.single.runs + shape.longer.runs) * sizeof(ops::RowRun)),
+        .picks = next(shape.sampled * sizeof(uint32_t)),
+        .draws = next(shape.sampled * sizeof(ops::Draw)),
+        .lists = next(0),
+    };
+}
+
+uint32_t end_position(const Chunk& chunk) { return chunk.position + static_cast<uint32_t>(chunk.tokens.size()); }
+
+std::span<const uint32_t> used_pages(const Chunk& chunk) {
+    return chunk.pages.first(ceil_div(end_position(chunk), kPageTokens));
+}
+
+void require(bool holds, std::string_view problem) {
+    if (!holds) fail("invalid step: {}", problem);
+}
+
+void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t vocabulary) {
+    const auto is_known = [&](Token token) { return token >= 0 && static_cast<uint32_t>(token) < vocabulary; };
+    const auto are_known = [&](std::span<const Token> tokens) {
+        const bool pending = !tokens.empty() && tokens.back() == kPendingToken;
+        return std::ranges::all_of(tokens.first(tokens.size() - (pending ? 1 : 0)), is_known);
+    };
+    require(!chunk.tokens.empty(), "a chunk is empty");
+    require(chunk.slot < limits.sequences, "a slot is out of range");
+    require(chunk.position + chunk.tokens.size() <= limits.context, "a chunk ends past the context");
+    require(chunk.pages.size() * kPageTokens >= end_position(chunk), "a chunk has too few pages");
+    require(std::ranges::max(used_pages(chunk)) < limits.pages, "a page is outside the cache");
+    require(are_known(chunk.tokens) && are_known(chunk.recent), "a token is outside the vocabulary");
+    require(chunk.recent.size() <= kMaxPenaltyWindow, "too many recent tokens");
+    if (chunk.sampling == nullptr) return;
+    require(chunk.sampling->biases.size() <= kMaxLogitBiases, "too many logit biases");
+    require(std::ranges::all_of(chunk.sampling->biases, is_known, &LogitBias::token),
+            "a logit bias is for a token outside the vocabulary");
+}
+
+models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& limits) {
+    models::StepShape shape;
+    for (const Chunk& chunk : chunks) {
+        const auto rows = static_cast<uint32_t>(chunk.tokens.size());
+        models::RunGroup& group = rows == 1 ? shape.single : shape.longer;
+        group.rows += rows;
+        group.runs += 1;
+        group.max_run = std::max(group.max_run, std::bit_ceil(rows));
+        group.max_context = std::clamp(std::bit_ceil(end_position(chunk)), group.max_context, limits.context);
+        if (chunk.sampling == nullptr) continue;
+        shape.sampled += 1;
+        shape.scored |= chunk.sampling->logprobs;
+    }
+    shape.longer.max_run = std::min(shape.longer.max_run, shape.longer.rows);
+    return shape;
+}
+
+/// SplitMix64's step.
+uint64_t scramble(uint64_t x) {
+    x += 0x9e3779b97f4a7c15;
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+}
+
+class Packer {
+public:
+    explicit Packer(const models::StepShape& shape)
+        : step_{.shape = shape},
+          layout_(lay_out(shape)),
+          longer_{.first = shape.single.rows, .row = shape.single.rows, .run = shape.single.runs} {
+        step_.inputs.resize(layout_.lists.address);
+    }
+
+    void add(const Chunk& chunk) {
+        const auto rows = static_cast<uint32_t>(chunk.tokens.size());
+        Cursor& at = rows == 1 ? single_ : longer_;
+        const uint32_t first_page = append(used_pages(chunk));
+        put(layout_.runs, at.run++, ops::RowRun{at.row - at.first, rows});
+        for (uint32_t i = 0; i < rows; ++i, ++at.row) {
+            put(layout_.tokens, at.row, resolve(chunk.tokens[i], chunk));
+            put(layout_.places, at.row, ops::RowPlace{chunk.position + i, first_page});
+        }
+        step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
+        if (chunk.sampling == nullptr) return;
+
+        const size_t index = step_.wants_logprobs.size();
+        put(layout_.picks, index, at.row - 1);
+        put(layout_.draws, index, make_draw(chunk));
+        step_.wants_logprobs.push_back(chunk.sampling->logprobs);
+    }
+
+    PackedStep finish() && { return std::move(step_); }
+
+private:
+    /// Where the next chunk of a RunGroup goes.
+    struct Cursor {
+        uint32_t first = 0;  // the group's first row
+        uint32_t row = 0;
+        uint32_t run = 0;
+    };
+
+    static Token resolve(Token token, const Chunk& chunk) {
+        return token == kPendingToken ? ops::latest_of(chunk.slot) : token;
+    }
+
+    template <typename T>
+    void put(ops::Region array, size_t index, const T& value) {
+        std::memcpy(&step_.inputs[array.address + (index * sizeof(T))], &value, sizeof(T));
+    }
+
+    /// Adds to the lists. Returns the index of the first value, with the lists taken as an array of T.
+    template <typename T>
+    uint32_t append(std::span<const T> values) {
+        if (values.empty()) return 0;
+        const size_t index = ceil_div(step_.inputs.size() - layout_.lists.address, sizeof(T));
+        step_.inputs.resize(layout_.lists.address + (index * sizeof(T)));
+        const std::span<const std::byte> bytes = std::as_bytes(values);
+        step_.inputs.insert(step_.inputs.end(), bytes.begin(), bytes.end());
+        return static_cast<uint32_t>(index);
+    }
+
+    ops::Draw make_draw(const Chunk& chunk) {
+        const Sampling& sampling = *chunk.sampling;
+        const uint64_t key = scramble(scramble(sampling.seed) + end_position(chunk));
+        const uint32_t first_recent = append(chunk.recent);
+        const auto recent_count = static_cast<uint32_t>(chunk.recent.size());
+        if (recent_count > 0) put(layout_.lists, first_recent + recent_count - 1, resolve(chunk.recent.back(), chunk));
+        return {
+            .temperature = sampling.temperature,
+            .top_k = sampling.top_k,
+            .top_p = sampling.top_p,
+            .min_p = sampling.min_p,
+            .repeat_penalty = sampling.repeat_penalty,
+            .frequency_penalty = sampling.frequency_penalty,
+            .presence_penalty = sampling.presence_penalty,
+            .key_low = static_cast<uint32_t>(key),
+            .key_high = static_cast<uint32_t>(key >> 32),
+            .first_bias = append<LogitBias>(sampling.biases),
+            .bias_count = static_cast<uint32_t>(sampling.biases.size()),
+            .first_recent = first_recent,
+            .recent_count = recent_count,
+            .slot = chunk.slot,
+        };
+    }
+
+    PackedStep step_;
+    models::StepInputs layout_;
+    Cursor single_;
+    Cursor longer_;
+};
+
+}  // namespace
+
+PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, uint32_t vocabulary) {
+    require(!chunks.empty() && chunks.size() <= limits.sequences, "no chunks or too many");
+    for (const Chunk& chunk : chunks) check_chunk(chunk, limits, vocabulary);
+    const models::StepShape shape = shape_of(chunks, limits);
+    require(shape.rows() <= limits.step_tokens, "too many tokens");
+
+    Packer packer(shape);
+    for (const Chunk& chunk : chunks) packer.add(chunk);
+    return std::move(packer).finish();
+}
+
+models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape) {
+    models::StepInputs at = lay_out(shape);
+    at.lists.bytes = block.bytes - at.lists.address;
+    for (ops::Region* array : {&at.tokens, &at.places, &at.runs, &at.picks, &at.draws, &at.lists}) {
+        array->address += block.address;
+    }
+    return at;
+}
+
+uint64_t max_input_bytes(const Runner::Limits& limits) {
+    const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = limits.sequences},
+                                    .sampled = limits.sequences};
+    const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t);
+    const uint64_t biases = (kMaxLogitBiases + 1) * sizeof(LogitBias);  // one more for their alignment
+    return lay_out(largest).lists.address + (limits.sequences * (pages + biases + (kMaxPenaltyWindow * sizeof(Token))));
+}
+
+}  // namespace vkserve::runtime

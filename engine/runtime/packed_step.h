@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/models/forward.h"
+#include "engine/schedule/runner.h"
+
+namespace vkserve::runtime {
+
+/// A step in the form that ops read: one block, so that it takes one transfer.
+struct PackedStep {
+    models::StepShape shape;
+    std::vector<std::byte> inputs;     // see locate_inputs()
+    std::vector<bool> wants_logprobs;  // [shape.sampled]
+    bool has_pending_token = false;    // among the tokens to embed
+};
+
+/// Fails if the step breaks a rule of Chunk or of the limits, since a device would not notice.
+/// Runs and contexts are rounded up to powers of two, so that successive steps of decoding have one shape.
+PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, uint32_t vocabulary);
+
+/// Where the arrays of a step are in `block`. The lists, whose lengths are not part of the shape, take its rest.
+models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape);
+
+/// The size of a block that any step within the limits fits.
+uint64_t max_input_bytes(const Runner::Limits& limits);
+
+}  // namespace vkserve::runtime

@@ -1,0 +1,113 @@
+#include "engine/runtime/stage.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace vkserve::runtime {
+namespace {
+
+class Loader {
+public:
+    Loader(const models::Model& model, ops::Executor& executor, const Site& site)
+        : model_(model), executor_(executor), site_(site) {}
+
+    models::LoadedPart load(const Runner::Limits& limits) {
+        const models::StoredWeights& weights = model_.weights;
+        const Part& part = site_.part;
+        models::LoadedPart loaded;
+        if (part.embeddings) loaded.embeddings = matrix(weights.embeddings);
+        for (uint32_t i = 0; i < part.layers; ++i)
+            loaded.layers.push_back({layer(weights.layers[part.first_layer + i])});
+        if (part.head) {
+            const bool shared = part.embeddings && !weights.output;
+            loaded.head = {vector(weights.output_norm), shared ? *loaded.embeddings : matrix(weights.head())};
+        }
+        loaded.frequencies = vector(model_.hyper.rotation.frequencies);
+
+        const uint64_t half_cache = model_.hyper.kv_bytes() / 2 * kPageTokens * limits.pages;
+        for (models::LoadedPart::CachedLayer& cached : loaded.layers) {
+            cached.keys = executor_.allocate(half_cache);
+            cached.values = executor_.allocate(half_cache);
+        }
+        loaded.workspace =
+            make_workspace(model_, part, limits, [&](uint64_t size) { return executor_.allocate(size); });
+        const std::vector<Token> no_tokens(limits.sequences);
+        executor_.write(loaded.workspace.latest, std::as_bytes(std::span(no_tokens)));
+        executor_.finish();
+        return loaded;
+    }
+
+private:
+    ops::Matrix matrix(const models::StoredMatrix& stored) {
+        const ops::Matrix loaded = executor_.load(*stored.format, stored.rows, stored.columns, stored.data);
+        if (site_.gpu) model_.files->release(stored.data);
+        return loaded;
+    }
+
+    template <typename T>
+    ops::Region vector(const std::vector<T>& values) {
+        if (values.empty()) return {};
+        const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+        const ops::Region region = executor_.allocate(bytes.size());
+        executor_.write(region, bytes);
+        return region;
+    }
+
+    /// Initialisers run in order, so the segments of each Matmul are loaded one after another.
+    models::LoadedLayer layer(const models::StoredLayer& stored) {
+        return {
+            .attention_norm = vector(stored.attention_norm),
+            .query = matrix(stored.query),
+            .key = matrix(stored.key),
+            .value = matrix(stored.value),
+            .qkv_bias = vector(stored.qkv_bias),
+            .query_norm = vector(stored.query_norm),
+            .key_norm = vector(stored.key_norm),
+            .attention_output = matrix(stored.attention_output),
+            .attention_output_bias = vector(stored.attention_output_bias),
+            .ffn_norm = vector(stored.ffn_norm),
+            .gate = matrix(stored.gate),
+            .up = matrix(stored.up),
+            .gate_up_bias = vector(stored.gate_up_bias),
+            .down = matrix(stored.down),
+            .down_bias = vector(stored.down_bias),
+        };
+    }
+
+    const models::Model& model_;
+    ops::Executor& executor_;
+    const Site& site_;
+};
+
+}  // namespace
+
+Stage::Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
+             const Runner::Limits& limits, bool fused_attention)
+    : model_(std::move(model)),
+      executor_(std::move(executor)),
+      part_(Loader(*model_, *executor_, site).load(limits)),
+      inputs_(executor_->allocate(max_input_bytes(limits))) {
+    part_.fused_attention = fused_attention;
+}
+
+const std::shared_ptr<ops::Program>& Stage::program(const models::StepShape& shape) {
+    auto entry = programs_.find(shape);
+    if (entry == programs_.end()) {
+        if (programs_.size() == kMaxPrograms) {
+            programs_.erase(std::ranges::min_element(programs_, {}, [](const auto& e) { return e.second.last_use; }));
+        }
+        auto compiled = executor_->compile(models::forward(hyper(), part_, shape, locate_inputs(inputs_, shape)));
+        entry = programs_.emplace(shape, CachedProgram{std::move(compiled)}).first;
+    }
+    entry->second.last_use = ++uses_;
+    return entry->second.program;
+}
+
+void Stage::run(const PackedStep& step) {
+    if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
+    const std::shared_ptr<ops::Program>& compiled = program(step.shape);
+    executor_->write(inputs_, step.inputs);
+    executor_->run(compiled);
+}
+
+}  // namespace vkserve::runtime

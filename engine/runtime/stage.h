@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "engine/models/forward.h"
+#include "engine/models/model.h"
+#include "engine/ops/executor.h"
+#include "engine/runtime/memory_plan.h"
+#include "engine/runtime/packed_step.h"
+
+namespace vkserve::runtime {
+
+/// A part of a model on one executor, with its cache, its buffers and the programs of the latest step shapes.
+class Stage {
+public:
+    static constexpr size_t kMaxPrograms = 256;
+
+    /// Loads the weights and allocates everything else.
+    Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
+          const Runner::Limits& limits, bool fused_attention);
+
+    [[nodiscard]] const models::Hyperparameters& hyper() const { return model_->hyper; }
+    [[nodiscard]] ops::Executor& executor() const { return *executor_; }
+    [[nodiscard]] const models::Workspace& workspace() const { return part_.workspace; }
+
+    /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
+    const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
+
+    /// Queues the step's inputs and ops on the executor.
+    void run(const PackedStep& step);
+
+private:
+    struct CachedProgram {
+        std::shared_ptr<ops::Program> program;
+        uint64_t last_use = 0;
+    };
+
+    // Each of these outlives the ones below it.
+    std::shared_ptr<const models::Model> model_;
+    std::unique_ptr<ops::Executor> executor_;
+    models::LoadedPart part_;
+    ops::Region inputs_;
+    std::map<models::StepShape, CachedProgram> programs_;
+    uint64_t uses_ = 0;
+};
+
+}  // namespace vkserve::runtime

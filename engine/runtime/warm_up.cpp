@@ -1,0 +1,46 @@
+#include "engine/runtime/warm_up.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "engine/base/integers.h"
+
+namespace vkserve::runtime {
+namespace {
+
+/// A step of `single_runs` one-token chunks, and then of chunks as long as `rows` and the limits allow.
+/// The chunks share their pages: what they compute does not matter.
+PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_t single_runs, uint32_t rows) {
+    const std::vector<Token> tokens(rows);
+    std::vector<uint32_t> pages(ceil_div(std::min(rows, limits.context), kPageTokens));
+    for (uint32_t i = 0; i < pages.size(); ++i) pages[i] = i;
+    const Sampling sampling{.logprobs = true};
+
+    std::vector<Chunk> chunks;
+    for (uint32_t slot = 0; slot < limits.sequences && rows > 0; ++slot) {
+        const uint32_t length = slot < single_runs ? 1 : std::min(rows, limits.context);
+        chunks.push_back(
+            {.slot = slot, .tokens = std::span(tokens).first(length), .pages = pages, .sampling = &sampling});
+        rows -= length;
+    }
+    return pack_step(chunks, limits, stage.hyper().vocabulary);
+}
+
+}  // namespace
+
+void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest) {
+    const uint32_t prefill = 0;
+    const uint32_t mixed = limits.sequences - 1;
+    const uint32_t decode = limits.sequences;
+    for (const uint32_t single_runs : {prefill, mixed, decode}) {
+        PackedStep step = invent_step(stage, limits, single_runs, limits.step_tokens);
+        step.shape.single.max_context = step.shape.longer.max_context = limits.context;
+        stage.program(step.shape);
+        if (run_largest) stage.run(step);
+        stage.executor().finish();
+    }
+    stage.run(invent_step(stage, limits, 1, 1));
+    stage.executor().finish();
+}
+
+}  // namespace vkserve::runtime
