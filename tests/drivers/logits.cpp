@@ -1,0 +1,170 @@
+// Runs given tokens through a model and writes its logits, so that devices and other programs can be compared.
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "engine/base/error.h"
+#include "engine/models/model.h"
+#include "engine/runtime/load.h"
+
+namespace vkserve {
+namespace {
+
+constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
+    [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
+
+IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
+A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
+for each token of its continuation, sequence after sequence; --every-chunk adds the ends of the prompt's chunks.
+Standard output has a line for each row: its sequence and the position of its token.)";
+
+struct Sequence {
+    std::vector<Token> tokens;
+    uint32_t prompt_length = 0;
+    uint32_t done = 0;
+    std::vector<uint32_t> pages;
+    std::vector<uint32_t> positions;  // of the rows of `logits`
+    std::vector<float> logits;
+};
+
+struct Arguments {
+    std::string model;
+    std::string output;
+    std::vector<Sequence> sequences;
+    bool every_chunk = false;
+    runtime::LoadOptions load;
+};
+
+void append_ids(const std::string& list, std::vector<Token>& tokens) {
+    std::istringstream stream(list);
+    for (std::string id; std::getline(stream, id, ',');) tokens.push_back(std::stoi(id));
+}
+
+void set_option(Arguments& arguments, const std::string& flag, const std::string& value) {
+    if (flag == "-m") {
+        arguments.model = value;
+    } else if (flag == "-o") {
+        arguments.output = value;
+    } else if (flag == "--prompt") {
+        Sequence& sequence = arguments.sequences.emplace_back();
+        append_ids(value, sequence.tokens);
+        sequence.prompt_length = sequence.tokens.size();
+    } else if (flag == "--continuation" && !arguments.sequences.empty()) {
+        append_ids(value, arguments.sequences.back().tokens);
+    } else if (flag == "--device") {
+        arguments.load.device = value;
+    } else if (flag == "--device-profile") {
+        arguments.load.device_profile = value;
+    } else if (flag == "-fa" && (value == "on" || value == "off")) {
+        arguments.load.flash_attention = value == "on";
+    } else if (flag == "-ub") {
+        arguments.load.micro_batch = std::stoul(value);
+    } else if (flag == "-ngl") {
+        arguments.load.gpu_layers = std::stoi(value);
+    } else if (flag == "-t") {
+        arguments.load.threads = std::stoul(value);
+    } else {
+        fail("unexpected: {} {}\n{}", flag, value, kUsage);
+    }
+}
+
+Arguments parse(const std::vector<std::string>& words) {
+    Arguments arguments;
+    for (size_t i = 0; i < words.size(); ++i) {
+        if (words[i] == "--every-chunk") {
+            arguments.every_chunk = true;
+            continue;
+        }
+        if (i + 1 == words.size()) fail("{}", kUsage);
+        set_option(arguments, words[i], words[i + 1]);
+        ++i;
+    }
+    if (arguments.model.empty() || arguments.output.empty() || arguments.sequences.empty()) fail("{}", kUsage);
+    return arguments;
+}
+
+/// Deals the pages out in turn and backwards, so that a kernel that ignores the page lists goes wrong.
+uint32_t deal_pages(std::vector<Sequence>& sequences) {
+    uint32_t dealt = 0;
+    for (bool more = true; more;) {
+        more = false;
+        for (Sequence& sequence : sequences) {
+            if (sequence.pages.size() * kPageTokens >= sequence.tokens.size()) continue;
+            sequence.pages.insert(sequence.pages.begin(), dealt++);
+            more = true;
+        }
+    }
+    return dealt;
+}
+
+/// The next chunk of every sequence that has one, with a row kept back for each of those that come later.
+std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
+    static const Sampling greedy{.temperature = 0};
+    std::vector<Chunk> step;
+    const uint32_t count = arguments.sequences.size();
+    for (uint32_t slot = 0; slot < count; ++slot) {
+        Sequence& sequence = arguments.sequences[slot];
+        if (sequence.done == sequence.tokens.size()) continue;
+        const bool decoding = sequence.done >= sequence.prompt_length;
+        const uint32_t rows =
+            decoding ? 1 : std::min(sequence.prompt_length - sequence.done, room - (count - 1 - slot));
+        const bool wanted = arguments.every_chunk || sequence.done + rows >= sequence.prompt_length;
+        step.push_back({.slot = slot,
+                        .position = sequence.done,
+                        .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
+                        .pages = sequence.pages,
+                        .sampling = wanted ? &greedy : nullptr});
+        sequence.done += rows;
+        room -= rows;
+    }
+    return step;
+}
+
+void run(Arguments arguments) {
+    const auto model = models::open_model(arguments.model);
+    arguments.load.context = deal_pages(arguments.sequences) * kPageTokens;
+    arguments.load.sequences = arguments.sequences.size();
+    const auto runner = runtime::make_runner(model, arguments.load);
+
+    for (std::vector<Chunk> step; !(step = next_step(arguments, runner->limits().step_tokens)).empty();) {
+        runner->submit(step);
+        runner->collect();
+        const std::vector<float> logits = runner->read_logits();
+        auto row = logits.begin();
+        for (const Chunk& chunk : step) {
+            if (chunk.sampling == nullptr) continue;
+            Sequence& sequence = arguments.sequences[chunk.slot];
+            sequence.positions.push_back(sequence.done - 1);
+            sequence.logits.insert(sequence.logits.end(), row, row + model->hyper.vocabulary);
+            row += model->hyper.vocabulary;
+        }
+    }
+
+    std::ofstream file(arguments.output, std::ios::binary);
+    for (size_t slot = 0; slot < arguments.sequences.size(); ++slot) {
+        const Sequence& sequence = arguments.sequences[slot];
+        file.write(reinterpret_cast<const char*>(sequence.logits.data()), sequence.logits.size() * sizeof(float));
+        for (const uint32_t position : sequence.positions) fmt::print("{} {}\n", slot, position);
+    }
+    if (!file.flush()) fail("cannot write {}", arguments.output);
+}
+
+}  // namespace
+}  // namespace vkserve
+
+int main(int argc, char** argv) {
+    spdlog::set_default_logger(spdlog::stderr_logger_mt("logits"));
+    try {
+        vkserve::run(vkserve::parse({argv + 1, argv + argc}));
+    } catch (const std::exception& error) {
+        fmt::print(stderr, "error: {}\n", error.what());
+        return 1;
+    }
+}
