@@ -11,12 +11,6 @@
 namespace vkserve::ops {
 namespace {
 
-uint32_t mix(uint32_t x) {
-    x = (x ^ (x >> 16)) * 0x7feb352dU;
-    x = (x ^ (x >> 15)) * 0x846ca68bU;
-    return x ^ (x >> 16);
-}
-
 /// Every token, the largest logit first; of equals, the lower id.
 std::vector<Token> rank(std::span<const float> logits) {
     std::vector<Token> tokens(logits.size());
@@ -46,8 +40,9 @@ Token choose(std::span<const float> logits, const Draw& draw) {
     }
     while (kept.size() > 1 && likelihood(kept.back()) < draw.min_p) kept.pop_back();
 
-    return std::ranges::max(
-        kept, {}, [&](Token token) { return (logits[token] - best) / draw.temperature + draw_noise(draw, token); });
+    return std::ranges::max(kept, {}, [&](Token token) {
+        return (logits[token] - best) / draw.temperature + draw_noise(draw_hash(draw, token));
+    });
 }
 
 }  // namespace
@@ -70,8 +65,7 @@ void apply_biases_and_penalties(const Sample& op, const Draw& draw, std::span<fl
     }
 }
 
-double draw_noise(const Draw& draw, Token token) {
-    const uint32_t hash = mix(mix(static_cast<uint32_t>(token) ^ draw.key_low) + draw.key_high);
+double draw_noise(uint32_t hash) {
     const double u = std::min(((hash >> 1) + 0.5) * 0x1p-31, 1 - 0x1p-24);
     return -std::log(-std::log1p(-u));
 }

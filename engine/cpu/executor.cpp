@@ -1,0 +1,253 @@
+#include "engine/cpu/executor.h"
+
+#include <hwy/aligned_allocator.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "engine/base/error.h"
+#include "engine/base/half.h"
+#include "engine/base/host.h"
+#include "engine/base/integers.h"
+#include "engine/cpu/kernels.h"
+#include "engine/cpu/sampler.h"
+#include "engine/cpu/thread_pool.h"
+#include "engine/ops/host_executor.h"
+
+namespace vkserve::cpu {
+namespace {
+
+using namespace ops;
+
+constexpr uint32_t kMaxThreads = 1024;
+constexpr uint32_t kTaskRows = 96;  // of a Matmul's input: what a task reads again stays in the second-level cache
+
+/// Copies, through the norm if there is one.
+void normalise(std::span<const float> in, const std::optional<RmsNorm>& norm, float* out) {
+    if (!norm) {
+        std::ranges::copy(in, out);
+        return;
+    }
+    double squares = 0;
+    for (const double x : in) squares += x * x;
+    const auto factor = static_cast<float>(1 / std::sqrt(squares / static_cast<double>(in.size()) + norm->epsilon));
+    const std::span<const float> weight = row_of(norm->weight, 0, in.size());
+    for (size_t i = 0; i < in.size(); ++i) out[i] = in[i] * factor * weight[i];
+}
+
+/// The rotation of every pair of a head at one position.
+class Rotation {
+public:
+    Rotation(const RotateAndCache& op, uint32_t position)
+        : pairs_(op.frequencies.bytes / sizeof(uint32_t)), adjacent_(op.pairing == RopePairs::kAdjacent) {
+        for (size_t i = 0; i < pairs_; ++i) {
+            const auto turns = static_cast<int32_t>(element<uint32_t>(op.frequencies, i) * position);
+            const float angle = static_cast<float>(turns) * (std::numbers::pi_v<float> * 0x1p-31F);
+            cosines_.at(i) = op.magnitude * std::cos(angle);
+            sines_.at(i) = op.magnitude * std::sin(angle);
+        }
+    }
+
+    void apply(float* head) const {
+        for (size_t i = 0; i < pairs_; ++i) {
+            float& x = head[adjacent_ ? 2 * i : i];
+            float& y = head[adjacent_ ? 2 * i + 1 : i + pairs_];
+            std::tie(x, y) = std::pair(x * cosines_[i] - y * sines_[i], x * sines_[i] + y * cosines_[i]);
+        }
+    }
+
+private:
+    size_t pairs_;
+    bool adjacent_;
+    std::array<float, kMaxHeadSize / 2> cosines_;
+    std::array<float, kMaxHeadSize / 2> sines_;
+};
+
+void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
+    const Heads& heads = op.heads;
+    const uint32_t position = element<RowPlace>(op.cache.places, row).position;
+    const Rotation rotation(op, position);
+    const auto input = [&](uint32_t head) {
+        return row_of(op.qkv, uint64_t{row} * (heads.query + 2 * heads.kv) + head, heads.size);
+    };
+    const auto store = [&](const float* values, Region half, uint32_t head) {
+        std::transform(values, values + heads.size, cache_cell(op.cache, half, heads, row, head, position).begin(),
+                       float_to_half_saturating);
+    };
+    for (uint32_t head = 0; head < heads.query; ++head) {
+        float* query = row_of(op.queries, uint64_t{row} * heads.query + head, heads.size).data();
+        normalise(input(head), op.query_norm, query);
+        rotation.apply(query);
+    }
+    for (uint32_t head = 0; head < heads.kv; ++head) {
+        std::array<float, kMaxHeadSize> key;
+        normalise(input(heads.query + head), op.key_norm, key.data());
+        rotation.apply(key.data());
+        store(key.data(), op.cache.keys, head);
+        store(input(heads.query + heads.kv + head).data(), op.cache.values, head);
+    }
+}
+
+/// Computes up to kTaskOutputs outputs, all of one segment, for up to kTaskRows rows. `strip` numbers those outputs
+/// through the segments.
+void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, uint32_t strip) {
+    const Matrix* segment = op.segments.data();
+    uint32_t segment_start = 0;  // in the output
+    for (; strip >= ceil_div(segment->rows, kTaskOutputs); ++segment) {
+        strip -= ceil_div(segment->rows, kTaskOutputs);
+        segment_start += segment->rows;
+    }
+    const uint32_t first = strip * kTaskOutputs;
+    const uint32_t outputs = std::min(kTaskOutputs, segment->rows - first);
+    const uint32_t rows = std::min(kTaskRows, op.rows - first_row);
+
+    std::array<std::array<float, kTaskRows * kTaskOutputs>, 2> products;
+    for (uint32_t i = 0; i < (op.epilogue == Epilogue::kSiluGate ? 2 : 1); ++i) {
+        multiply({segment[i].format, row_of(segment[i], first), outputs, op.columns(),
+                  inputs + size_t{first_row} * round_up(op.columns(), kInputPadding), rows, products[i].data()});
+    }
+    const float* bias = op.bias.empty() ? nullptr : elements<float>(op.bias, segment_start + first, outputs).data();
+    for (size_t r = 0; r < rows; ++r) {
+        const std::span<float> out =
+            row_of(op.out, first_row + r, op.out_width()).subspan(segment_start + first, outputs);
+        const float* product = &products[0][r * kTaskOutputs];
+        if (op.epilogue == Epilogue::kSiluGate) {
+            silu_gate(product, &products[1][r * kTaskOutputs], out);
+            continue;
+        }
+        for (size_t n = 0; n < outputs; ++n) {
+            out[n] = product[n] + (bias != nullptr ? bias[n] : 0) + (op.epilogue == Epilogue::kResidual ? out[n] : 0);
+        }
+    }
+}
+
+/// `count` query heads from `first_head` on, which read one KV head.
+void attend_heads(const Attention& op, uint32_t row, uint32_t first_head, uint32_t count, float* scores) {
+    const Heads& heads = op.heads;
+    const RowPlace place = element<RowPlace>(op.cache.places, row);
+    if (place.position >= op.max_context)
+        fail("position {} is outside a context of {}", place.position, op.max_context);
+    const uint64_t first = (uint64_t{row} * heads.query + first_head) * heads.size;
+    const uint64_t head_halves = uint64_t{kPageTokens} * heads.size;
+    const uint32_t kv_head = first_head / (heads.query / heads.kv);
+    attend({
+        .queries = elements<float>(op.queries, first, count * heads.size).data(),
+        .count = count,
+        .head_size = heads.size,
+        .scale = op.scale,
+        .keys = row_of<uint16_t>(op.cache.keys, kv_head, head_halves).data(),
+        .values = row_of<uint16_t>(op.cache.values, kv_head, head_halves).data(),
+        .page_stride = heads.kv * head_halves,
+        .pages = elements<uint32_t>(op.cache.page_lists, place.first_page, place.position / kPageTokens + 1).data(),
+        .context = place.position + 1,
+        .scores = scores,
+        .out = elements<float>(op.out, first, count * heads.size).data(),
+    });
+}
+
+void grow(auto& scratch, size_t size) { scratch.resize(std::max(scratch.size(), size)); }
+
+class CpuExecutor final : public HostExecutor {
+public:
+    explicit CpuExecutor(uint32_t threads) : pool_(threads), scratch_(threads) {}
+
+    [[nodiscard]] std::string name() const override { return "CPU"; }
+
+private:
+    struct alignas(64) ThreadScratch {
+        std::vector<float> scores;
+        Sampler sampler;
+    };
+
+    void prepare(const Op& op) override {
+        if (const auto* matmul = std::get_if<Matmul>(&op)) {
+            grow(inputs_, size_t{matmul->rows} * round_up(matmul->columns(), kInputPadding));
+        } else if (const auto* attention = std::get_if<Attention>(&op)) {
+            for (ThreadScratch& own : scratch_) grow(own.scores, size_t{kTaskQueries} * attention->max_context);
+        } else if (const auto* sample = std::get_if<Sample>(&op)) {
+            for (ThreadScratch& own : scratch_) own.sampler.reserve(sample->vocabulary);
+        }
+    }
+
+    void execute(const Op& op) override {
+        std::visit([this](const auto& typed) { compute(typed); }, op);
+    }
+
+    void compute(const Embed& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) {
+            const Token token = resolve(element<Token>(op.tokens, row), op.latest);
+            op.table.format->decode(row_of(op.table, token), row_of(op.out, row, op.table.columns));
+        });
+    }
+
+    void compute(const Norm& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) {
+            const uint32_t pick = op.picks.empty() ? row : element<uint32_t>(op.picks, row);
+            normalise(row_of(op.in, pick, op.width), op.norm, row_of(op.out, row, op.width).data());
+        });
+    }
+
+    void compute(const Matmul& op) {
+        const size_t stride = round_up(op.columns(), kInputPadding);
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) {
+            float* input = &inputs_[row * stride];
+            normalise(row_of(op.in, row, op.columns()), op.norm, input);
+            std::fill(input + op.columns(), input + stride, 0.0F);
+        });
+        uint32_t strips = 0;
+        for (const Matrix& segment : op.segments) strips += ceil_div(segment.rows, kTaskOutputs);
+        if (op.epilogue == Epilogue::kSiluGate) strips /= 2;
+        pool_.run(strips * ceil_div(op.rows, kTaskRows), [&](uint32_t task, uint32_t) {
+            multiply_strip(op, inputs_.data(), task / strips * kTaskRows, task % strips);
+        });
+    }
+
+    void compute(const SiluGate& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) {
+            const std::span<const float> in = row_of(op.in, row, uint64_t{2} * op.width);
+            silu_gate(in.data(), &in[op.width], row_of(op.out, row, op.width));
+        });
+    }
+
+    void compute(const RotateAndCache& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) { rotate_and_cache(op, row); });
+    }
+
+    /// Takes one row at a time, so runs do not matter, and always keeps its scores, so `fused` does not either.
+    void compute(const Attention& op) {
+        const uint32_t group = op.heads.query / op.heads.kv;
+        // Heads in one task share the reading of keys and values, unless that would leave threads without work.
+        const uint32_t together = std::clamp(op.rows * op.heads.query / pool_.threads(), 1U, kTaskQueries);
+        const uint32_t parts = ceil_div(group, together);
+        pool_.run(op.heads.kv * op.rows * parts, [&](uint32_t task, uint32_t thread) {
+            const uint32_t in_group = task % parts * together;
+            const uint32_t row = task / parts % op.rows;
+            const uint32_t kv_head = task / parts / op.rows;
+            attend_heads(op, row, kv_head * group + in_group, std::min(together, group - in_group),
+                         scratch_[thread].scores.data());
+        });
+    }
+
+    void compute(const Sample& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t thread) { scratch_[thread].sampler.sample(op, row); });
+    }
+
+    void compute(const Score& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t thread) { scratch_[thread].sampler.score(op, row); });
+    }
+
+    ThreadPool pool_;
+    std::vector<ThreadScratch> scratch_;
+    hwy::AlignedVector<float> inputs_;  // a Matmul's, normalised and padded
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Executor> make_executor(uint32_t threads) {
+    if (threads > kMaxThreads) fail("{} threads are too many: the limit is {}", threads, kMaxThreads);
+    return std::make_unique<CpuExecutor>(threads > 0 ? threads : usable_cores());
+}
+
+}  // namespace vkserve::cpu
