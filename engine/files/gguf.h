@@ -18,6 +18,9 @@ namespace vkserve {
 /// A GGUF file of version 2 or 3, or a whole set of split ones. It may hold no tensors.
 class Gguf {
 public:
+    /// Each value is the bytes of its type id and its contents, whose extent has been checked.
+    using Metadata = std::map<std::string_view, std::span<const std::byte>>;
+
     /// Of split files, `path` is the first: NAME-00001-of-0000N.gguf.
     explicit Gguf(const std::filesystem::path& path);
 
@@ -43,9 +46,6 @@ public:
     }
 
 private:
-    /// Each value is the bytes of its type id and its contents, whose extent has been checked.
-    using Metadata = std::map<std::string_view, std::span<const std::byte>>;
-
     Metadata read_file(const std::filesystem::path& path);
     void read_other_splits(const std::filesystem::path& first);
 

@@ -44,7 +44,7 @@ public:
     [[nodiscard]] std::string_view bytes(Token token) const;
     [[nodiscard]] bool is_control(Token token) const;
 
-    /// EOS, the declared ends of a turn, and control tokens with a customary spelling such as <|im_end|>.
+    /// EOS, the declared ends of a turn, and tokens with a customary spelling such as <|im_end|>.
     [[nodiscard]] std::span<const Token> end_tokens() const;
     [[nodiscard]] bool ends_generation(Token token) const;
 

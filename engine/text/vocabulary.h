@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -12,6 +14,8 @@
 namespace vkserve {
 
 class Gguf;
+
+inline constexpr size_t kMaxPieces = size_t{1} << 21;
 
 /// The values are GGUF's.
 enum class TokenType : uint8_t {
@@ -29,13 +33,15 @@ struct Piece {
     float score = 0;            // SentencePiece merges into the highest score first
     bool strips_left = false;   // a control or user-defined token that swallows the white space before it
     bool strips_right = false;  // and after it
+
+    [[nodiscard]] bool is_control() const { return type == TokenType::kControl || type == TokenType::kUnknown; }
 };
 
 enum class TokenizerKind : uint8_t { kByteLevelBpe, kSentencePiece };
 
 /// How byte-level BPE cuts text into the words that it merges within.
 struct PreTokenizer {
-    /// PCRE2 patterns. Each in turn cuts every word so far, before and after each match.
+    /// Regular expressions. Each in turn cuts every word so far, before and after each match.
     std::vector<std::string> patterns;
     bool nfc = false;            // compose the text first
     bool ignore_merges = false;  // a word that is a piece is taken whole
@@ -49,12 +55,12 @@ enum class SpacePrefix : uint8_t {
     kStartIfMissing,     // the same, at the very start of the text only
 };
 
-/// Everything that a model's files say about its text. Every token id in it indexes `pieces`.
+/// Everything that a model's files say about its text. A Tokenizer checks it.
 struct Vocabulary {
     std::string source;  // the file, for messages
     TokenizerKind kind = TokenizerKind::kByteLevelBpe;
     std::vector<Piece> pieces;
-    std::vector<std::pair<std::string, std::string>> merges;  // first merged first; if none, scores decide
+    std::vector<std::pair<std::string, std::string>> merges;  // in order; SentencePiece may have scores instead
     PreTokenizer pre_tokenizer;
     SpacePrefix space_prefix = SpacePrefix::kNever;
 
@@ -66,6 +72,9 @@ struct Vocabulary {
 
     std::string chat_template;  // Jinja; empty if the model has none
 };
+
+/// Appends a merge as files spell it: two pieces with a space between.
+void add_merge(Vocabulary& vocabulary, std::string_view merge);
 
 Vocabulary read_gguf_vocabulary(const Gguf& file);
 

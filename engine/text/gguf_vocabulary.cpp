@@ -1,0 +1,140 @@
+// Reads the tokenizer.* keys of a GGUF file.
+
+#include <array>
+
+#include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "engine/files/gguf.h"
+#include "engine/text/vocabulary.h"
+#include "engine/text/word_pattern.h"
+
+namespace vkserve {
+namespace {
+
+// As in the models' own tokenizer.json files.
+constexpr std::string_view kDigitPattern = R"(\p{N})";
+constexpr std::string_view kLlama3Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen2Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kTekkenPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+/// GGUF stores only a name for all of this.
+struct NamedPreTokenizer {
+    std::vector<std::string_view> names;
+    std::vector<std::string_view> patterns;
+    bool nfc = false;
+    bool ignore_merges = false;
+    bool add_bos = false;  // unless the file says
+};
+
+NamedPreTokenizer find_pre_tokenizer(const Gguf& file) {
+    const std::array<NamedPreTokenizer, 6> known{{
+        {.names = {"gpt-2", "phi-2"}, .patterns = {kGpt2Pattern}},
+        {.names = {"smollm", "starcoder", "refact"}, .patterns = {kDigitPattern, kGpt2Pattern}},
+        {.names = {"llama-bpe", "llama3", "llama-v3"},
+         .patterns = {kLlama3Pattern},
+         .ignore_merges = true,
+         .add_bos = true},
+        {.names = {"dbrx", "smaug-bpe"}, .patterns = {kLlama3Pattern}},
+        {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Pattern}, .nfc = true},
+        {.names = {"tekken"}, .patterns = {kTekkenPattern}, .ignore_merges = true, .add_bos = true},
+    }};
+    const auto wanted = file.find<std::string_view>("tokenizer.ggml.pre");
+    if (!wanted) {
+        fail("{}: it names no pre-tokenizer (tokenizer.ggml.pre); convert the model again with a newer converter",
+             file.name());
+    }
+    std::string supported;
+    for (const NamedPreTokenizer& candidate : known) {
+        for (const std::string_view name : candidate.names) {
+            if (name == *wanted) return candidate;
+            supported += fmt::format(" {}", name);
+        }
+    }
+    fail("{}: the pre-tokenizer \"{}\" is not supported; these are:{}", file.name(), printable(*wanted), supported);
+}
+
+template <typename T>
+std::vector<T> get_for_each_token(const Gguf& file, std::string_view key, size_t token_count) {
+    auto values = file.get<std::vector<T>>(key);
+    if (values.size() != token_count) {
+        fail("{}: {} has {} values for {} tokens", file.name(), key, values.size(), token_count);
+    }
+    return values;
+}
+
+std::vector<Piece> read_pieces(const Gguf& file) {
+    const auto texts = file.get<std::vector<std::string_view>>("tokenizer.ggml.tokens");
+    if (texts.size() > kMaxPieces)
+        fail("{}: it has {} tokens, and the limit is {}", file.name(), texts.size(), kMaxPieces);
+    std::vector<Piece> pieces(texts.size());
+    for (size_t id = 0; id < pieces.size(); ++id) pieces[id].text = texts[id];
+
+    constexpr std::string_view kTypesKey = "tokenizer.ggml.token_type";
+    if (!file.has(kTypesKey)) return pieces;
+    const auto types = get_for_each_token<int32_t>(file, kTypesKey, pieces.size());
+    for (size_t id = 0; id < pieces.size(); ++id) {
+        if (types[id] < static_cast<int32_t>(TokenType::kNormal) ||
+            types[id] > static_cast<int32_t>(TokenType::kByte)) {
+            fail("{}: token {} has the unknown type {}", file.name(), id, types[id]);
+        }
+        pieces[id].type = static_cast<TokenType>(types[id]);
+    }
+    return pieces;
+}
+
+void read_byte_level_bpe(const Gguf& file, Vocabulary& vocabulary) {
+    const NamedPreTokenizer named = find_pre_tokenizer(file);
+    vocabulary.kind = TokenizerKind::kByteLevelBpe;
+    vocabulary.pre_tokenizer = {{named.patterns.begin(), named.patterns.end()}, named.nfc, named.ignore_merges};
+    vocabulary.add_bos = named.add_bos;
+    for (const std::string_view merge : file.get<std::vector<std::string_view>>("tokenizer.ggml.merges")) {
+        add_merge(vocabulary, merge);
+    }
+}
+
+void read_sentence_piece(const Gguf& file, Vocabulary& vocabulary) {
+    const auto scores = get_for_each_token<float>(file, "tokenizer.ggml.scores", vocabulary.pieces.size());
+    for (size_t id = 0; id < scores.size(); ++id) vocabulary.pieces[id].score = scores[id];
+    vocabulary.kind = TokenizerKind::kSentencePiece;
+    const bool prefix = file.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true);
+    vocabulary.space_prefix = prefix ? SpacePrefix::kEveryRun : SpacePrefix::kNever;
+    // SentencePiece's own defaults, which old files rely on.
+    vocabulary.bos = 1;
+    vocabulary.eos = 2;
+    vocabulary.add_bos = true;
+}
+
+}  // namespace
+
+Vocabulary read_gguf_vocabulary(const Gguf& file) {
+    const auto model = file.get<std::string_view>("tokenizer.ggml.model");
+    if (model != "gpt2" && model != "llama") {
+        fail("{}: the tokenizer \"{}\" is not supported; these are: gpt2 (byte-level BPE) and llama (SentencePiece)",
+             file.name(), printable(model));
+    }
+    Vocabulary vocabulary{.source = file.name(), .pieces = read_pieces(file)};
+    if (model == "gpt2") {
+        read_byte_level_bpe(file, vocabulary);
+    } else {
+        read_sentence_piece(file, vocabulary);
+    }
+
+    if (const auto bos = file.find<Token>("tokenizer.ggml.bos_token_id")) vocabulary.bos = bos;
+    if (const auto eos = file.find<Token>("tokenizer.ggml.eos_token_id")) vocabulary.eos = eos;
+    for (const std::string_view key : {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
+        if (const auto token = file.find<Token>(key)) vocabulary.end_of_turn.push_back(*token);
+    }
+    vocabulary.add_bos = file.find<bool>("tokenizer.ggml.add_bos_token").value_or(vocabulary.add_bos && vocabulary.bos);
+    vocabulary.add_eos = file.find<bool>("tokenizer.ggml.add_eos_token").value_or(false);
+    vocabulary.chat_template = file.find<std::string_view>("tokenizer.chat_template").value_or("");
+    return vocabulary;
+}
+
+}  // namespace vkserve
