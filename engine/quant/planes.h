@@ -49,7 +49,7 @@ constexpr uint32_t tile_order(uint32_t quad) {
 
 /// `Width` bits of each code from bit `First` up, with as many successive quads in a word as fit.
 template <uint32_t First, uint32_t Width>
-Words<Width> pack_bits(const Codes& codes) {
+inline Words<Width> pack_bits(const Codes& codes) {
     constexpr uint32_t kQuadsPerWord = 8 / Width;
     constexpr uint32_t kMask = ((1U << Width) - 1) * kEachByte;
     Words<Width> words{};

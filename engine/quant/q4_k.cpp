@@ -4,7 +4,9 @@ namespace vkserve {
 namespace quant {
 namespace {
 
-Codes codes_of(const BlockQ4K& block, uint32_t group) { return bit_field(block.nibbles[group / 2], group % 2 * 4, 4); }
+inline Codes codes_of(const BlockQ4K& block, uint32_t group) {
+    return bit_field(block.nibbles[group / 2], group % 2 * 4, 4);
+}
 
 void decode(const std::byte* blocks, std::span<float> values) {
     for_each_group<BlockQ4K, kGroupsPerKBlock>(blocks, values, [](const BlockQ4K& block, uint32_t group, float* out) {
@@ -19,6 +21,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     const Plane<Words<4>> scales(tile, blocks);
     KBound bound;
     for_each_block<BlockQ4K>(rows, row_count, blocks, [&](const BlockQ4K& block, size_t index, uint32_t row) {
+#pragma GCC unroll 8
         for (uint32_t j = 0; j < kGroupsPerKBlock; ++j) {
             nibbles.put(index * kGroupsPerKBlock + j, row, nibbles_entry(codes_of(block, j)));
         }

@@ -4,12 +4,19 @@ namespace vkserve {
 namespace quant {
 namespace {
 
-Codes codes_of(const BlockQ5& block) {
-    const auto bits = load<uint32_t>(&block.fifth_bits);
-    Codes high;
-    // The product moves bit i of a nibble to the bottom of byte i.
-    for (uint32_t quad = 0; quad < 8; ++quad) high[quad] = (((bits >> (4 * quad)) & 0xF) * 0x00204081) & kEachByte;
-    return join(split_nibbles(block.nibbles), high);
+/// Entry b has bit i of b at the bottom of byte i.
+constexpr auto kSpreadBits = [] {
+    std::array<uint64_t, 256> table{};
+    for (uint32_t byte = 0; byte < table.size(); ++byte) {
+        for (uint32_t i = 0; i < 8; ++i) table[byte] |= uint64_t{(byte >> i) & 1} << (8 * i);
+    }
+    return table;
+}();
+
+inline Codes codes_of(const BlockQ5& block) {
+    const auto& [a, b, c, d] = block.fifth_bits;
+    const std::array high{kSpreadBits[a], kSpreadBits[b], kSpreadBits[c], kSpreadBits[d]};
+    return join(split_nibbles(block.nibbles), std::bit_cast<Codes>(high));
 }
 
 void decode(const std::byte* blocks, std::span<float> values) {

@@ -4,7 +4,7 @@ namespace vkserve {
 namespace quant {
 namespace {
 
-Codes codes_of(const BlockQ5K& block, uint32_t group) {
+inline Codes codes_of(const BlockQ5K& block, uint32_t group) {
     return join(bit_field(block.nibbles[group / 2], group % 2 * 4, 4), bit_field(block.fifth_bits, group, 1));
 }
 
@@ -22,6 +22,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     const Plane<Words<4>> scales(tile, blocks);
     KBound bound;
     for_each_block<BlockQ5K>(rows, row_count, blocks, [&](const BlockQ5K& block, size_t index, uint32_t row) {
+#pragma GCC unroll 8
         for (uint32_t j = 0; j < kGroupsPerKBlock; ++j) {
             const Codes codes = codes_of(block, j);
             nibbles.put(index * kGroupsPerKBlock + j, row, nibbles_entry(codes));

@@ -4,7 +4,7 @@ namespace vkserve {
 namespace quant {
 namespace {
 
-Codes codes_of(const BlockQ6K& block, uint32_t group) {
+inline Codes codes_of(const BlockQ6K& block, uint32_t group) {
     return join(bit_field(block.nibbles[group / 4 * 2 + group % 2], group / 2 % 2 * 4, 4),
                 bit_field(block.top_pairs[group / 4], group % 4 * 2, 2));
 }
@@ -28,6 +28,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     const Plane<Half> super_scales(tile, blocks);
     LargestHalf largest;
     for_each_block<BlockQ6K>(rows, row_count, blocks, [&](const BlockQ6K& block, size_t index, uint32_t row) {
+#pragma GCC unroll 8
         for (size_t j = 0; j < kGroupsPerKBlock; ++j) {
             const Codes codes = codes_of(block, j);
             const size_t group = index * kGroupsPerKBlock + j;
