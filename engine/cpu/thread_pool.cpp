@@ -69,7 +69,7 @@ void ThreadPool::take_tasks(uint32_t thread) {
             failure_ = std::current_exception();
         }
     }
-    if (done > 0 && (unfinished_ -= done) == 0) unfinished_.notify_one();
+    if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
 }
 
 }  // namespace vkserve::cpu

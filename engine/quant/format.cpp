@@ -25,7 +25,7 @@ std::string_view gguf_type_name(uint32_t gguf_type) {
         "IQ2_XXS",  "IQ2_XS",   "IQ3_XXS", "IQ1_S", "IQ4_NL",     "IQ3_S",      "IQ2_S",      "IQ4_XS",    // 16
         "I8",       "I16",      "I32",     "I64",   "F64",        "IQ1_M",      "BF16",       "Q4_0_4_4",  // 24
         "Q4_0_4_8", "Q4_0_8_8", "TQ1_0",   "TQ2_0", "IQ4_NL_4_4", "IQ4_NL_4_8", "IQ4_NL_8_8", "MXFP4",     // 32
-        "NVFP4",    "Q1_0",                                                                                // 40
+        "NVFP4",    "Q1_0",     "Q2_0",                                                                    // 40
     });
     return gguf_type < kNames.size() ? kNames[gguf_type] : std::string_view();
 }
