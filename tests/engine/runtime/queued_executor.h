@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/ops/reference.h"
+
+namespace vkserve::runtime {
+
+/// The reference executor, made to do its work as late as the interface allows, as a GPU may. It counts the calls.
+class QueuedExecutor final : public ops::Executor {
+public:
+    struct Counts {
+        uint32_t compiles = 0;
+        uint32_t writes = 0;
+        uint64_t written_bytes = 0;
+        uint32_t loads = 0;
+        uint32_t waits = 0;
+    };
+    Counts counts;
+
+    [[nodiscard]] std::string name() const override { return inner_->name(); }
+    [[nodiscard]] uint64_t free_bytes() const override { return inner_->free_bytes(); }
+    ops::Region allocate(uint64_t bytes) override { return inner_->allocate(bytes); }
+
+    ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override {
+        ++counts.loads;
+        return inner_->load(format, rows, columns, data);
+    }
+    std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override {
+        ++counts.compiles;
+        return inner_->compile(std::move(ops));
+    }
+    void write(ops::Region to, std::span<const std::byte> from) override {
+        ++counts.writes;
+        counts.written_bytes += from.size();
+        queue_.emplace_back([this, to, copy = std::vector(from.begin(), from.end())] { inner_->write(to, copy); });
+    }
+    void run(const std::shared_ptr<ops::Program>& program) override {
+        queue_.emplace_back([this, program] { inner_->run(program); });
+    }
+    void read(ops::Region from, std::span<std::byte> to) override {
+        queue_.emplace_back([this, from, to] { inner_->read(from, to); });
+    }
+    Ticket flush() override { return done_ + queue_.size(); }
+    void wait(Ticket ticket) override {
+        ++counts.waits;
+        for (; done_ < ticket; ++done_, queue_.pop_front()) queue_.front()();
+    }
+    void start_profile() override { inner_->start_profile(); }
+    std::vector<ops::KernelTime> stop_profile() override { return inner_->stop_profile(); }
+
+private:
+    std::unique_ptr<ops::Executor> inner_ = ops::make_reference_executor();
+    std::deque<std::function<void()>> queue_;
+    Ticket done_ = 0;
+};
+
+}  // namespace vkserve::runtime

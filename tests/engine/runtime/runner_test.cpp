@@ -1,0 +1,254 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "engine/base/error.h"
+#include "engine/runtime/benchmark.h"
+#include "engine/runtime/staged_runner.h"
+#include "engine/runtime/warm_up.h"
+#include "tests/engine/runtime/queued_executor.h"
+
+namespace vkserve::runtime {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr uint32_t kLayers = 2;
+constexpr uint32_t kWidth = 16;
+constexpr uint32_t kVocabulary = 37;
+constexpr Runner::Limits kLimits{.step_tokens = 24, .sequences = 3, .pages = 12, .context = 64};
+constexpr Token kPending[] = {kPendingToken};
+constexpr uint32_t kPages[3][4] = {{9, 0, 3, 6}, {1, 10, 4, 7}, {2, 5, 11, 8}};
+
+/// Random F32 weights with tied embeddings.
+std::shared_ptr<const models::Model> tiny_model() {
+    static std::vector<float> values(8192);
+    std::mt19937 random(0);
+    std::ranges::generate(values, [&] { return std::normal_distribution<float>(0, 0.4F)(random); });
+    size_t used = 0;
+    const auto matrix = [&](uint32_t rows) {
+        const auto data = std::span(values).subspan(used, rows * kWidth);
+        used += data.size();
+        return models::StoredMatrix{&formats::f32, rows, kWidth, std::as_bytes(data)};
+    };
+    const std::vector<float> ones(kWidth, 1);
+    models::Model model;
+    model.hyper = {.layers = kLayers,
+                   .width = kWidth,
+                   .ffn_width = kWidth,
+                   .heads = {2, 1, 8},
+                   .vocabulary = kVocabulary,
+                   .context = kLimits.context,
+                   .norm_epsilon = 1e-5F,
+                   .rotation = {.frequencies = {1U << 29, 1U << 27, 1U << 25, 1U << 23}}};
+    model.weights = {.embeddings = matrix(kVocabulary), .output_norm = ones};
+    for (uint32_t i = 0; i < kLayers; ++i) {
+        model.weights.layers.push_back({.attention_norm = ones,
+                                        .query = matrix(kWidth),
+                                        .key = matrix(8),
+                                        .value = matrix(8),
+                                        .attention_output = matrix(kWidth),
+                                        .ffn_norm = ones,
+                                        .gate = matrix(kWidth),
+                                        .up = matrix(kWidth),
+                                        .down = matrix(kWidth)});
+    }
+    return std::make_shared<const models::Model>(std::move(model));
+}
+
+struct Rig {
+    /// `last_layers` splits the model as -ngl does.
+    explicit Rig(int32_t last_layers = -1, const Runner::Limits& limits = kLimits) {
+        const Placement placement = place(kLayers, last_layers);
+        std::vector<std::unique_ptr<Stage>> stages;
+        for (const Part& part : {placement.cpu, placement.gpu}) {
+            if (part.empty()) continue;
+            auto executor = std::make_unique<QueuedExecutor>();
+            counts = &executor->counts;
+            stages.push_back(std::make_unique<Stage>(model, std::move(executor), Site{.part = part}, limits, true));
+            warm_up(*stages.back(), limits, true);
+        }
+        runner = make_staged_runner(std::move(stages), limits);
+    }
+
+    [[nodiscard]] std::vector<Drawn> step(const std::vector<Chunk>& chunks) const {
+        runner->submit(chunks);
+        return runner->collect();
+    }
+
+    std::shared_ptr<const models::Model> model = tiny_model();
+    std::unique_ptr<ModelRunner> runner;
+    QueuedExecutor::Counts* counts = nullptr;  // of the last stage
+};
+
+std::vector<Token> counting(uint32_t count, Token first = 0) {
+    std::vector<Token> tokens(count);
+    std::iota(tokens.begin(), tokens.end(), first);
+    return tokens;
+}
+
+Chunk chunk(uint32_t slot, uint32_t position, std::span<const Token> tokens, const Sampling* sampling) {
+    return {.slot = slot, .position = position, .tokens = tokens, .pages = kPages[slot], .sampling = sampling};
+}
+
+/// Continues a prompt, with the penalties counting every token. `ahead` keeps two steps in flight.
+std::vector<Token> generate(const Rig& rig, const Sampling& sampling, bool ahead, uint32_t slot = 0) {
+    std::vector<Token> tokens = counting(5);
+    Chunk next = chunk(slot, 0, tokens, &sampling);
+    next.recent = tokens;
+    rig.runner->submit({&next, 1});
+    while (tokens.size() < 30) {
+        tokens.push_back(ahead ? kPendingToken : rig.runner->collect().at(0).token);
+        next = chunk(slot, tokens.size() - 1, std::span(tokens).last(1), &sampling);
+        next.recent = tokens;
+        rig.runner->submit({&next, 1});
+        if (ahead) tokens.back() = rig.runner->collect().at(0).token;
+    }
+    rig.runner->collect();
+    return tokens;
+}
+
+TEST(Runner, APendingTokenIsTheOneDrawnOnOneStageOrTwo) {
+    const Sampling sampling{.presence_penalty = 100, .seed = 3};
+    const std::vector<Token> expected = generate(Rig(), sampling, false);
+    EXPECT_EQ(std::set(expected.begin(), expected.end()).size(), expected.size()) << "the penalty bans repeats";
+    for (const int32_t split : {-1, 1, 2}) EXPECT_EQ(generate(Rig(split), sampling, true, 2), expected) << split;
+}
+
+TEST(Runner, DrawsDependOnSeedAndPosition) {
+    Sampling flat{.temperature = 1e6F, .top_k = 0, .top_p = 1, .min_p = 0};
+    const std::vector<Token> first = generate(Rig(), flat, true);
+    EXPECT_GT(std::set(first.begin(), first.end()).size(), 15);
+    flat.seed = 1;
+    const std::vector<Token> second = generate(Rig(), flat, true);
+    EXPECT_NE(first, second);
+    EXPECT_FALSE(std::equal(first.begin() + 6, first.end(), second.begin() + 5)) << "one is the other, shifted";
+}
+
+TEST(Runner, ResultsFollowTheOrderOfTheChunksAndMatchSeparateSteps) {
+    const std::vector<Token> longer = counting(9);
+    const std::vector<Token> single{20};
+    const std::vector<Token> shorter = counting(3, 30);
+    const Sampling scored{.temperature = 0, .biases = {{5, 1000}}, .logprobs = true};
+    const Sampling plain{.temperature = 0, .biases = {{1, -1000}, {7, 1000}}};
+    std::vector chunks{chunk(1, 0, longer, &scored), chunk(2, 0, shorter, nullptr), chunk(0, 0, single, &plain)};
+    chunks[0].recent = std::span(longer).first(2);  // leaves the lists off the biases' alignment
+
+    const Rig rig;
+    const std::vector<Drawn> drawn = rig.step(chunks);
+    const std::vector<float> together = rig.runner->read_logits();
+    ASSERT_EQ(drawn.size(), 2);
+    EXPECT_EQ(drawn[0].token, 5);
+    EXPECT_EQ(drawn[1].token, 7);
+    EXPECT_FALSE(drawn[1].logprobs);
+
+    std::vector<float> apart;
+    for (const Chunk& alone : chunks) {
+        std::ignore = rig.step({alone});
+        std::ranges::copy(rig.runner->read_logits(), std::back_inserter(apart));
+    }
+    ASSERT_THAT(together, testing::Pointwise(testing::FloatNear(1e-5F), apart));
+    double total = 0;
+    for (uint32_t token = 0; token < kVocabulary; ++token) total += std::exp(together[token]);
+    EXPECT_NEAR(drawn[0].logprobs.value().chosen.logprob, together[5] - std::log(total), 1e-4);
+}
+
+TEST(Runner, SteadyDecodingReplaysOneProgramWithOneSmallWriteAndNoWait) {
+    const Rig rig;
+    EXPECT_EQ(rig.counts->loads, 1 + (7 * kLayers)) << "tied embeddings are loaded once";
+    std::ignore = rig.step({chunk(0, 0, counting(16), nullptr)});
+    const Sampling sampling;
+    const auto submit = [&](uint32_t position) {
+        rig.runner->submit(std::vector{chunk(0, position, kPending, &sampling)});
+    };
+    *rig.counts = {};
+    submit(16);
+    for (uint32_t position = 17; position < 32; ++position) {
+        submit(position);
+        EXPECT_EQ(rig.counts->waits, position - 17);
+        rig.runner->collect();
+    }
+    EXPECT_EQ(rig.counts->compiles, 1);
+    EXPECT_EQ(rig.counts->writes, 16);
+    EXPECT_LE(rig.counts->written_bytes, 16 * 160);
+}
+
+TEST(Stage, DropsTheLeastRecentlyUsedProgram) {
+    auto executor = std::make_unique<QueuedExecutor>();
+    const QueuedExecutor::Counts& counts = executor->counts;
+    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, 0).cpu}, kLimits, true);
+    const auto use = [&](uint32_t context) { stage.program({.single = {1, 1, 1, context}}); };
+    for (uint32_t context = 1; context <= Stage::kMaxPrograms; ++context) use(context);
+    use(1);
+    use(Stage::kMaxPrograms + 1);
+    use(1);
+    EXPECT_EQ(counts.compiles, Stage::kMaxPrograms + 1);
+    use(2);
+    EXPECT_EQ(counts.compiles, Stage::kMaxPrograms + 2);
+}
+
+TEST(Runner, TakesTheLongestListsInEverySlot) {
+    Sampling sampling{.temperature = 0, .biases = std::vector<LogitBias>(kMaxLogitBiases, {0, 0})};
+    sampling.biases.back() = {11, 1000};
+    const std::vector<Token> tokens = counting(8);
+    const std::vector<Token> recent(kMaxPenaltyWindow, 1);
+    const Rig rig;
+    for (uint32_t position = 0; position < kLimits.context; position += 8) {
+        std::vector<Chunk> chunks;
+        for (uint32_t slot = 0; slot < 3; ++slot)
+            chunks.emplace_back(chunk(slot, position, tokens, &sampling)).recent = recent;
+        EXPECT_EQ(rig.step(chunks).at(2).token, 11);
+    }
+}
+
+TEST(Runner, WarmsUpUnderAnyLimits) {
+    for (const Runner::Limits& limits : {Runner::Limits{1, 1, 1, 1}, {3, 3, 1, 2}, {40, 2, 3, 17}, {33, 32, 1, 16}}) {
+        const Sampling sampling;
+        const Rig rig(-1, limits);
+        EXPECT_GE(rig.step({{.tokens = counting(1), .pages = std::vector{0U}, .sampling = &sampling}}).at(0).token, 0);
+    }
+}
+
+TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
+    const Rig rig;
+    const auto refuses = [&](const Chunk& bad, const std::string& cause) {
+        EXPECT_THAT([&] { rig.runner->submit({&bad, 1}); }, ThrowsMessage<Error>(HasSubstr(cause)));
+    };
+    const Sampling biased{.biases = {{kVocabulary, 1}}};
+    refuses(chunk(0, 0, counting(1, kVocabulary), nullptr), "outside the vocabulary");
+    refuses(chunk(0, 0, counting(2, kPendingToken), nullptr), "outside the vocabulary");
+    refuses(chunk(0, 0, counting(1), &biased), "logit bias");
+    refuses(chunk(0, 0, counting(25), nullptr), "too many tokens");
+    refuses(chunk(0, 63, counting(2), nullptr), "past the context");
+    refuses({.slot = 3, .tokens = counting(1), .pages = kPages[0]}, "slot");
+    refuses({.tokens = counting(17), .pages = std::vector{0U}}, "too few pages");
+    refuses({.tokens = counting(1), .pages = std::vector{12U}}, "outside the cache");
+    EXPECT_TRUE(rig.step({chunk(0, 0, counting(2), nullptr)}).empty());
+}
+
+TEST(Benchmark, RunsTheStepsThatItCounts) {
+    constexpr uint64_t kLayerBytes = kLayers * 6 * kWidth * kWidth * sizeof(float);
+    constexpr uint64_t kHeadBytes = kVocabulary * kWidth * sizeof(float);
+    constexpr uint64_t kPositionBytes = kLayers * 2 * 8 * sizeof(uint16_t);
+    const Rig rig;
+    const auto check = [&](const BenchCase& bench_case, uint64_t weight_bytes, uint64_t positions) {
+        const Measurement measurement = measure(*rig.runner, *rig.model, bench_case, 2, true);
+        EXPECT_EQ(measurement.seconds.size(), 2);
+        EXPECT_EQ(measurement.bytes, weight_bytes + (positions * kPositionBytes));
+        uint64_t read_by_kernels = 0;
+        for (const ops::KernelTime& kernel : measurement.kernels) read_by_kernels += kernel.weight_bytes;
+        EXPECT_EQ(read_by_kernels, weight_bytes);
+    };
+    // Steps of 24, 6 + 18 and 12 tokens, of which the first samples nothing.
+    check({BenchCase::Work::kPrefill, 30, 0, 2}, (3 * kLayerBytes) + (2 * kHeadBytes), 24 + 30 + 18 + 30);
+    check({BenchCase::Work::kDecode, 2, 20, 3}, 2 * (kLayerBytes + kHeadBytes), 3 * (21 + 22));
+}
+
+}  // namespace
+}  // namespace vkserve::runtime

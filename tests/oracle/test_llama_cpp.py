@@ -1,0 +1,130 @@
+"""Tiny GGUF models give llama.cpp's logprobs, which settles the format's names and conventions."""
+
+import functools
+import json
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compare_logits import kl_divergences
+from logits import FLOAT_BOUND, QUANTIZED_BOUND, REFERENCE, SEQUENCES, assert_close
+from make_model import SHAPES, Tensor
+from tiny_gguf import draft, in_every_format, with_biases
+
+YARN = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 256}
+SCALED_MODELS = {
+    "linear-rope": draft().set({"rope.scaling.type": "linear", "rope.scaling.factor": 4.0}),
+    "yarn-rope": draft().set(YARN),
+    "llama3-rope": draft().add(Tensor("rope_freqs.weight", (32,), "f32", std=2.0, mean=4.5)),
+}
+FLOAT_MODELS = {
+    "llama": draft(),
+    "llama-tied-with-biases": with_biases(draft("f32", tied=True)),
+    "qwen2": draft(arch="qwen2"),
+    "qwen3": draft(arch="qwen3", head_dim=128, heads=2, kv_heads=1),
+    **SCALED_MODELS,
+}
+QUANTIZED_MODELS = {
+    "every-format": in_every_format(draft()),
+    "width-576": draft("q4_k_m", SHAPES["tiny-odd"]),
+}
+MODELS = FLOAT_MODELS | QUANTIZED_MODELS
+
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+LETTER_A = 97
+
+
+def fetch(url: str, body: dict | None = None) -> dict:
+    data = json.dumps(body).encode() if body else None
+    with LOOPBACK.open(urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=60) as reply:
+        return json.load(reply)
+
+
+@contextmanager
+def llama_server(programs: Path, model: Path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    flags = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 -fa off -ctk f32 -ctv f32 --no-warmup"
+    log = model.with_suffix(".log")
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + 60
+        while True:
+            try:
+                fetch(f"{url}/health")
+                break
+            except OSError:
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.05)
+        yield url
+    finally:
+        server.kill()
+        server.wait()
+
+
+def next_logprobs(url: str, tokens: list[int], vocabulary: int) -> list[float]:
+    # The logprobs are the raw model's. The bias only keeps the answer valid UTF-8, without which none are given.
+    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[LETTER_A, 100]]}
+    answer = fetch(f"{url}/completion", request | {"cache_prompt": False})
+    by_id = {entry["id"]: entry["logprob"] for entry in answer["completion_probabilities"][0]["top_logprobs"]}
+    return [by_id[token] for token in range(vocabulary)]
+
+
+@pytest.fixture(scope="module")
+def oracle(llama_cpp, tmp_path_factory):
+    """Gives a model's file and llama.cpp's logprobs for it."""
+    folder = tmp_path_factory.mktemp("gguf")
+
+    @functools.cache
+    def ask(name: str) -> tuple[Path, np.ndarray]:
+        path = MODELS[name].write(folder / f"{name}.gguf")
+        vocabulary = len(MODELS[name].metadata["tokenizer.ggml.tokens"])
+        prefixes = [sequence.tokens[: position + 1] for sequence in SEQUENCES for position in sequence.positions]
+        with llama_server(llama_cpp, path) as url:
+            return path, np.array([next_logprobs(url, prefix, vocabulary) for prefix in prefixes])
+
+    return ask
+
+
+def check(driver, oracle, name, flags):
+    path, expected = oracle(name)
+    assert_close(expected, driver.logits(path, flags), FLOAT_BOUND if name in FLOAT_MODELS else QUANTIZED_BOUND)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_reference(driver, oracle, name):
+    check(driver, oracle, name, REFERENCE)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_device(driver, oracle, device, name):
+    check(driver, oracle, name, device)
+
+
+def test_without_flash_attention(driver, oracle, device):
+    check(driver, oracle, "llama", [*device, "-fa", "off"])
+
+
+@pytest.mark.parametrize("gpu_layers", [1, 2])
+def test_split_between_cpu_and_gpu(driver, oracle, gpu_layers):
+    name, flags = "llama-tied-with-biases", ["--device", "Vulkan0", "-ngl", str(gpu_layers)]
+    check(driver, oracle, name, flags)
+    log = driver.run(oracle(name)[0], flags).stderr
+    assert f"CPU runs {3 - gpu_layers} of 2 layers:" in log
+    assert f"Vulkan0 runs {gpu_layers - 1} of 2 layers and the output layer:" in log
+
+
+@pytest.mark.parametrize("name", SCALED_MODELS)
+def test_ignoring_a_rope_scaling_would_be_noticed(driver, oracle, name):
+    unscaled, _ = oracle("llama")
+    assert kl_divergences(oracle(name)[1], driver.logits(unscaled, REFERENCE)).mean() > 100 * FLOAT_BOUND
