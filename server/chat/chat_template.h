@@ -6,6 +6,7 @@
 
 #include "engine/base/json.h"
 #include "engine/text/byte_range.h"
+#include "server/chat/conversation.h"
 
 namespace vkserve {
 
@@ -46,10 +47,16 @@ public:
     [[nodiscard]] ChatPrompt render(const ChatInput& input) const;
 
 private:
+    /// Learns them by rendering a few small conversations.
+    [[nodiscard]] TemplateHabits find_habits() const;
+    /// Renders messages and tools that have been adapted, in place of those in `input`.
+    [[nodiscard]] ChatPrompt run(const Json& messages, const Json& tools, const ChatInput& input, bool continued) const;
+
     std::string source_;
     std::string bos_token_;
     std::string eos_token_;
     std::shared_ptr<const jinja::Template> parsed_;
+    TemplateHabits habits_;
 };
 
 }  // namespace vkserve

@@ -1,0 +1,101 @@
+#include "server/chat/jinja/unicode.h"
+
+#include <utf8proc.h>
+
+#include <array>
+#include <cstdint>
+
+#include "engine/base/error.h"
+
+namespace vkserve::jinja {
+namespace {
+
+constexpr Character kStrayByte{0xFFFD, 1};
+
+utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<int32_t>(code)); }
+
+/// utf8proc maps case one to one. The characters that expand, such as ligatures, are those whose folding does.
+std::string raise_case(char32_t code, bool only_first) {
+    std::array<int32_t, 4> folded{};
+    auto count =
+        utf8proc_decompose_char(static_cast<int32_t>(code), folded.data(), folded.size(), UTF8PROC_CASEFOLD, nullptr);
+    if (count <= 1 || category(code) == UTF8PROC_CATEGORY_LU) {
+        folded[0] = static_cast<int32_t>(code);
+        count = 1;
+    }
+    std::string result = to_utf8(only_first ? utf8proc_totitle(folded[0]) : utf8proc_toupper(folded[0]));
+    for (int i = 1; i < count; ++i) result += to_utf8(only_first ? folded[i] : utf8proc_toupper(folded[i]));
+    return result;
+}
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+    if (static_cast<uint8_t>(text[0]) < 0x80) return {static_cast<char32_t>(text[0]), 1};
+    int32_t code = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+    return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : kStrayByte;
+}
+
+Character last_character(std::string_view text) {
+    size_t size = 1;
+    while (size < 4 && size < text.size() && (text[text.size() - size] & 0xC0) == 0x80) ++size;
+    const Character last = first_character(text.substr(text.size() - size));
+    return last.size == size ? last : kStrayByte;
+}
+
+std::string to_utf8(char32_t code) {
+    if (!utf8proc_codepoint_valid(static_cast<int32_t>(code))) fail("U+{:04X} is not a character", uint32_t{code});
+    std::array<uint8_t, 4> bytes{};
+    return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code), bytes.data())};
+}
+
+bool is_line_break(char32_t code) {
+    return (code >= '\n' && code <= '\r') || (code >= 0x1C && code <= 0x1E) || code == 0x85 || code == 0x2028 ||
+           code == 0x2029;
+}
+
+bool is_space(char32_t code) {
+    return code == ' ' || code == '\t' || code == 0x1F || is_line_break(code) ||
+           (code >= 0x80 && category(code) == UTF8PROC_CATEGORY_ZS);
+}
+
+bool is_printable(char32_t code) {
+    // The separators and the "other" categories come last, apart from the unassigned, which is first.
+    return code == ' ' || (category(code) != UTF8PROC_CATEGORY_CN && category(code) < UTF8PROC_CATEGORY_ZS);
+}
+
+bool is_letter(char32_t code) {
+    return category(code) >= UTF8PROC_CATEGORY_LU && category(code) <= UTF8PROC_CATEGORY_LO;
+}
+
+bool is_digit(char32_t code) { return category(code) == UTF8PROC_CATEGORY_ND; }
+
+bool is_alphanumeric(char32_t code) {
+    return is_letter(code) || (category(code) >= UTF8PROC_CATEGORY_ND && category(code) <= UTF8PROC_CATEGORY_NO);
+}
+
+bool is_lower(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LL; }
+bool is_upper(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LU; }
+bool is_cased(char32_t code) { return is_lower(code) || is_upper(code) || category(code) == UTF8PROC_CATEGORY_LT; }
+
+std::string to_upper(char32_t code) { return raise_case(code, false); }
+std::string to_title(char32_t code) { return raise_case(code, true); }
+
+std::string to_lower(char32_t code) {
+    return code == U'İ' ? "i\u0307" : to_utf8(utf8proc_tolower(static_cast<int32_t>(code)));
+}
+
+size_t leading_space(std::string_view text) {
+    std::string_view rest = text;
+    while (!rest.empty() && is_space(first_character(rest).code)) rest.remove_prefix(first_character(rest).size);
+    return text.size() - rest.size();
+}
+
+size_t trailing_space(std::string_view text) {
+    std::string_view rest = text;
+    while (!rest.empty() && is_space(last_character(rest).code)) rest.remove_suffix(last_character(rest).size);
+    return text.size() - rest.size();
+}
+
+}  // namespace vkserve::jinja
