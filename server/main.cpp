@@ -1,1 +1,3 @@
-int main() { return 1; }
+#include "server/cli/commands.h"
+
+int main(int argc, char** argv) { return vkserve::cli::run_program({argv + 1, argv + argc}); }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/models/model.h"
+#include "engine/runtime/load.h"
+#include "engine/text/tokenizer.h"
+#include "server/api/settings.h"
+#include "server/chat/chat_template.h"
+
+namespace vkserve::api {
+
+struct BackendOptions {
+    runtime::LoadOptions load;
+    std::string alias;                         // empty: the model's file name
+    std::filesystem::path chat_template_file;  // empty: the model's own template
+    Settings defaults;
+};
+
+/// A loaded model with all that it takes to answer requests. Any number of threads may use one at once.
+struct Backend {
+    /// Takes as long as loading does. The members load in their order, so the quick checks come first.
+    Backend(const std::filesystem::path& path, const BackendOptions& options);
+
+    /// The tokens of a conversation. Text from the messages never becomes a control token.
+    [[nodiscard]] std::vector<Token> encode_chat(const ChatInput& input) const;
+
+    const std::shared_ptr<const models::Model> model;
+    const std::string name;
+    const Settings defaults;
+    const Tokenizer tokenizer;
+    const ChatTemplate chat_template;
+    Engine engine;
+    const int64_t loaded_at;  // seconds since 1970
+};
+
+/// How a vocabulary's special token is spelled; empty if it has none.
+std::string spelling(const Tokenizer& tokenizer, std::optional<Token> token);
+
+}  // namespace vkserve::api

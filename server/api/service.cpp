@@ -1,0 +1,74 @@
+#include "server/api/service.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/api/endpoints.h"
+#include "server/http/error.h"
+
+namespace vkserve::api {
+namespace {
+
+using http::Method;
+
+struct Endpoint {
+    Method method;
+    const char* path;  // it also answers behind /v1
+    http::Response (*answer)(const Call&);
+    bool needs_key = true;
+};
+
+constexpr Endpoint kEndpoints[] = {
+    {Method::kPost, "/chat/completions", chat_completions},
+    {Method::kPost, "/completions", text_completions},
+    {Method::kGet, "/health", health, false},
+    {Method::kGet, "/models", list_models},
+    {Method::kGet, "/models/*", retrieve_model},
+    {Method::kGet, "/props", props},
+    {Method::kPost, "/tokenize", tokenize},
+    {Method::kPost, "/detokenize", detokenize},
+    {Method::kPost, "/apply-template", apply_template},
+};
+
+[[noreturn]] void unavailable(std::string message, std::string code) {
+    throw http::ProblemError({.status = 503, .message = std::move(message), .code = std::move(code)});
+}
+
+}  // namespace
+
+std::vector<http::Route> Service::routes() {
+    std::vector<http::Route> routes;
+    for (const Endpoint& endpoint : kEndpoints) {
+        const auto handle = [this, &endpoint](const http::Request& request) {
+            std::shared_ptr<Backend> backend = ready_backend();
+            const bool has_body = endpoint.method == Method::kPost;
+            const Json body = has_body ? parse_json(request.body, "the request body") : Json::object();
+            return endpoint.answer({std::move(backend), Field(body), request});
+        };
+        for (const char* prefix : {"/v1", ""}) {
+            routes.push_back({endpoint.method, std::string(prefix) + endpoint.path, handle, endpoint.needs_key});
+        }
+    }
+    return routes;
+}
+
+void Service::open(std::shared_ptr<Backend> backend) {
+    const std::scoped_lock lock(mutex_);
+    backend_ = std::move(backend);
+}
+
+void Service::close() {
+    const std::scoped_lock lock(mutex_);
+    backend_.reset();
+    closed_ = true;
+}
+
+std::shared_ptr<Backend> Service::ready_backend() const {
+    const std::scoped_lock lock(mutex_);
+    if (closed_) unavailable("the server is shutting down", "shutting_down");
+    if (!backend_) unavailable("Loading model", "loading");  // scripts wait on llama-server's words
+    if (backend_->engine.failure())
+        unavailable("the engine has failed; the server's log has the cause", "engine_failed");
+    return backend_;
+}
+
+}  // namespace vkserve::api

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/base/sampling.h"
+
+namespace vkserve::api {
+
+/// The values that a setting may take, in a request and on the command line.
+struct Range {
+    double least;
+    double most;
+};
+
+inline constexpr Range kTemperatures{-1000, 1000};
+inline constexpr Range kProbabilities{0, 1};
+inline constexpr Range kRepeatPenalties{0.01, 100};
+inline constexpr Range kAdditivePenalties{-100, 100};
+
+/// How to continue a prompt. The flags give the defaults, which a request's fields override.
+struct Settings {
+    Sampling sampling;                   // its `seed` is not used
+    std::optional<uint64_t> seed;        // none: a random one for each prompt
+    std::optional<uint32_t> max_tokens;  // none: until the context is full
+    std::vector<std::string> stop;       // none of them is empty
+    bool ignore_eos = false;             // bans the tokens that end generation
+    bool cache_prompt = true;
+};
+
+}  // namespace vkserve::api

@@ -1,0 +1,67 @@
+#include "server/cli/commands.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <cstdio>
+
+#include "engine/files/hub.h"
+#include "engine/models/model.h"
+#include "server/cli/bench.h"
+#include "server/cli/tokenize.h"
+
+namespace vkserve::cli {
+namespace {
+
+/// Standard output is for results.
+void log_to_standard_error() {
+    spdlog::set_default_logger(spdlog::stderr_color_mt("vkserve"));
+    spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
+}
+
+int run_command(const Options& options) {
+    switch (options.command) {
+        case Command::kServe:
+            return run_server(options);
+        case Command::kTokenize:
+            return run_tokenize(locate_model(options.model));
+        case Command::kRun:
+            run_chat(options);
+            break;
+        case Command::kDevices:
+            run_devices(options.backend.load.device_profile);
+            break;
+        case Command::kBench:
+            run_bench(models::open_model(locate_model(options.model)), options.backend.load, options.bench);
+            break;
+    }
+    return kExitSuccess;
+}
+
+}  // namespace
+
+int run_program(std::vector<std::string> arguments) {
+    try {
+        log_to_standard_error();
+        const std::optional<Options> options = parse_options(std::move(arguments));
+        if (!options) return kExitSuccess;
+        if (options->verbose) spdlog::set_level(spdlog::level::debug);
+        for (const std::string& warning : options->warnings) spdlog::warn("{}", warning);
+        const int status = run_command(*options);
+        if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
+        return status;
+    } catch (const UsageError& error) {
+        fmt::print(stderr, "vkserve: {}\nSee --help.\n", error.what());
+        return kExitUsage;
+    } catch (const std::exception& error) {
+        spdlog::error("{}", error.what());
+        return kExitFailure;
+    }
+}
+
+std::filesystem::path locate_model(const ModelSource& source, std::function<bool()> cancelled) {
+    if (source.repository.empty()) return source.path;
+    return fetch_model({.model = source.repository, .file = source.file, .cancelled = std::move(cancelled)});
+}
+
+}  // namespace vkserve::cli

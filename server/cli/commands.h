@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/cli/options.h"
+
+namespace vkserve::cli {
+
+inline constexpr int kExitSuccess = 0;
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+/// The whole program: runs the command that `arguments` name, reports what it throws, and returns the exit status.
+int run_program(std::vector<std::string> arguments);
+
+/// Returns the model's path, after downloading it if need be. `cancelled` is as in HubRequest.
+std::filesystem::path locate_model(const ModelSource& source, std::function<bool()> cancelled = {});
+
+int run_server(const Options& options);
+void run_chat(const Options& options);
+void run_devices(const std::string& profile);
+
+}  // namespace vkserve::cli

@@ -1,0 +1,36 @@
+// `vkserve devices`.
+
+#include "engine/gpu/devices.h"
+
+#include <fmt/format.h>
+
+#include "server/cli/commands.h"
+
+namespace vkserve::cli {
+namespace {
+
+const char* kind_of(const gpu::DeviceReport& device) {
+    if (device.software) return "software, used only when --device names it";
+    return device.discrete ? "discrete" : "integrated";
+}
+
+void print_device(const gpu::DeviceReport& device) {
+    constexpr double kGibibyte = 1 << 30;
+    fmt::print("{}: {}\n", device.name, device.description);
+    fmt::print("  {:.1f} GiB, {}\n", static_cast<double>(device.memory_bytes) / kGibibyte, kind_of(device));
+    if (!device.refusal.empty()) fmt::print("  cannot be used: {}\n", device.refusal);
+    for (const gpu::RungReport& rung : device.rungs) {
+        fmt::print("  {} kernels: {}\n", rung.name, rung.missing.empty() ? "yes" : "no: " + rung.missing);
+    }
+}
+
+}  // namespace
+
+void run_devices(const std::string& profile) {
+    const gpu::Survey survey = gpu::survey_devices(profile);
+    if (survey.devices.empty()) fmt::print("No Vulkan device: {}\n", survey.problem);
+    for (const gpu::DeviceReport& device : survey.devices) print_device(device);
+    fmt::print("CPU: always there, as --device none\n");
+}
+
+}  // namespace vkserve::cli

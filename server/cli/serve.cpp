@@ -1,0 +1,96 @@
+// `vkserve serve`: the life of the process, from listening through loading to draining.
+
+#include <spdlog/spdlog.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <future>
+#include <thread>
+
+#include "engine/base/utf8.h"
+#include "server/api/service.h"
+#include "server/cli/commands.h"
+
+namespace vkserve::cli {
+namespace {
+
+// With both, a stop ends within the 10 seconds that Docker allows.
+constexpr std::chrono::seconds kTimeToDrain{8};
+constexpr std::chrono::milliseconds kTimeToDisconnect{500};
+
+constexpr std::chrono::milliseconds kPollInterval{25};
+
+std::atomic<int> stop_signals{0};
+
+bool asked_to_stop() { return stop_signals > 0; }
+
+void count_stop_signals() {
+    for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int /*number*/) { ++stop_signals; });
+}
+
+void wait_until(const std::function<bool()>& condition) {
+    while (!condition()) std::this_thread::sleep_for(kPollInterval);
+}
+
+/// Loading cannot be interrupted, and leaves nothing to tidy up, so a signal ends the process on the spot.
+std::shared_ptr<api::Backend> load(const std::filesystem::path& path, const api::BackendOptions& options) {
+    auto loading = std::async(std::launch::async, [&] { return std::make_shared<api::Backend>(path, options); });
+    while (loading.wait_for(kPollInterval) != std::future_status::ready) {
+        if (!asked_to_stop()) continue;
+        spdlog::info("stopped while loading");
+        std::_Exit(kExitSuccess);
+    }
+    return loading.get();
+}
+
+/// Lets the requests under way finish, until time runs out or a second signal comes. Each holds a share in `backend`.
+void drain(const std::shared_ptr<api::Backend>& backend) {
+    const auto deadline = std::chrono::steady_clock::now() + kTimeToDrain;
+    const auto requests = [&backend] { return backend.use_count() - 1; };
+    spdlog::info("stopping; requests under way: {}", requests());
+    wait_until([&] { return requests() == 0 || stop_signals > 1 || std::chrono::steady_clock::now() > deadline; });
+    backend->engine.stop();
+}
+
+void serve(const Options& options, api::Service& service, const std::string& url) {
+    std::filesystem::path path;
+    try {
+        path = locate_model(options.model, asked_to_stop);
+    } catch (const Error&) {
+        if (!asked_to_stop()) throw;
+        spdlog::info("stopped while downloading");
+        return;
+    }
+    const std::shared_ptr<api::Backend> backend = load(path, options.backend);
+    service.open(backend);
+    spdlog::info("serving {} at {}", printable(backend->name), url);
+
+    wait_until([&backend] { return asked_to_stop() || backend->engine.failure(); });
+    const std::optional<std::string> failure = backend->engine.failure();
+    service.close();
+    drain(backend);
+    if (failure) fail("the engine has failed: {}", *failure);
+}
+
+}  // namespace
+
+int run_server(const Options& options) {
+    count_stop_signals();
+    api::Service service;
+    http::Server server(options.http, service.routes());
+    spdlog::info("listening at {}; loading the model", server.url());
+
+    int status = kExitSuccess;
+    try {
+        serve(options, service, server.url());
+    } catch (const std::exception& error) {
+        spdlog::error("{}", error.what());
+        status = kExitFailure;
+    }
+    if (!server.stop(kTimeToDisconnect)) std::_Exit(status);  // a client that dawdles does not keep us
+    return status;
+}
+
+}  // namespace vkserve::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+// What a handler sees of HTTP.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace vkserve::http {
+
+struct Request {
+    std::string_view tail;  // what the route's `*` matched, percent-decoded
+    std::string_view body;
+    std::function<bool()> connected;  // false once the client has left; costs a system call
+};
+
+/// The sending end of a stream of server-sent events.
+class EventStream {
+public:
+    virtual ~EventStream() = default;
+
+    /// Buffers one event. `data` holds no line break.
+    virtual void add(std::string_view data) = 0;
+
+    /// Sends what is buffered, in one write. With nothing to send it looks at the connection, and keeps a silent one
+    /// alive with comments. Returns false once the client has left or has stopped reading.
+    virtual bool flush() = 0;
+};
+
+/// A reply with status 200. A handler throws for any other: see server/http/error.h.
+struct Response {
+    std::string json;
+
+    /// If set, it replaces `json`, and runs once the headers are sent. What it throws becomes the last event.
+    std::function<void(EventStream&)> stream;
+};
+
+enum class Method : uint8_t { kGet, kPost };
+
+struct Route {
+    Method method;
+    std::string path;                                // a GET route's may end in `*`
+    std::function<Response(const Request&)> handle;  // called from many threads at once
+    bool needs_key = true;
+};
+
+}  // namespace vkserve::http
