@@ -1,0 +1,138 @@
+"""Flags, variables, exit statuses, and the commands `run` and `devices`."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+TEMPLATE = "{% for m in messages %}\n[{{ m.role }}] {{ m.content }}\n{% endfor %}\n[bot]"
+
+
+@pytest.fixture
+def call(vkserve):
+    def run(*arguments, text="", **variables) -> subprocess.CompletedProcess:
+        options = {"input": text, "env": os.environ | variables, "encoding": "utf-8", "timeout": 120}
+        return subprocess.run([vkserve, *map(str, arguments)], capture_output=True, check=False, **options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("", "-m PATH"),
+        ("serf", "serf"),
+        ("-m a -hf b/c", "one model"),
+        ("-m a --hf-file b", "--hf-file"),
+        ("-m a -ctk q8_0", "-ctk"),
+        ("-m a --embeddings", "--embeddings"),
+        ("-m a --port 70000", "--port"),
+        ("-m a -c 4k", "'4k'"),
+        ("-m a -np", "--parallel"),
+        ("-m a -fa maybe", "'maybe'"),
+        ("-m a --top-p nan", "--top-p"),
+        ("devices --device-profile nonesuch", "baseline"),
+        ("bench -m a --sequences 1,0", "--sequences"),
+        ("run -m a --port 1", "--port"),
+    ],
+)
+def test_bad_usage_exits_with_2_and_names_the_fault(call, line, named):
+    result = call(*line.split())
+    assert (result.returncode, result.stdout) == (2, "") and named in result.stderr
+
+
+def test_a_bad_variable_is_named(call):
+    result = call("-m", "a", LLAMA_ARG_N_PARALLEL="many")
+    assert result.returncode == 2 and "LLAMA_ARG_N_PARALLEL" in result.stderr
+
+
+def test_a_misspelt_flag_does_not_show_its_value(call):
+    result = call("-m", "a", "--api-keys=my-secret")
+    assert result.returncode == 2 and "--api-keys" in result.stderr and "my-secret" not in result.stderr
+
+
+def test_help_and_version(call):
+    assert re.fullmatch(r"vkserve \d+\.\d+\.\d+\n", call("--version").stdout)
+    for arguments, named in ((["--help"], "tokenize"), (["bench", "-h"], "--repetitions")):
+        result = call(*arguments)
+        assert result.returncode == 0 and named in result.stdout
+
+
+def test_variables_count_where_there_is_no_flag(own_server, model):
+    server = own_server
+    settings = {"HF_REPO": "not a repository", "PORT": server.port, "CTX_SIZE": 2048, "N_PARALLEL": 3, "TOP_K": 7}
+    settings |= {"N_GPU_LAYERS": "all", "FLASH_ATTN": "true", "ALIAS": "owner/name", "CACHE_TYPE_K": "q8_0"}
+    variables = {f"LLAMA_ARG_{name}": str(value) for name, value in settings.items()}
+    server.spawn(["-m", model.path, "-c", "1024"], variables | {"LLAMA_API_KEY": f"other, {server.key}"})
+    props = server.wait().get("/props")
+    defaults = props["default_generation_settings"]
+    assert (defaults["n_ctx"], props["total_slots"], defaults["params"]["top_k"]) == (1024, 3, 7)
+    assert server.chat().model == server.client.models.retrieve("owner/name").id == "owner/name"
+    assert "LLAMA_ARG_CACHE_TYPE_K is not supported" in server.output
+    statuses = [server.anonymous.get("/props", headers={"X-Api-Key": key}).status_code for key in ("other", "", "o")]
+    assert statuses == [200, 401, 401]
+
+
+def test_flags_set_the_defaults_of_requests(own_server):
+    server = own_server.start(
+        "-c 256 --ctx-size=1024 -np 1 -ngl -1 -b 128 -ub 64 -t 1 -dev none -fa --jinja --api-key second "
+        "--temp 1.5 --top-k 1 --top-p 0.9 --min-p 0 --repeat-penalty 1.25 -n 9"
+    )
+    prompt = "Z" * 300  # longer than a batch
+    defaults = server.chat(prompt, temperature=..., max_tokens=...)
+    assert defaults.usage.completion_tokens == 9
+    assert defaults.choices[0].message.content == server.text(prompt, max_tokens=9)
+    params = server.get("/props")["default_generation_settings"]["params"]
+    names = ("temperature", "top_p", "min_p", "repeat_penalty")
+    assert [params[name] for name in names] == pytest.approx([1.5, 0.9, 0, 1.25])
+    assert server.client.with_options(api_key="second").models.list().data
+
+
+def test_a_penalty_window_past_the_limit_is_refused_only_where_it_matters(own_server):
+    server = own_server.start("-c 16384 -np 1")
+    assert server.text(repeat_last_n=-1) == server.text()
+    response = server.http.post("/v1/chat/completions", json=server.body(repeat_last_n=-1, repeat_penalty=1.1))
+    assert "8192" in server.error(response, 400)["message"]
+
+
+def test_a_template_file_from_windows_reads_like_a_clean_one(own_server, tmp_path):
+    path = tmp_path / "windows.jinja"
+    path.write_text(TEMPLATE + "\n", encoding="utf-8-sig", newline="\r\n")
+    server = own_server.start(f"-c 512 --chat-template-file {path}")
+    assert server.prompt([{"role": "user", "content": "Hi"}]) == "[user] Hi\n[bot]"
+
+
+@pytest.mark.parametrize("data", [b"", b"{% for %}", TEMPLATE.encode("utf-16"), TEMPLATE.encode("utf-16-le")])
+def test_a_bad_template_file_is_named(call, model, tmp_path, data):
+    path = tmp_path / "bad.jinja"
+    path.write_bytes(data)
+    result = call("run", "-m", model.path, "--chat-template-file", path, "-p", "Hi")
+    assert result.returncode == 1 and "bad.jinja" in result.stderr
+
+
+def test_run_says_what_the_server_says(call, own_server, model):
+    server = own_server.start("-c 512 -np 1 -dev none")
+    first = [{"role": "user", "content": "-np"}]
+    answer = server.text(first, logit_bias=..., max_tokens=6)
+    history = [*first, {"role": "assistant", "content": answer}, {"role": "user", "content": "More"}]
+    second_answer = server.text(history, logit_bias=..., max_tokens=6)
+
+    flags = ("run", "-m", model.path, "-c", 512, "-dev", "none", "-n", 6, "--temp", 0)
+    once, chat = call(*flags, "-p", "-np"), call(*flags, text="-np\r\n\nMore")
+    assert answer and (once.returncode, once.stdout) == (0, f"{answer}\n")
+    assert (chat.returncode, chat.stdout) == (0, f"{answer}\n{second_answer}\n")
+
+
+def test_devices_lists_lavapipe_and_its_kernels(call):
+    result = call("devices")
+    assert result.returncode == 0
+    assert (
+        re.match(r"Vulkan0: llvmpipe.*\n.* GiB, software", result.stdout) and "baseline kernels: yes" in result.stdout
+    )
+    assert "kernels: no: " in call("devices", "--device-profile", "baseline").stdout
+
+
+def test_devices_explains_a_missing_driver(call, tmp_path):
+    result = call("devices", VK_DRIVER_FILES=str(tmp_path / "absent.json"))
+    assert result.returncode == 0 and re.match(r"No Vulkan device: \w", result.stdout)
