@@ -1,0 +1,287 @@
+"""The tokenizer against the `tokenizers` library, llama.cpp and published vectors."""
+
+import functools
+import json
+import subprocess
+from pathlib import Path
+
+import gguf
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
+from tokenizers import pre_tokenizers as pre
+
+from text_samples import fragment_texts, sample_texts
+
+# The patterns as the models publish them.
+LLAMA3 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
+    r"|\s+(?!\S)|\s+"
+)
+QWEN2 = LLAMA3.replace("{1,3}", "")
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+TEKKEN = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+GPT2 = pre.ByteLevel(add_prefix_space=False)
+
+
+def split(pattern):
+    return pre.Sequence([pre.Split(Regex(pattern), "isolated"), BYTES])
+
+
+# GGUF names: the pre-tokenizer, the normalizer and ignore_merges.
+FAMILIES = {
+    "gpt-2 phi-2": (GPT2, None, False),
+    "smollm starcoder refact": (pre.Sequence([pre.Digits(individual_digits=True), GPT2]), None, False),
+    "llama-bpe llama3 llama-v3": (split(LLAMA3), None, True),
+    "dbrx smaug-bpe": (split(LLAMA3), None, False),
+    "qwen2 deepseek-r1-qwen": (split(QWEN2), normalizers.NFC(), False),
+    "tekken": (split(TEKKEN), None, True),
+}
+NAMES = {name: family for names, family in FAMILIES.items() for name in names.split()}
+SPECIAL = ("<s>", "</s>", "<think>", "<s")
+TEXTS = sample_texts(SPECIAL)
+
+
+@functools.cache
+def trained(byte_level: bool) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """Pieces and merges learned from uncut text, so that a missing cut changes the tokens as an extra one does."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = BYTES if byte_level else pre.Metaspace(split=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=3000,
+        show_progress=False,
+        initial_alphabet=pre.ByteLevel.alphabet() if byte_level else [],
+        special_tokens=[] if byte_level else [f"<0x{byte:02X}>" for byte in range(256)],
+    )
+    tokenizer.train_from_iterator(fragment_texts(4000, seed=0), trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    return model["vocab"], [tuple(pair) for pair in model["merges"]]
+
+
+def with_special_tokens(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.add_special_tokens(["<s>", "</s>"])
+    tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
+    return tokenizer
+
+
+def byte_level(name: str) -> Tokenizer:
+    pre_tokenizer, normalizer, ignore_merges = NAMES[name]
+    vocab, merges = trained(byte_level=True)
+    merges = [pair for i, pair in enumerate(merges) if i % 10]  # leaves pieces that only ignore_merges reaches
+    tokenizer = Tokenizer(models.BPE(vocab, merges, ignore_merges=ignore_merges))
+    tokenizer.pre_tokenizer, tokenizer.normalizer, tokenizer.decoder = pre_tokenizer, normalizer, decoders.ByteLevel()
+    return with_special_tokens(tokenizer)
+
+
+def save_folder(tokenizer: Tokenizer, folder: Path) -> Path:
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def save_gguf(tokenizer: Tokenizer, path: Path, pre_name: str | None, model: str = "gpt2") -> Path:
+    pieces = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    types = {"<s>": gguf.TokenType.CONTROL, "</s>": gguf.TokenType.CONTROL, "<think>": gguf.TokenType.USER_DEFINED}
+    types |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model(model)
+    if pre_name:
+        writer.add_tokenizer_pre(pre_name)
+    writer.add_token_list(pieces)
+    writer.add_token_types([int(types.get(piece, gguf.TokenType.NORMAL)) for piece in pieces])
+    writer.add_token_scores([-float(i // 4) for i in range(len(pieces))])  # with ties
+    writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
+    writer.add_bos_token_id(pieces.index("<s>"))
+    writer.add_eos_token_id(pieces.index("</s>"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def byte_fallback() -> Tokenizer:
+    return with_special_tokens(Tokenizer(models.BPE(*trained(byte_level=False), byte_fallback=True)))
+
+
+@pytest.fixture
+def drive(build_dir):
+    def run(model: Path, texts=()) -> dict:
+        command = [build_dir / "drive_tokenizer", model]
+        return json.loads(subprocess.check_output(command, input=json.dumps(texts).encode()))
+
+    return run
+
+
+@pytest.fixture
+def tokenize(vkserve):
+    def run(model: Path, text: bytes = b"") -> subprocess.CompletedProcess:
+        return subprocess.run([vkserve, "tokenize", "-m", model], input=text, capture_output=True, check=False)
+
+    return run
+
+
+def assert_same_ids(results: list[dict], oracle: Tokenizer, texts: list[str]):
+    for field, as_text in (("as_text", True), ("ids", False)):
+        oracle.encode_special_tokens = as_text
+        for text, result in zip(texts, results, strict=True):
+            assert result[field] == oracle.encode(text, add_special_tokens=False).ids, ascii(text)
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "starcoder", "llama-spm"])
+def test_published_vectors(drive, test_data, name):
+    model = test_data / "tokenizers" / f"{name}.gguf"
+    texts = Path(f"{model}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    expected = [list(map(int, line.split())) for line in Path(f"{model}.out").read_text().splitlines()]
+    results = drive(model, texts)["results"]
+    assert len(texts) > 40
+    assert [result["ids"] for result in results] == expected
+    prefix = " " if name == "llama-spm" else ""
+    assert [result["decoded"] for result in results] == [text and prefix + text for text in texts]
+
+
+def test_real_model(drive, real_model):
+    oracle = Tokenizer.from_file(str(real_model / "tokenizer.json"))
+    texts = sample_texts(("<|im_start|>", "<|im_end|>", "<|im_", "<repo_name>"))
+    reply = drive(real_model, texts)
+    assert_same_ids(reply["results"], oracle, texts)
+    for text, result in zip(texts, reply["results"], strict=True):
+        assert result["added"] == oracle.encode(text).ids
+        assert result["decoded"] == oracle.decode(result["ids"], skip_special_tokens=False)
+    assert reply["end_tokens"] == [oracle.token_to_id("<|endoftext|>"), oracle.token_to_id("<|im_end|>")]
+    assert reply["chat_template"] == json.loads((real_model / "tokenizer_config.json").read_text())["chat_template"]
+
+
+@pytest.mark.parametrize("names", FAMILIES)
+def test_byte_level_family(drive, tmp_path, names):
+    oracle = byte_level(names.split()[0])
+    results = drive(save_folder(oracle, tmp_path), TEXTS)["results"]
+    assert_same_ids(results, oracle, TEXTS)
+    for name in names.split():
+        from_gguf = drive(save_gguf(oracle, tmp_path / "m.gguf", name), TEXTS)["results"]
+        assert [result["ids"] for result in from_gguf] == [result["ids"] for result in results], name
+
+
+@pytest.mark.parametrize("name", [*NAMES, "SentencePiece"])
+def test_gguf_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path, name):
+    text = "".join(fragment_texts(200, seed=3, extra=SPECIAL))
+    if name in NAMES:
+        model = save_gguf(byte_level(name), tmp_path / "m.gguf", name)
+        # Unlike the models' own tokenizers, llama.cpp does not compose, fold ſ to s, or know case beyond ASCII.
+        text = "".join(c for c in text if c.isascii() or c in "٣½🙂▁\u00a0\u180e\u0085\u2003")
+    else:
+        model = save_gguf(byte_fallback(), tmp_path / "m.gguf", None, model="llama")
+    command = [llama_cpp / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-escape", "--log-disable"]
+    expected = json.loads(subprocess.check_output(command, input=f"a{text}".encode()))
+    assert drive(model, [f"a{text}"])["results"][0]["added"] == expected
+
+
+@pytest.mark.parametrize("scheme", ["first", "always", "never", "normalizer", "normalizer without prefix"])
+def test_folder_with_byte_fallback(drive, tmp_path, scheme):
+    oracle = byte_fallback()
+    if scheme.startswith("normalizer"):
+        prefix = [normalizers.Prepend("▁")] if scheme == "normalizer" else []
+        oracle.normalizer = normalizers.Sequence([*prefix, normalizers.Replace(" ", "▁")])
+    else:
+        oracle.pre_tokenizer = pre.Metaspace(prepend_scheme=scheme, split=False)
+    assert_same_ids(drive(save_folder(oracle, tmp_path), TEXTS)["results"], oracle, TEXTS)
+
+
+def test_added_tokens_that_strip_space(drive, tmp_path):
+    oracle = byte_level("gpt-2")
+    oracle.pre_tokenizer = pre.Sequence([pre.Digits(individual_digits=False), GPT2])
+    oracle.add_tokens([AddedToken("<l>", lstrip=True), AddedToken("<r>", rstrip=True)])
+    texts = fragment_texts(500, seed=4, extra=("<l>", "<r>") * 5)
+    assert_same_ids(drive(save_folder(oracle, tmp_path), texts)["results"], oracle, texts)
+
+
+def test_folder_settings(drive, tmp_path):
+    oracle = byte_level("llama3")
+    bos, eos = oracle.token_to_id("<s>"), oracle.token_to_id("</s>")
+    template = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", bos)])
+    oracle.post_processor = processors.Sequence([processors.ByteLevel(), template])
+    oracle.add_tokens(["<|user|>"])
+    templates = [{"name": "tool_use", "template": "T"}, {"name": "default", "template": "D"}]
+    settings = {"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": templates}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [7, eos]}))
+    (tmp_path / "config.json").write_text(json.dumps({"eos_token_id": 9}))
+    reply = drive(save_folder(oracle, tmp_path), ["the <|user|>"])
+    assert reply["results"][0]["added"] == oracle.encode("the <|user|>").ids
+    assert oracle.token_to_id("<|user|>") not in reply["results"][0]["as_text"]
+    assert (reply["end_tokens"], reply["chat_template"]) == ([7, 9, eos], "D")
+    (tmp_path / "chat_template.jinja").write_text("F")
+    assert drive(tmp_path)["chat_template"] == "F"
+
+
+HUGE = {
+    "word": "ab" * 500_000,
+    "capitals": "AB" * 500_000,
+    "spaces": " " * 2_000_000 + "a",
+    "lines": " \n" * 500_000,
+    "digits": "12" * 500_000,
+    "special tokens": "<s><think><thin" * 100_000,
+}
+
+
+@pytest.mark.parametrize("name", ["smollm", "qwen2", "tekken", "SentencePiece"])
+def test_huge_runs_lose_nothing(tokenize, tmp_path, name):
+    """Quadratic work on any of these would take hours."""
+    oracle = byte_level(name) if name in NAMES else byte_fallback()
+    if name not in NAMES:
+        oracle.normalizer, oracle.decoder = normalizers.Replace(" ", "▁"), decoders.Fuse()
+    text = "<s>".join(HUGE.values())
+    ids = list(map(int, tokenize(save_folder(oracle, tmp_path), text.encode()).stdout.split()))
+    pieces = {i: oracle.decode([i], skip_special_tokens=False) for i in set(ids)}
+    pieces = {i: chr(int(piece[1:-1], 16)) if piece.startswith("<0x") else piece for i, piece in pieces.items()}
+    assert "".join(map(pieces.get, ids)).replace("▁", " ").encode() == text.encode()
+
+
+def assert_refused(result: subprocess.CompletedProcess, *clues: str):
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert all(clue in result.stderr.decode() for clue in clues), result.stderr
+
+
+def test_command(tokenize, tmp_path):
+    oracle, text = byte_level("llama3"), "the 12345</s>\n"
+    model = save_gguf(oracle, tmp_path / "m.gguf", "llama3")
+    assert tokenize(model, text.encode()).stdout.decode() == " ".join(map(str, oracle.encode(text).ids)) + "\n"
+    assert tokenize(model).stdout == b"\n"
+    assert_refused(tokenize(model, b"ab\xff"), "not valid UTF-8 at byte 2")
+
+
+@pytest.mark.parametrize(
+    ("pre_name", "model", "clue"),
+    [(None, "gpt2", "no pre-tokenizer"), ("default", "gpt2", '"default"'), ("gpt-2", "bert", '"bert"')],
+)
+def test_unknown_gguf_tokenizer_is_refused(tokenize, tmp_path, pre_name, model, clue):
+    assert_refused(tokenize(save_gguf(byte_level("gpt-2"), tmp_path / "m.gguf", pre_name, model)), "m.gguf", clue)
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "clue"),
+    [
+        ("model.type", "Unigram", "Unigram"),
+        ("model.dropout", 0.1, "dropout"),
+        ("model.end_of_word_suffix", "</w>", "end_of_word_suffix"),
+        ("model.byte_fallback", True, "with byte_fallback"),
+        ("model.vocab", [], "no BPE model"),
+        ("model.vocab.a", 2**40, "token id"),
+        ("model.vocab.a", 0, "two tokens have the id 0"),
+        ("model.merges", ["ab"], 'merge "ab"'),
+        ("model.merges", [["a", 1]], "a string is needed"),
+        ("normalizer", {"type": "NFKC"}, "NFKC"),
+        ("pre_tokenizer", None, "ByteLevel"),
+        ("pre_tokenizer.add_prefix_space", True, "add_prefix_space"),
+        ("pre_tokenizer", {"type": "Sequence", "pretokenizers": [{"type": "Odd"}, {"type": "ByteLevel"}]}, "Odd"),
+        ("post_processor", {"type": "RobertaProcessing"}, "RobertaProcessing"),
+        ("added_tokens", [{"id": 0, "content": "x", "single_word": True}], "single_word"),
+    ],
+)
+def test_unknown_step_is_refused(tokenize, tmp_path, place, value, clue):
+    description = json.loads(byte_level("gpt-2").to_str())
+    *path, key = place.split(".")
+    functools.reduce(dict.get, path, description)[key] = value
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
+    assert_refused(tokenize(tmp_path), "tokenizer.json", clue)
