@@ -1,5 +1,7 @@
 #include "server/http/server.h"
 
+// That resolver needs libanl before glibc 2.34, which the package does not link, and only clients gain from it.
+#undef CPPHTTPLIB_USE_NON_BLOCKING_GETADDRINFO
 // An idle connection wakes this often to see whether the server has stopped.
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 100000
 #include <httplib.h>
