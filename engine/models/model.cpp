@@ -95,13 +95,21 @@ std::shared_ptr<const Model> open_gguf(const std::filesystem::path& path) {
     return complete(std::move(model), std::move(description));
 }
 
+/// Hugging Face's cache keeps a model in models--OWNER--NAME/snapshots/COMMIT.
+std::string folder_name(const std::filesystem::path& folder) {
+    const std::filesystem::path full = std::filesystem::canonical(folder);
+    const std::string repository = full.parent_path().parent_path().filename().string();
+    if (full.parent_path().filename() != "snapshots" || !repository.starts_with("models--")) return full.filename();
+    return repository.substr(repository.rfind("--") + 2);
+}
+
 std::shared_ptr<const Model> open_folder(const std::filesystem::path& folder, const std::filesystem::path& path) {
     Description description = describe_config(folder / "config.json");
     // One shard stands for them all.
     const bool sharded = std::filesystem::exists(folder / "model.safetensors.index.json");
     Model model{
         .path = path,
-        .name = std::filesystem::canonical(folder).filename().string(),
+        .name = folder_name(folder),
         .vocabulary = read_folder_vocabulary(folder),
         .files = std::make_shared<const TensorSet>(read_safetensors(sharded ? folder : path)),
     };
