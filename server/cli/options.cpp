@@ -91,12 +91,11 @@ struct Flag {
 class Parser {
 public:
     Parser(const CommandName& command, Options& options) : app_(command.summary), options_(options) {
-        const bool is_default = command.command == Command::kServe;
-        app_.name(is_default ? "vkserve [serve]" : fmt::format("vkserve {}", command.name));
+        app_.usage(fmt::format("Usage: vkserve {} [OPTIONS]", command.name));
         app_.set_version_flag("--version", "vkserve " VKSERVE_VERSION);
         app_.add_flag("-v,--verbose", options_.verbose, "Log more, such as every request's path and status");
         add_flags_of(command.command);
-        if (is_default) list_commands();
+        if (command.command == Command::kServe) list_commands();
     }
 
     /// Returns false after printing the help or the version.
@@ -187,12 +186,12 @@ private:
         add({"-n", "--n-predict", "LLAMA_ARG_N_PREDICT", "N", "Most tokens in an answer; -1: no limit"},
             [&defaults](const std::string& text) {
                 const auto tokens = to_number<int32_t>(text, -1, kMostCount);
-                if (tokens >= 0) defaults.max_tokens = tokens;
+                defaults.max_tokens = tokens < 0 ? std::nullopt : std::optional<uint32_t>(tokens);
             });
         long_names_["--predict"] = "--n-predict";
         add({"-s", "--seed", "", "N", "The seed for sampling; -1: random"}, [&defaults](const std::string& text) {
             const auto seed = to_number<int64_t>(text, -1, std::numeric_limits<int64_t>::max());
-            if (seed >= 0) defaults.seed = seed;
+            defaults.seed = seed < 0 ? std::nullopt : std::optional<uint64_t>(seed);
         });
         add({"", "--temp", "", "X", "Temperature; 0: greedy"}, number_into(sampling.temperature, api::kTemperatures));
         add({"", "--top-k", "LLAMA_ARG_TOP_K", "N", "Top-k sampling; 0: off"}, count_into(sampling.top_k));
@@ -215,9 +214,10 @@ private:
         add({"", "--port", "LLAMA_ARG_PORT", "N", fmt::format("0: any free one; default: {}", http.port)},
             [&http](const std::string& text) { http.port = to_number<uint16_t>(text, 0, 65535); });
         add({"", "--api-key", "LLAMA_API_KEY", "KEYS", "Comma-separated keys, one of which a request must bring"},
-            text_into(http.api_keys))
-            ->multi_option_policy(CLI::MultiOptionPolicy::Join)
-            ->delimiter(',');
+            [&http](const std::string& text) {
+                if (text.find_first_not_of(", ") == std::string::npos) fail("holds no key");
+                http.api_keys += text + ',';
+            });
         add({"-a", "--alias", "LLAMA_ARG_ALIAS", "NAME", "The model's name in the API"},
             text_into(options_.backend.alias));
         add({"-np", "--parallel", "LLAMA_ARG_N_PARALLEL", "N", "Most requests that run at once"},
@@ -248,7 +248,8 @@ private:
         app_.add_flag("--profile", bench.profile, "Also give the time for each kernel");
     }
 
-    /// Values are checked by `read`, because CLI11 drops a variable that fails one of its own checks without a word.
+    /// `read` gets each value in turn. It does the checking, because CLI11 drops a variable that fails one of its own
+    /// checks without a word.
     CLI::Option* add(const Flag& flag, Reader read) {
         const bool is_multi_letter = flag.short_name.size() > 2;
         if (is_multi_letter) long_names_[flag.short_name] = flag.long_name;
@@ -256,7 +257,7 @@ private:
         const std::string label = flag.variable.empty() ? flag.long_name : flag.long_name + " (" + flag.variable + ")";
         const auto callback = [label, read = std::move(read)](const CLI::results_t& values) {
             try {
-                read(values.back());
+                for (const std::string& value : values) read(value);
             } catch (const Error& error) {
                 throw UsageError(label + " " + error.what());
             }
@@ -268,7 +269,7 @@ private:
                         is_multi_letter ? flag.help + " (" + flag.short_name + ")" : flag.help)
             ->type_name(flag.value)
             ->envname(flag.variable)
-            ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+            ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
     }
 
     void list_commands() {

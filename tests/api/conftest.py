@@ -20,12 +20,12 @@ import time
 from pathlib import Path
 
 import httpx
-import make_model
 import openai
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+import make_model
 from missing_features import MISSING_FEATURES
 
 HERE = Path(__file__).resolve().parent

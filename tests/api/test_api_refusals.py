@@ -97,8 +97,9 @@ def test_an_empty_prompt_is_refused(server):
     assert "empty" in refusal(server, COMPLETIONS, prompt="")["message"]
 
 
-def test_the_longest_prompt_leaves_room_for_one_token(server):
-    n_ctx = server.n_ctx
+def test_the_longest_prompt_leaves_room_for_one_token(own_server):
+    n_ctx = 64
+    server = own_server.start(f"-c {n_ctx}")
     assert refusal(server, COMPLETIONS, prompt=[[1], [1] * n_ctx])["n_prompt_tokens"] == n_ctx
     assert server.post(COMPLETIONS, prompt=[1] * (n_ctx - 1), ignore_eos=True)["usage"]["total_tokens"] == n_ctx
 

@@ -29,6 +29,8 @@ def call(vkserve):
         ("-m a --embeddings", "--embeddings"),
         ("-m a --port 70000", "--port"),
         ("-m a -c 4k", "'4k'"),
+        ("-m a --api-key , --port 0", "holds no key"),
+        ("-m a stray", "stray"),
         ("-m a -np", "--parallel"),
         ("-m a -fa maybe", "'maybe'"),
         ("-m a --top-p nan", "--top-p"),
