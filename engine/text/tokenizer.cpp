@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "engine/base/error.h"
@@ -39,19 +40,21 @@ void check_vocabulary(const Vocabulary& vocabulary) {
     if (vocabulary.add_eos && !vocabulary.eos) fail("an EOS token is to be added, but none is named");
 }
 
-/// Returns the tokens that end generation, in order, and sees to it that a request cannot spell a customary or added
-/// one.
+/// Returns the tokens that end generation, in order. Those that a request could spell as one special token, and the
+/// customary ones, become control tokens.
 std::vector<Token> settle_end_tokens(Vocabulary& vocabulary) {
-    std::vector<Token> ends;
+    std::set<Token> ends(vocabulary.end_of_turn.begin(), vocabulary.end_of_turn.end());
+    if (vocabulary.eos) ends.insert(*vocabulary.eos);
     for (size_t id = 0; id < vocabulary.pieces.size(); ++id) {
         Piece& piece = vocabulary.pieces[id];
         const auto token = static_cast<Token>(id);
-        const bool declared = token == vocabulary.eos || std::ranges::count(vocabulary.end_of_turn, token) > 0;
         const bool customary = std::ranges::count(kCustomaryEnds, piece.text) > 0;
-        if (customary || (declared && piece.type == TokenType::kUserDefined)) piece.type = TokenType::kControl;
-        if (customary || declared) ends.push_back(token);
+        if (customary || (piece.type == TokenType::kUserDefined && ends.contains(token))) {
+            piece.type = TokenType::kControl;
+            ends.insert(token);
+        }
     }
-    return ends;
+    return {ends.begin(), ends.end()};
 }
 
 }  // namespace

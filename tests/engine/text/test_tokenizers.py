@@ -1,16 +1,17 @@
-"""The tokenizer against the `tokenizers` library, llama.cpp and published vectors."""
+"""The tokenizer against the `tokenizers` and `sentencepiece` libraries, llama.cpp and published vectors."""
 
 import functools
+import io
 import json
 import subprocess
 from pathlib import Path
 
 import gguf
 import pytest
+import sentencepiece
+from text_samples import fragment_texts, sample_texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
-
-from text_samples import fragment_texts, sample_texts
 
 # The patterns as the models publish them.
 LLAMA3 = (
@@ -81,9 +82,9 @@ def save_folder(tokenizer: Tokenizer, folder: Path) -> Path:
     return folder
 
 
-def save_gguf(tokenizer: Tokenizer, path: Path, pre_name: str | None, model: str = "gpt2") -> Path:
-    pieces = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+def write_gguf(path: Path, model: str, pieces: list[str], scores=(), merges=(), pre_name: str | None = None) -> Path:
     types = {"<s>": gguf.TokenType.CONTROL, "</s>": gguf.TokenType.CONTROL, "<think>": gguf.TokenType.USER_DEFINED}
+    types["<unk>"] = gguf.TokenType.UNKNOWN
     types |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model(model)
@@ -91,14 +92,21 @@ def save_gguf(tokenizer: Tokenizer, path: Path, pre_name: str | None, model: str
         writer.add_tokenizer_pre(pre_name)
     writer.add_token_list(pieces)
     writer.add_token_types([int(types.get(piece, gguf.TokenType.NORMAL)) for piece in pieces])
-    writer.add_token_scores([-float(i // 4) for i in range(len(pieces))])  # with ties
-    writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
+    writer.add_token_scores(scores)
+    writer.add_token_merges(merges)
     writer.add_bos_token_id(pieces.index("<s>"))
     writer.add_eos_token_id(pieces.index("</s>"))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
     return path
+
+
+def save_gguf(tokenizer: Tokenizer, path: Path, pre_name: str | None, model: str = "gpt2") -> Path:
+    pieces = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    scores = [-float(i // 4) for i in range(len(pieces))]  # with ties
+    merges = [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
+    return write_gguf(path, model, pieces, scores, merges, pre_name)
 
 
 def byte_fallback() -> Tokenizer:
@@ -175,6 +183,26 @@ def test_gguf_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path, name):
     command = [llama_cpp / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-escape", "--log-disable"]
     expected = json.loads(subprocess.check_output(command, input=f"a{text}".encode()))
     assert drive(model, [f"a{text}"])["results"][0]["added"] == expected
+
+
+def test_sentencepiece_library(drive, tmp_path):
+    proto = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(  # with Llama 2's settings
+        sentence_iterator=iter(fragment_texts(4000, seed=0)),
+        model_writer=proto,
+        model_type="bpe",
+        vocab_size=1500,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        minloglevel=2,
+    )
+    oracle = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
+    ids = list(range(oracle.vocab_size()))
+    model = write_gguf(tmp_path / "m.gguf", "llama", oracle.id_to_piece(ids), oracle.get_score(ids))
+    for text, result in zip(TEXTS, drive(model, TEXTS)["results"], strict=True):
+        assert result["as_text"] == oracle.encode(text), ascii(text)
 
 
 @pytest.mark.parametrize("scheme", ["first", "always", "never", "normalizer", "normalizer without prefix"])
