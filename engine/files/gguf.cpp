@@ -124,7 +124,7 @@ template <typename Stored, std::integral T>
 void read_integer(Cursor& cursor, T& value) {
     const auto stored = cursor.number<Stored>();
     if (!std::in_range<T>(stored)) cursor.refuse(fmt::format("has the value {}, which is out of range", stored));
-    value = static_cast<T>(stored);
+    value = static_cast<T>(stored);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number here
 }
 
 template <std::integral T>

@@ -176,7 +176,7 @@ def test_gguf_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path, name):
     text = "".join(fragment_texts(200, seed=3, extra=SPECIAL))
     if name in NAMES:
         model = save_gguf(byte_level(name), tmp_path / "m.gguf", name)
-        # Unlike the models' own tokenizers, llama.cpp does not compose, fold ſ to s, or know case beyond ASCII.
+        # Unlike the models' own tokenizers, llama.cpp does not compose, fold the long s, or know case beyond ASCII.
         text = "".join(c for c in text if c.isascii() or c in "٣½🙂▁\u00a0\u180e\u0085\u2003")
     else:
         model = save_gguf(byte_fallback(), tmp_path / "m.gguf", None, model="llama")
