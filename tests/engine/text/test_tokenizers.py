@@ -171,6 +171,11 @@ def test_byte_level_family(drive, tmp_path, names):
         assert [result["ids"] for result in from_gguf] == [result["ids"] for result in results], name
 
 
+def test_sample_texts_tell_the_families_apart():
+    oracles = [byte_level(names.split()[0]) for names in FAMILIES]
+    assert len({str([oracle.encode(text).ids for text in TEXTS]) for oracle in oracles}) == len(FAMILIES)
+
+
 @pytest.mark.parametrize("name", [*NAMES, "SentencePiece"])
 def test_gguf_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path, name):
     text = "".join(fragment_texts(200, seed=3, extra=SPECIAL))
@@ -294,6 +299,7 @@ def test_unknown_gguf_tokenizer_is_refused(tokenize, tmp_path, pre_name, model, 
         ("model.dropout", 0.1, "dropout"),
         ("model.end_of_word_suffix", "</w>", "end_of_word_suffix"),
         ("model.byte_fallback", True, "with byte_fallback"),
+        ("model", {"vocab": {"a": 0}, "merges": [], "unk_token": "a"}, "unk_token"),
         ("model.vocab", [], "no BPE model"),
         ("model.vocab.a", 2**40, "token id"),
         ("model.vocab.a", 0, "two tokens have the id 0"),
