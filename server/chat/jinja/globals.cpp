@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <string>
+#include <vector>
 
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxRaisedBytes = 1000;
 constexpr size_t kMaxTimeBytes = 1024;
+constexpr int64_t kSharedIndices = 16384;
 
 class Namespace final : public Object {
 public:
@@ -62,14 +64,32 @@ Value make_dict(const Value& /*self*/, const Arguments& arguments) {
     return dict;
 }
 
+/// The integers from 0 up to kSharedIndices - 1, and down again. Some templates make a range over the conversation for
+/// each message, which would take quadratic memory if those were not slices of this.
+Items shared_indices() {
+    static const std::vector<Value> indices = [] {
+        std::vector<Value> values(2 * kSharedIndices);
+        for (int64_t i = 0; i < kSharedIndices; ++i) values[i] = values[values.size() - 1 - i] = i;
+        return values;
+    }();
+    return Items::borrow(indices);
+}
+
 Value make_range(const Value& /*self*/, const Arguments& arguments) {
     const auto [first, second, third] = arguments.bind("start", "stop", "step");
     const bool has_start = second.value != nullptr;
+    const int64_t start = has_start ? first->integer() : 0;
     const int64_t stop = has_start ? second->integer() : first->integer();
     const int64_t step = third.integer_or(1);
     if (step == 0) fail("a range's step is zero");
+    if (step == 1 && 0 <= start && start <= stop && stop <= kSharedIndices) {
+        return make_list(shared_indices().slice(start, stop));
+    }
+    if (step == -1 && -1 <= stop && stop <= start && start < kSharedIndices) {
+        return make_list(shared_indices().slice(2 * kSharedIndices - 1 - start, 2 * kSharedIndices - 1 - stop));
+    }
     Items numbers;
-    for (int64_t number = has_start ? first->integer() : 0; step > 0 ? number < stop : number > stop;) {
+    for (int64_t number = start; step > 0 ? number < stop : number > stop;) {
         numbers.push_back(number);
         if (__builtin_add_overflow(number, step, &number)) break;
     }

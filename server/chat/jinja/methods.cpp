@@ -78,7 +78,8 @@ Value string_find(const Value& self, const Arguments& arguments) {
     const std::string_view text = window(self, start, end).view();
     const std::string_view wanted = part->text().view();
     const size_t found = Where == Side::kLeft ? find_first(text, wanted) : find_last(text, wanted);
-    if (found != kNotFound) return count_characters({self.text().view().data(), text.data() + found});
+    const std::string_view whole = self.text().view();
+    if (found != kNotFound) return count_characters(whole.substr(0, text.data() - whole.data() + found));
     if (Required) fail("the substring was not found");
     return -1;
 }

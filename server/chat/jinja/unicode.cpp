@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "engine/base/error.h"
 
@@ -23,8 +24,13 @@ std::string raise_case(char32_t code, bool only_first) {
         folded[0] = static_cast<int32_t>(code);
         count = 1;
     }
-    std::string result = to_utf8(only_first ? utf8proc_totitle(folded[0]) : utf8proc_toupper(folded[0]));
-    for (int i = 1; i < count; ++i) result += to_utf8(only_first ? folded[i] : utf8proc_toupper(folded[i]));
+    std::string result;
+    bool raising = true;
+    for (const int32_t part : std::span(folded).first(count)) {
+        const int32_t raised = only_first ? utf8proc_totitle(part) : utf8proc_toupper(part);
+        result += to_utf8(raising ? raised : part);
+        if (only_first && is_cased(part)) raising = false;
+    }
     return result;
 }
 

@@ -66,6 +66,13 @@ Items::Items(std::initializer_list<Value> values) {
     for (const Value& value : values) push_back(value);
 }
 
+Items Items::borrow(std::span<const Value> values) {
+    Items items;
+    items.data_ = values.data();
+    items.size_ = values.size();
+    return items;
+}
+
 Items Items::slice(size_t begin, size_t end) const {
     Items part = *this;
     part.data_ += begin;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <variant>
@@ -85,6 +86,9 @@ class Items {
 public:
     Items() = default;
     Items(std::initializer_list<Value> values);
+
+    /// `values` must live as long as the result.
+    static Items borrow(std::span<const Value> values);
 
     [[nodiscard]] const Value* begin() const { return data_; }
     [[nodiscard]] const Value* end() const { return data_ + size_; }
