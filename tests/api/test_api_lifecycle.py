@@ -1,11 +1,14 @@
 """Loading, a full queue, clients that leave, and stopping."""
 
 import json
+import math
 import signal
 import socket
+import struct
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 
@@ -113,6 +116,15 @@ def test_half_a_request_does_not_hold_up_a_stop(own_server):
         server.get("/health")
         server.process.terminate()
         assert server.process.wait(10) == 0
+
+
+def test_logits_that_are_not_finite_are_an_error_and_never_text(own_server, model, tmp_path):
+    server, damaged = own_server, tmp_path / "damaged.gguf"
+    damaged.write_bytes(Path(model.path).read_bytes()[:-64] + struct.pack("<f", math.nan) * 16)
+    server.spawn(["-m", str(damaged), "--port", str(server.port), "-c", "512"])
+    assert "finite" in server.error(server.wait().http.post(COMPLETIONS, json={"prompt": "a"}), 500)["message"]
+    (event,) = server.events(COMPLETIONS, prompt="a")
+    assert "finite" in json.loads(event)["error"]["message"]
 
 
 def test_a_taken_port_is_an_error(server, own_server, model):
