@@ -1,1 +1,64 @@
+# Compiles every shader to SPIR-V and embeds it in the library vkserve_shaders.
 
+file(GLOB decoders CONFIGURE_DEPENDS formats/*.glsl)
+list(TRANSFORM decoders REPLACE ".*/(.*)\\.glsl" "\\1" OUTPUT_VARIABLE formats)
+
+# shader(NAME [BASELINE] [PER_FORMAT]) builds NAME.comp.
+#   BASELINE    for any device: the build fails if the module needs more than SPIR-V 1.0 and buffer addresses.
+#   PER_FORMAT  once for each decoder in formats/, which the shader includes as "format.glsl"; named NAME.FORMAT.
+function(shader name)
+    cmake_parse_arguments(arg "BASELINE;PER_FORMAT" "" "" ${ARGN})
+    set(modules ${name})
+    if(arg_PER_FORMAT)
+        list(TRANSFORM formats PREPEND ${name}. OUTPUT_VARIABLE modules)
+    endif()
+    foreach(module IN LISTS modules)
+        string(MAKE_C_IDENTIFIER ${module} id)
+        string(REPLACE "${name}." "" format ${module})
+        set(out ${CMAKE_CURRENT_BINARY_DIR}/${id})
+        add_custom_command(
+            OUTPUT ${out}.inc
+            BYPRODUCTS ${out}.spv
+            COMMAND Vulkan::glslc -Werror --target-env=vulkan$<IF:$<BOOL:${arg_BASELINE}>,1.0,1.2>
+                    -I${CMAKE_CURRENT_SOURCE_DIR} $<$<BOOL:${arg_PER_FORMAT}>:-I${CMAKE_CURRENT_BINARY_DIR}/${format}>
+                    -MD -MF ${out}.d -MT ${out}.inc -o ${out}.spv ${CMAKE_CURRENT_SOURCE_DIR}/${name}.comp
+            COMMAND ${CMAKE_COMMAND} -DSPIRV=${out}.spv -DOUTPUT=${out}.inc -DBASELINE=${arg_BASELINE}
+                    -P ${PROJECT_SOURCE_DIR}/cmake/embed_spirv.cmake
+            DEPENDS ${name}.comp ${PROJECT_SOURCE_DIR}/cmake/embed_spirv.cmake
+            DEPFILE ${out}.d
+            COMMENT "Compiling shader ${module}"
+            COMMAND_EXPAND_LISTS VERBATIM)
+        list(APPEND embedded ${out}.inc)
+        string(APPEND arrays "constexpr uint32_t ${id}[] = {\n#include \"${id}.inc\"\n};\n")
+        string(APPEND entries "    {\"${module}\", ${id}},\n")
+    endforeach()
+    return(PROPAGATE embedded arrays entries)
+endfunction()
+
+foreach(format IN LISTS formats)
+    file(CONFIGURE OUTPUT ${format}/format.glsl CONTENT "#include \"formats/${format}.glsl\"\n")
+endforeach()
+
+shader(rows/copy BASELINE)
+shader(rows/embed BASELINE PER_FORMAT)
+shader(rows/norm BASELINE)
+shader(rows/silu_gate BASELINE)
+shader(matmul/baseline BASELINE PER_FORMAT)
+shader(matmul/one_row PER_FORMAT)
+shader(matmul/matrix PER_FORMAT)
+shader(matmul/narrow)
+shader(matmul/probe)
+shader(attention/rotate BASELINE)
+shader(attention/baseline BASELINE)
+shader(attention/matrix)
+shader(attention/merge BASELINE)
+shader(attention/scores BASELINE)
+shader(attention/softmax BASELINE)
+shader(attention/mix BASELINE)
+shader(sampling/summarize BASELINE)
+shader(sampling/draw BASELINE)
+shader(sampling/score BASELINE)
+
+configure_file(modules.cpp.in modules.cpp @ONLY)
+add_library(vkserve_shaders STATIC ${CMAKE_CURRENT_BINARY_DIR}/modules.cpp ${embedded})
+vkserve_configure(vkserve_shaders)

@@ -1,2 +1,2 @@
 vkserve_library(vkserve_vk)
-target_link_libraries(vkserve_vk PRIVATE Vulkan::Vulkan spdlog::spdlog PkgConfig::xxhash)
+target_link_libraries(vkserve_vk PRIVATE Vulkan::Vulkan spdlog::spdlog)

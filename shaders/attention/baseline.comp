@@ -1,0 +1,95 @@
+#version 450
+// Fused ops::Attention in f32, for any head size. A workgroup takes HEADS queries of one row that share a KV head,
+// and goes through their positions a tile at a time: a thread per position for the scores, then a thread per word of
+// the values. Grid: rows, query heads, splits.
+#include "lib/common.glsl"
+
+layout(constant_id = 1) const uint HEAD_SIZE = 64;
+layout(constant_id = 2) const uint KV_HEADS = 1;
+layout(constant_id = 3) const uint GROUP = 1;
+layout(constant_id = 4) const uint HEADS = 1;  // divides GROUP; at most 4
+
+#include "attention/flash.glsl"
+
+const uint OWN_WORDS = CEIL_DIV(HEAD_WORDS, THREADS);
+
+shared vec2 queries[HEADS][HEAD_WORDS];
+shared uint cells[THREADS];
+shared vec4 tile[THREADS];  // a component for each head, here and below
+shared vec4 sixteenths[16];
+
+// The largest, or the sum, of `tile`.
+vec4 reduce_tile(bool largest) {
+    const uint thread = gl_LocalInvocationID.x;
+    barrier();
+    if (thread < 16) {
+        vec4 part = tile[thread];
+        for (uint i = thread + 16; i < THREADS; i += 16) part = largest ? max(part, tile[i]) : part + tile[i];
+        sixteenths[thread] = part;
+    }
+    barrier();
+    vec4 total = sixteenths[0];
+    for (uint i = 1; i < 16; i++) total = largest ? max(total, sixteenths[i]) : total + sixteenths[i];
+    return total;
+}
+
+vec4 scores_of(uint cell) {
+    vec4 scores = vec4(0);
+    for (uint word = 0; word < HEAD_WORDS; word++) {
+        const vec2 key = unpackHalf2x16(Words(args.keys).at[cell * HEAD_WORDS + word]);
+        [[unroll]] for (uint h = 0; h < HEADS; h++) scores[h] += dot(key, queries[h][word]);
+    }
+    return scores * args.scale;
+}
+
+void main() {
+    const uint thread = gl_LocalInvocationID.x, row = gl_WorkGroupID.x, split = gl_WorkGroupID.z;
+    const uint first_head = gl_WorkGroupID.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
+    const Place place = place_of(row);
+    const uvec2 range = split_range(place.position + 1, split, THREADS);
+    for (uint i = thread; i < HEADS * HEAD_WORDS; i += THREADS) {
+        const uint index = first_query * HEAD_SIZE + 2 * i;
+        queries[i / HEAD_WORDS][i % HEAD_WORDS] = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
+    }
+
+    vec4 largest = vec4(LOWEST), own_sum = vec4(0);
+    mat2x4 mixed[OWN_WORDS];
+    [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) mixed[w] = mat2x4(0);
+    for (uint start = range.x; start < range.y; start += THREADS) {
+        const uint count = min(THREADS, range.y - start);
+        barrier();
+        vec4 scores = vec4(LOWEST);
+        if (thread < count) {
+            cells[thread] = cell_of(place, start + thread, first_head / GROUP);
+            scores = scores_of(cells[thread]);
+        }
+        tile[thread] = scores;
+        const vec4 new_largest = max(largest, reduce_tile(true)), fade = exp(largest - new_largest);
+        largest = new_largest;
+        tile[thread] = thread < count ? exp(scores - largest) : vec4(0);
+        own_sum = own_sum * fade + tile[thread];
+        barrier();
+
+        [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) {
+            const uint word = w * THREADS + thread;
+            if (word >= HEAD_WORDS) continue;
+            mixed[w] = mat2x4(mixed[w][0] * fade, mixed[w][1] * fade);
+            for (uint i = 0; i < count; i++) {
+                mixed[w] += outerProduct(tile[i], unpackHalf2x16(Words(args.values).at[cells[i] * HEAD_WORDS + word]));
+            }
+        }
+    }
+
+    barrier();
+    tile[thread] = own_sum;
+    const vec4 sum = reduce_tile(false);
+    [[unroll]] for (uint h = 0; h < HEADS; h++) {
+        if (thread == 0) store_weight(first_query + h, split, largest[h], sum[h]);
+        [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) {
+            const uint word = w * THREADS + thread;
+            if (word >= HEAD_WORDS) continue;
+            store_mix(first_query + h, split, 2 * word, mixed[w][0][h], sum[h]);
+            store_mix(first_query + h, split, 2 * word + 1, mixed[w][1][h], sum[h]);
+        }
+    }
+}

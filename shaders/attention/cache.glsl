@@ -1,0 +1,18 @@
+// The paged KV cache (ops::PagedKv). The includer declares HEAD_SIZE, KV_HEADS, and arguments that have
+// `places` and `page_lists`.
+
+const uint PAGE_TOKENS = 16;
+const uint HEAD_WORDS = HEAD_SIZE / 2;
+
+struct Place {
+    uint position;
+    uint first_page;
+};
+
+Place place_of(uint row) { return Place(Words(args.places).at[2 * row], Words(args.places).at[2 * row + 1]); }
+
+// Where one head of one position is among the keys, and among the values, counted in heads.
+uint cell_of(Place place, uint position, uint kv_head) {
+    const uint page = Words(args.page_lists).at[place.first_page + position / PAGE_TOKENS];
+    return (page * KV_HEADS + kv_head) * PAGE_TOKENS + position % PAGE_TOKENS;
+}

@@ -1,0 +1,29 @@
+// What every shader starts with. Buffers are passed by address, and every view of one states its alignment.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_control_flow_attributes : require
+
+layout(local_size_x_id = 0) in;
+#define THREADS gl_WorkGroupSize.x
+
+#define Address uvec2
+layout(buffer_reference, buffer_reference_align = 4) readonly buffer Words { uint at[]; };
+layout(buffer_reference, buffer_reference_align = 8) readonly buffer Words2 { uvec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 16) readonly buffer Words4 { uvec4 at[]; };
+layout(buffer_reference, buffer_reference_align = 4) readonly buffer Floats { float at[]; };
+layout(buffer_reference, buffer_reference_align = 16) readonly buffer Floats4 { vec4 at[]; };
+layout(buffer_reference, buffer_reference_align = 4) buffer OutWords { uint at[]; };
+layout(buffer_reference, buffer_reference_align = 16) buffer OutWords4 { uvec4 at[]; };
+layout(buffer_reference, buffer_reference_align = 4) buffer OutFloats { float at[]; };
+
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+
+// Stands for minus infinity, whose differences would be NaN.
+const float LOWEST = -3.0e38;
+
+bool present(Address address) { return (address.x | address.y) != 0; }
+
+// By the bits, since compilers may assume that no float is NaN.
+bool finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+
+float silu(float x) { return x / (1 + exp(min(-x, 80))); }

@@ -1,0 +1,11 @@
+// Starts the decoder of a float format, which has declared the 16-byte GROUPS in a block.
+
+struct Block {
+    uvec4 groups[GROUPS];
+};
+
+Block load_block(Spot spot) {
+    Block block;
+    [[unroll]] for (uint i = 0; i < GROUPS; i++) block.groups[i] = load_16_bytes(spot, 0, spot.block * GROUPS + i);
+    return block;
+}

@@ -1,0 +1,25 @@
+#version 450
+// ops::Embed. A thread decodes one quad. Grid: quads, rows.
+#include "lib/common.glsl"
+
+layout(constant_id = 1) const uint COLUMNS = 32;
+
+layout(push_constant) uniform Args {
+    Address table, tokens, latest, result;
+    uint tile_bytes;
+} args;
+
+#include "lib/tiles.glsl"
+#include "lib/tokens.glsl"
+#include "format.glsl"
+
+void main() {
+    const uint quad = gl_GlobalInvocationID.x, row = gl_WorkGroupID.y;
+    if (4 * quad >= COLUMNS) return;
+    const uint token = resolve_token(Words(args.tokens).at[row], args.latest);
+    const Spot spot = Spot(args.table, token / TILE_ROWS * args.tile_bytes, quad / 8, token % TILE_ROWS);
+    const vec4 values = block_quad(load_block(spot), quad % 8);
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        if (4 * quad + i < COLUMNS) OutFloats(args.result).at[row * COLUMNS + 4 * quad + i] = values[i];
+    }
+}

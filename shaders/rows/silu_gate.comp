@@ -1,0 +1,16 @@
+#version 450
+// ops::SiluGate. Grid: columns, rows.
+#include "lib/common.glsl"
+
+layout(push_constant) uniform Args {
+    Address source, result;
+    uint width;
+} args;
+
+void main() {
+    const uint column = gl_GlobalInvocationID.x, row = gl_WorkGroupID.y;
+    if (column >= args.width) return;
+    const uint gate = 2 * row * args.width + column;
+    OutFloats(args.result).at[row * args.width + column] =
+        silu(Floats(args.source).at[gate]) * Floats(args.source).at[gate + args.width];
+}

@@ -1,0 +1,113 @@
+#include "vk/commands.h"
+
+#include <fmt/format.h>
+
+#include "vk/calls.h"
+#include "vk/error.h"
+
+namespace vkserve::vk {
+namespace {
+
+void after_shader_writes(VkCommandBuffer buffer, VkPipelineStageFlags stage, VkAccessFlags access) {
+    const VkMemoryBarrier barrier{
+        .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT, .dstAccessMask = access};
+    vkCmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, stage, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+}  // namespace
+
+Timestamps::Timestamps(const Device& device, uint32_t count) : device_(device), count_(count) {
+    if (device.snapshot().timestamp_seconds == 0) throw Error(device.snapshot().product + " cannot time kernels");
+    const VkQueryPoolCreateInfo info{
+        .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count};
+    check(vkCreateQueryPool(device.handle(), &info, nullptr, &pool_), "creating timestamps");
+}
+
+Timestamps::~Timestamps() { vkDestroyQueryPool(device_.handle(), pool_, nullptr); }
+
+std::vector<double> Timestamps::intervals() const {
+    std::vector<uint64_t> ticks(count_);
+    check(vkGetQueryPoolResults(device_.handle(), pool_, 0, count_, ticks.size() * sizeof(uint64_t), ticks.data(),
+                                sizeof(uint64_t), VK_QUERY_RESULT_64_BIT),
+          "reading timestamps");
+    std::vector<double> seconds;
+    for (uint32_t i = 1; i < count_; ++i) {
+        const uint64_t passed = ticks[i] - std::min(ticks[i], ticks[i - 1]);  // 0 where a narrow counter wrapped
+        seconds.push_back(static_cast<double>(passed) * device_.snapshot().timestamp_seconds);
+    }
+    return seconds;
+}
+
+Commands::Commands(const Device& device) : device_(device) {
+    const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                           .commandPool = device.command_pool(),
+                                           .commandBufferCount = 1};
+    check(vkAllocateCommandBuffers(device.handle(), &info, &buffer_), "allocating a command buffer");
+}
+
+Commands::~Commands() { vkFreeCommandBuffers(device_.handle(), device_.command_pool(), 1, &buffer_); }
+
+void Commands::begin() {
+    const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                        .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
+    check(vkBeginCommandBuffer(buffer_, &info), "recording commands");
+    bound_ = nullptr;
+}
+
+void Commands::end() { check(vkEndCommandBuffer(buffer_), "recording commands"); }
+
+void Commands::dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid) {
+    const Snapshot& snapshot = device_.snapshot();
+    for (size_t axis = 0; axis < grid.size(); ++axis) {
+        if (grid[axis] > snapshot.limits.groups[axis]) {
+            throw Error(fmt::format("a kernel needs {} workgroups along one axis, and {} allows {}", grid[axis],
+                                    snapshot.product, snapshot.limits.groups[axis]));
+        }
+    }
+    if (bound_ != &pipeline) vkCmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle());
+    bound_ = &pipeline;
+    vkCmdPushConstants(buffer_, device_.pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       static_cast<uint32_t>(arguments.size()), arguments.data());
+    vkCmdDispatch(buffer_, grid[0], grid[1], grid[2]);
+}
+
+void Commands::barrier() {
+    after_shader_writes(buffer_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                        VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+}
+
+void Commands::host_barrier() { after_shader_writes(buffer_, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT); }
+
+void Commands::reset(const Timestamps& timestamps) {
+    vkCmdResetQueryPool(buffer_, timestamps.pool_, 0, timestamps.count_);
+}
+
+void Commands::stamp(const Timestamps& timestamps, uint32_t index) {
+    vkCmdWriteTimestamp(buffer_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps.pool_, index);
+}
+
+Fence::Fence(const Device& device) : device_(device) {
+    const VkFenceCreateInfo info{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+    check(vkCreateFence(device.handle(), &info, nullptr, &fence_), "creating a fence");
+}
+
+Fence::~Fence() { vkDestroyFence(device_.handle(), fence_, nullptr); }
+
+void Fence::submit(std::span<const Commands* const> work) {
+    device_.instance().check_validation();  // what is known to be invalid is not run
+    std::vector<VkCommandBuffer> buffers;
+    buffers.reserve(work.size());
+    for (const Commands* commands : work) buffers.push_back(commands->buffer_);
+    const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                            .commandBufferCount = static_cast<uint32_t>(buffers.size()),
+                            .pCommandBuffers = buffers.data()};
+    check(vkResetFences(device_.handle(), 1, &fence_), "submitting work");
+    check(vkQueueSubmit(device_.queue(), 1, &info, fence_), "submitting work");
+}
+
+void Fence::wait(std::chrono::nanoseconds limit) {
+    check(vkWaitForFences(device_.handle(), 1, &fence_, VK_TRUE, limit.count()), "waiting for the device");
+    device_.instance().check_validation();
+}
+
+}  // namespace vkserve::vk

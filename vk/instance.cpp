@@ -1,0 +1,90 @@
+#include "vk/instance.h"
+
+#include <spdlog/spdlog.h>
+
+#include "vk/calls.h"
+#include "vk/capture.h"
+#include "vk/error.h"
+
+namespace vkserve::vk {
+namespace {
+
+VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,
+                    const VkDebugUtilsMessengerCallbackDataEXT* data, void* instance) {
+    static_cast<Instance*>(instance)->note_validation_message(data->pMessage);
+    return VK_FALSE;
+}
+
+VkInstance create_instance(bool validate) {
+    // A Vulkan 1.0 device needs the first two to describe itself and to give buffers addresses.
+    const auto offered = enumerate(VkExtensionProperties{}, vkEnumerateInstanceExtensionProperties, nullptr);
+    std::vector<const char*> extensions;
+    for (const char* name : {VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME,
+                             VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME, VK_EXT_DEBUG_UTILS_EXTENSION_NAME}) {
+        if (has_extension(offered, name)) extensions.push_back(name);
+    }
+    const char* layer = "VK_LAYER_KHRONOS_validation";
+    const VkApplicationInfo application{
+        .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "vkserve", .apiVersion = VK_API_VERSION_1_3};
+    const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                    .pApplicationInfo = &application,
+                                    .enabledLayerCount = validate ? 1U : 0U,
+                                    .ppEnabledLayerNames = &layer,
+                                    .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                    .ppEnabledExtensionNames = extensions.data()};
+    VkInstance instance = nullptr;
+    check(vkCreateInstance(&info, nullptr, &instance),
+          validate ? "starting Vulkan with the validation layer" : "starting Vulkan");
+    return instance;
+}
+
+}  // namespace
+
+Instance::Instance(bool validate) : instance_(create_instance(validate)) {
+    if (validate) {
+        const VkDebugUtilsMessengerCreateInfoEXT info{
+            .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+            .messageSeverity =
+                VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+            .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT,
+            .pfnUserCallback = on_message,
+            .pUserData = this};
+        const auto create =
+            instance_function<PFN_vkCreateDebugUtilsMessengerEXT>(instance_, "vkCreateDebugUtilsMessengerEXT");
+        if (create == nullptr || create(instance_, &info, nullptr, &messenger_) != VK_SUCCESS) {
+            vkDestroyInstance(instance_, nullptr);
+            throw Error("the validation layer's messages cannot be received");
+        }
+    }
+    devices_ = enumerate(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance_);
+}
+
+Instance::~Instance() {
+    if (messenger_ != nullptr) {
+        instance_function<PFN_vkDestroyDebugUtilsMessengerEXT>(instance_, "vkDestroyDebugUtilsMessengerEXT")(
+            instance_, messenger_, nullptr);
+    }
+    vkDestroyInstance(instance_, nullptr);
+}
+
+std::vector<Snapshot> Instance::snapshots() const {
+    std::vector<Snapshot> all;
+    for (uint32_t index = 0; index < devices_.size(); ++index) {
+        all.push_back(capture(instance_, devices_[index]));
+        all.back().index = index;
+    }
+    return all;
+}
+
+void Instance::check_validation() const {
+    const std::scoped_lock lock(mutex_);
+    if (!first_message_.empty()) throw Error("Vulkan validation: " + first_message_);
+}
+
+void Instance::note_validation_message(const char* message) {
+    spdlog::error("Vulkan validation: {}", message);
+    const std::scoped_lock lock(mutex_);
+    if (first_message_.empty()) first_message_ = message;
+}
+
+}  // namespace vkserve::vk

@@ -1,0 +1,54 @@
+#include "vk/pipeline.h"
+
+#include <fmt/format.h>
+
+#include "vk/calls.h"
+#include "vk/error.h"
+#include "vk/spirv.h"
+
+namespace vkserve::vk {
+
+Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const uint32_t> spirv,
+                   std::span<const uint32_t> constants, uint32_t argument_bytes)
+    : device_(device) {
+    const std::string doing = fmt::format("building the kernel {}", name);
+    const Features& features = device.snapshot().features;
+    const Interface interface = reflect(spirv);
+    if (!interface.runs_on(features)) throw Error(doing + ": it needs a feature that is not enabled");
+    // The host's struct may end in 4 bytes of padding.
+    if (interface.constants != constants.size() || (interface.argument_bytes + 7) / 8 != (argument_bytes + 7) / 8) {
+        throw Error(fmt::format("{}: it takes {} constants and {} bytes of arguments, but was given {} and {}", doing,
+                                interface.constants, interface.argument_bytes, constants.size(), argument_bytes));
+    }
+
+    std::vector<VkSpecializationMapEntry> entries(constants.size());
+    for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, id * 4, 4};
+    const VkSpecializationInfo specialization{.mapEntryCount = static_cast<uint32_t>(entries.size()),
+                                              .pMapEntries = entries.data(),
+                                              .dataSize = constants.size_bytes(),
+                                              .pData = constants.data()};
+    VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                     .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                               .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                                               .pName = "main",
+                                               .pSpecializationInfo = &specialization},
+                                     .layout = device.pipeline_layout()};
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfo pinned{
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+        .requiredSubgroupSize = features.subgroup_size};
+    if (interface.subgroups) {
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+        if (features.pins_subgroup_size) chain(info.stage, pinned);
+    }
+
+    const VkShaderModuleCreateInfo module{
+        .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
+    check(vkCreateShaderModule(device.handle(), &module, nullptr, &info.stage.module), doing);
+    const VkResult result = vkCreateComputePipelines(device.handle(), nullptr, 1, &info, nullptr, &pipeline_);
+    vkDestroyShaderModule(device.handle(), info.stage.module, nullptr);
+    check(result, doing);
+}
+
+Pipeline::~Pipeline() { vkDestroyPipeline(device_.handle(), pipeline_, nullptr); }
+
+}  // namespace vkserve::vk

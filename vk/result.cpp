@@ -1,1 +1,0 @@
-#include "vk/error.h"
