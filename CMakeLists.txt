@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(vkserve VERSION 0.1.0 LANGUAGES CXX)
 
-option(VKSERVE_TESTS "Build the unit tests" ON)
+option(VKSERVE_TESTS "Build the tests and the benchmark tools" ON)
 option(VKSERVE_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -26,4 +26,5 @@ add_subdirectory(server)
 if(VKSERVE_TESTS)
     enable_testing()
     add_subdirectory(tests)
+    add_subdirectory(bench)
 endif()

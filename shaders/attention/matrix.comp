@@ -172,21 +172,18 @@ void main() {
     const bool has_queries = first + gl_SubgroupID * M < count;  // the other subgroups only help to stage
 
     if (range.x < range.y) prefetch_tile(place, kv_head, range.x, range.y);
-    float scale = 0;
-    if (has_queries) scale = load_queries(query);
+    const float scale = load_queries(query);
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j] = Sums(0);
     [[dont_unroll]] for (uint start = range.x; start < range.y; start += KEYS) {
         barrier();
         stage_tile(range.y - start);
         barrier();
         if (start + KEYS < range.y) prefetch_tile(place, kv_head, start + KEYS, range.y);
-        if (has_queries) {
-            score_tile();
-            subgroup_sync();
-            const float fade = weigh_tile(scale, int(position + 1 - start));
-            subgroup_sync();
-            mix_tile(subgroupAny(fade != 1));
-        }
+        if (has_queries) score_tile();
+        subgroup_sync();
+        const float fade = has_queries ? weigh_tile(scale, int(position + 1 - start)) : 1;
+        subgroup_sync();
+        if (has_queries) mix_tile(subgroupAny(fade != 1));
     }
-    if (has_queries) store_query(query, split, first + line < count);
+    store_query(query, split, first + line < count);
 }

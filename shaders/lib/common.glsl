@@ -1,4 +1,7 @@
 // What every shader starts with. Buffers are passed by address, and every view of one states its alignment.
+//
+// A load whose address is the same in every thread must be valid even in a branch that is not taken, since lavapipe
+// runs it regardless. Clamp its index, or choose the branch by a specialization constant.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -20,8 +23,6 @@ layout(buffer_reference, buffer_reference_align = 4) buffer OutFloats { float at
 
 // Stands for minus infinity, whose differences would be NaN.
 const float LOWEST = -3.0e38;
-
-bool present(Address address) { return (address.x | address.y) != 0; }
 
 // By the bits, since compilers may assume that no float is NaN.
 bool finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }

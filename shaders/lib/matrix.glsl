@@ -14,7 +14,8 @@ layout(constant_id = 4) const uint K = 16;
 #define BY_ROW gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMN gl_CooperativeMatrixLayoutColumnMajor
 
-// Orders one subgroup's accesses to shared memory.
+// Orders one subgroup's accesses to shared memory. The whole workgroup must get here, since lavapipe takes it for a
+// full barrier.
 void subgroup_sync() {
     controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
 }

@@ -35,7 +35,7 @@ void store_product(uint token, uint output_index, float product, float up) {
     if (GATED) {
         product = silu(product) * up;
     } else {
-        if (present(args.bias)) product += Floats(args.bias).at[output_index];
+        if (args.bias != Address(0)) product += Floats(args.bias).at[output_index];
         if (args.residual != 0) product += OutFloats(args.result).at[index];
     }
     OutFloats(args.result).at[index] = product;

@@ -3,6 +3,8 @@
 #include "lib/common.glsl"
 #include "lib/reduce.glsl"
 
+layout(constant_id = 1) const bool PICKS = false;
+
 layout(push_constant) uniform Args {
     Address source, picks, weight, result;
     uint width;
@@ -11,7 +13,7 @@ layout(push_constant) uniform Args {
 
 void main() {
     const uint row = gl_WorkGroupID.x;
-    const uint start = (present(args.picks) ? Words(args.picks).at[row] : row) * args.width;
+    const uint start = (PICKS ? Words(args.picks).at[row] : row) * args.width;
     float squares = 0;
     for (uint i = gl_LocalInvocationID.x; i < args.width; i += THREADS) {
         const float x = Floats(args.source).at[start + i];

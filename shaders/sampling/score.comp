@@ -14,8 +14,8 @@ void store_logprob(uint entry, uint token, Totals totals) {
     if (gl_LocalInvocationID.x != 0) return;
     const uint index = 2 * (ROW * (1 + TOP) + entry);
     OutWords(args.result).at[index] = token;
-    OutFloats(args.result).at[index + 1] =
-        token == NO_TOKEN ? LOWEST : Floats(args.logits).at[ROW * VOCABULARY + token] - totals.best - log(totals.mass);
+    const float logit = Floats(args.logits).at[ROW * VOCABULARY + min(token, VOCABULARY - 1)];
+    OutFloats(args.result).at[index + 1] = token == NO_TOKEN ? LOWEST : logit - totals.best - log(totals.mass);
 }
 
 void main() {

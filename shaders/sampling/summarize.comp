@@ -1,11 +1,13 @@
 #version 450
 // The first pass of ops::Sample and ops::Score. For each *slice* of 128 logits it finds the largest and the sum of
 // exp(logit - largest), so that the second pass can skip nearly all slices. The sum is negative if a logit was not
-// finite. With `draws` it first applies the biases and the penalties, and keeps the adjusted logits.
+// finite. With ADJUST it first applies the biases and the penalties, and keeps the adjusted logits.
 // Grid: tokens, rows.
 #include "lib/common.glsl"
 #include "lib/tokens.glsl"
 #include "sampling/draws.glsl"
+
+layout(constant_id = 1) const bool ADJUST = false;
 
 layout(push_constant) uniform Args {
     Address logits, draws, biases, recent, latest;
@@ -61,7 +63,7 @@ void main() {
     }
     if (!all_finite) broken = true;
     barrier();
-    if (present(args.draws)) adjust(row, first, count);
+    if (ADJUST) adjust(row, first, count);
 
     const uint own = thread / SHARERS * SLICE + thread % SHARERS;
     vec2 summary = vec2(LOWEST, 0);

@@ -1,0 +1,3 @@
+add_executable(sweep_kernels sweep.cpp)
+vkserve_configure(sweep_kernels)
+target_link_libraries(sweep_kernels PRIVATE vkserve_engine)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "engine/ops/ops.h"
+#include "vk/buffer.h"
+
+namespace vkserve::gpu {
+
+/// Device memory that is handed out in order and never given back, from a few large allocations.
+class Arenas {
+public:
+    explicit Arenas(const vk::Device& device) : device_(device) {}
+
+    /// Aligned to 128 bytes. Consecutive small regions are usually adjacent.
+    ops::Region allocate(uint64_t bytes);
+
+    /// What the heap had free when the device was opened, less what was taken since and some headroom.
+    [[nodiscard]] uint64_t free_bytes() const;
+
+private:
+    ops::Region add_buffer(uint64_t bytes);
+
+    const vk::Device& device_;
+    std::deque<vk::Buffer> buffers_;
+    ops::Region rest_;  // of the current arena
+    uint64_t taken_ = 0;
+};
+
+}  // namespace vkserve::gpu

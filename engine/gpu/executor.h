@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/gpu/arenas.h"
+#include "engine/gpu/ladder.h"
+#include "engine/gpu/lowering.h"
+#include "engine/gpu/pipelines.h"
+#include "engine/gpu/stream.h"
+#include "engine/ops/executor.h"
+
+namespace vkserve::gpu {
+
+/// Runs ops on one Vulkan device. It starts with the baseline kernels alone; see climb_ladder().
+class Executor final : public ops::Executor {
+public:
+    Executor(std::string name, std::shared_ptr<const vk::Instance> instance, vk::Snapshot snapshot);
+
+    [[nodiscard]] std::string name() const override { return name_; }
+    [[nodiscard]] uint64_t free_bytes() const override { return arenas_.free_bytes(); }
+    ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
+    ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
+    std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;
+    void write(ops::Region to, std::span<const std::byte> from) override { stream_.write(to, from); }
+    void run(const std::shared_ptr<ops::Program>& program) override;
+    void read(ops::Region from, std::span<std::byte> to) override { stream_.read(from, to); }
+    Ticket flush() override { return stream_.flush(); }
+    void wait(Ticket ticket) override { stream_.wait(ticket); }
+    void start_profile() override { profile_.emplace(); }
+    std::vector<ops::KernelTime> stop_profile() override;
+
+    [[nodiscard]] const vk::Snapshot& snapshot() const { return device_.snapshot(); }
+    [[nodiscard]] const Ladder& ladder() const { return ladder_; }
+    /// These two apply to what is compiled afterwards.
+    void set_ladder(Ladder ladder) { ladder_ = std::move(ladder); }
+    void set_tuning(const Tuning& tuning) { tuning_ = tuning; }
+
+    /// The steps of compile(), for callers that bring their own launches or build many variants at once.
+    std::vector<Stage> lower(std::span<const ops::Op> ops);
+    void build(std::span<const Stage> stages) { pipelines_.build(stages); }
+    std::shared_ptr<ops::Program> record(std::vector<Stage> stages);
+
+private:
+    void run_timed(std::span<const Stage> stages);
+
+    std::string name_;
+    vk::Device device_;
+    Arenas arenas_;
+    Pipelines pipelines_;
+    Stream stream_;
+    Ladder ladder_;
+    Tuning tuning_;
+    ops::Region scratch_;
+    std::optional<std::map<std::string, ops::KernelTime>> profile_;  // by name
+};
+
+/// As open_device(), with access to the rest of the class.
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile);
+
+}  // namespace vkserve::gpu

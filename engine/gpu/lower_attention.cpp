@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "engine/base/integers.h"
+#include "engine/gpu/lowering.h"
+
+namespace vkserve::gpu {
+namespace {
+
+using kernels::kBaselineThreads;
+
+constexpr uint32_t kMaxSplits = 64;
+constexpr uint32_t kBaselineWorkgroups = 512;
+constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
+
+kernels::HeadConstants constants_of(ops::Heads heads) { return {heads.size, heads.kv, heads.query / heads.kv}; }
+
+std::vector<ops::Region> reads_of(const ops::Attention& op) {
+    return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs};
+}
+
+}  // namespace
+
+/// How many workgroups share each query's positions, and where they leave their results.
+struct Lowering::Splits {
+    uint32_t count;
+    ops::Region results;  // the op's own, if there is one split
+    ops::Region weights;
+
+    [[nodiscard]] kernels::FlashArgs args(const ops::Attention& op) const {
+        return {.queries = op.queries.address,
+                .keys = op.cache.keys.address,
+                .values = op.cache.values.address,
+                .places = op.cache.places.address,
+                .page_lists = op.cache.page_lists.address,
+                .runs = op.runs.address,
+                .result = results.address,
+                .weights = weights.address,
+                .splits = count,
+                .scale = op.scale};
+    }
+};
+
+void Lowering::lower(const ops::RotateAndCache& op) {
+    const ops::Heads& heads = op.heads;
+    const ops::RmsNorm query_norm = op.query_norm.value_or(ops::RmsNorm{});
+    const ops::RmsNorm key_norm = op.key_norm.value_or(ops::RmsNorm{});
+    const Launch rotate = launch<kernels::Rotate>(
+        {.head_size = heads.size,
+         .kv_heads = heads.kv,
+         .query_heads = heads.query,
+         .pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t)),
+         .adjacent = op.pairing == ops::RopePairs::kAdjacent,
+         .norm = op.query_norm.has_value()},
+        {op.qkv.address, op.frequencies.address, query_norm.weight.address, key_norm.weight.address,
+         op.queries.address, op.cache.keys.address, op.cache.values.address, op.cache.places.address,
+         op.cache.page_lists.address, query_norm.epsilon, key_norm.epsilon, op.magnitude},
+        {ceil_div((heads.query + 2 * heads.kv) * heads.size / 2, kBaselineThreads), op.rows, 1});
+    stages_.push_back(
+        {{rotate},
+         {op.qkv, op.frequencies, query_norm.weight, key_norm.weight, op.cache.places, op.cache.page_lists},
+         {op.queries, op.cache.keys, op.cache.values}});
+}
+
+void Lowering::lower(const ops::Attention& op) {
+    const uint64_t addresses = op.queries.address | op.out.address | op.cache.keys.address | op.cache.values.address;
+    std::optional<AttentionTiling> tiling;
+    if (ladder_.matrix_attention && addresses % 16 == 0) {
+        tiling = attention_tiling(device_, *ladder_.matrix_attention, op.heads, op.max_run);
+    }
+    if (!op.fused) {
+        unfused_attention(op);
+    } else if (ladder_.matrix_attention && tiling) {
+        matrix_attention(op, *ladder_.matrix_attention, tuning_.attention.value_or(*tiling));
+    } else {
+        baseline_attention(op);
+    }
+}
+
+void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling) {
+    const kernels::HeadConstants heads = constants_of(op.heads);
+    const uint32_t queries = tiling.subgroups * shape.m;
+    const uint32_t tiles = ceil_div(std::min(op.max_run, op.rows) * heads.group, queries);
+    const uint32_t busy_tiles = std::max(op.run_count, ceil_div(op.rows * heads.group, queries));
+    const Splits splits = plan_splits(op, busy_tiles * heads.kv_heads, tiling.workgroups, queries, tiling.keys);
+    add_attention(op, splits,
+                  launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys},
+                                                   splits.args(op),
+                                                   {tiles, heads.kv_heads * splits.count, op.run_count}));
+}
+
+void Lowering::baseline_attention(const ops::Attention& op) {
+    const kernels::HeadConstants heads = constants_of(op.heads);
+    uint32_t at_once = 4;
+    while (heads.group % at_once != 0) --at_once;
+    const uint32_t head_sets = op.heads.query / at_once;
+    const Splits splits = plan_splits(op, op.rows * head_sets, kBaselineWorkgroups, at_once, kBaselineThreads);
+    add_attention(op, splits,
+                  launch<kernels::BaselineAttention>({.heads = heads, .heads_at_once = at_once}, splits.args(op),
+                                                     {op.rows, head_sets, splits.count}));
+}
+
+// `workgroups` is their number without splits. Each takes `queries_in_one` queries, `tile` positions at a time.
+Lowering::Splits Lowering::plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted,
+                                       uint32_t queries_in_one, uint32_t tile) {
+    // Room for the most that any size of this op needs.
+    const uint64_t results = uint64_t{wanted} * queries_in_one;
+    const Splits split{std::clamp(wanted / workgroups, 1U, std::min(kMaxSplits, ceil_div(op.max_context, tile))),
+                       scratch(results * op.heads.size * sizeof(float)), scratch(results * 2 * sizeof(float))};
+    return split.count > 1 ? split : Splits{1, op.out, {}};
+}
+
+void Lowering::add_attention(const ops::Attention& op, const Splits& splits, Launch attend) {
+    stages_.push_back({{std::move(attend)}, reads_of(op), {splits.results, splits.weights}});
+    if (splits.count == 1) return;
+    const Launch merge = launch<kernels::MergeSplits>(
+        {}, {splits.results.address, splits.weights.address, op.out.address, splits.count, op.heads.size},
+        {op.rows * op.heads.query, 1, 1});
+    stages_.push_back({{merge}, {splits.results, splits.weights}, {op.out}});
+}
+
+void Lowering::unfused_attention(const ops::Attention& op) {
+    const kernels::UnfusedPass::Constants constants{.heads = constants_of(op.heads)};
+    const uint64_t score_row = uint64_t{op.heads.query} * op.max_context * sizeof(float);
+    const uint64_t query_row = uint64_t{op.heads.query} * op.heads.size * sizeof(float);
+    const ops::Region scores = scratch(std::max(score_row, std::min(score_row * op.rows, kScoreMatrixBytes)));
+    const auto at_once = static_cast<uint32_t>(scores.bytes / score_row);
+    for (uint32_t first = 0; first < op.rows; first += at_once) {
+        const kernels::UnfusedPass::Args args{.queries = op.queries.address + first * query_row,
+                                              .keys = op.cache.keys.address,
+                                              .values = op.cache.values.address,
+                                              .places = op.cache.places.address + first * sizeof(ops::RowPlace),
+                                              .page_lists = op.cache.page_lists.address,
+                                              .scores = scores.address,
+                                              .result = op.out.address + first * query_row,
+                                              .max_context = op.max_context,
+                                              .scale = op.scale};
+        const auto grid = [&](uint32_t threads) {
+            return vk::Grid{ceil_div(threads, kBaselineThreads), op.heads.query, std::min(at_once, op.rows - first)};
+        };
+        for (const Launch& pass : {launch<kernels::AttentionScores>(constants, args, grid(op.max_context)),
+                                   launch<kernels::AttentionSoftmax>(constants, args, grid(1)),
+                                   launch<kernels::AttentionMix>(constants, args, grid(op.heads.size / 2))}) {
+            stages_.push_back({{pass}, reads_of(op), {scores, op.out}});
+        }
+    }
+}
+
+}  // namespace vkserve::gpu

@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include "engine/gpu/lowering.h"
+#include "engine/quant/tiles.h"
+
+namespace vkserve::gpu {
+namespace {
+
+/// Whether rows of `columns` floats can be read 16 bytes at a time.
+bool aligned(uint32_t columns, ops::Region rows, ops::Region more = {}) {
+    return columns % 4 == 0 && (rows.address | more.address) % 16 == 0;
+}
+
+ops::Region norm_weight(const ops::Matmul& op) { return op.norm ? op.norm->weight : ops::Region{}; }
+
+/// Whether `next` goes on where `matrix` ends, so that one launch can take both.
+bool continues(const ops::Matrix& matrix, const ops::Matrix& next) {
+    return next.format == matrix.format && matrix.rows % kTileRows == 0 &&
+           next.data.address == matrix.data.address + matrix.data.bytes;
+}
+
+}  // namespace
+
+/// The share of a Matmul that one launch takes.
+struct Lowering::Product {
+    ProductSize size;
+    kernels::ProductArgs args;
+
+    /// A workgroup takes this many tokens and this many outputs.
+    template <typename Kernel>
+    [[nodiscard]] Launch launch_with(const typename Kernel::Constants& constants, uint32_t tokens,
+                                     uint32_t outputs) const {
+        Launch made = launch<Kernel>(constants, args,
+                                     {ceil_div(size.tokens, tokens), ceil_div(size.outputs, outputs), 1}, size.format);
+        made.weight_rows = size.outputs * (size.gated ? 2 : 1);
+        made.weight_columns = size.columns;
+        made.weight_bytes = made.weight_rows * size.format->row_bytes(size.columns);
+        return made;
+    }
+};
+
+struct Lowering::Narrowed {
+    ops::Region halves;
+    ops::Region scales;
+};
+
+std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
+    const bool gated = op.epilogue == ops::Epilogue::kSiluGate;
+    std::vector<ops::Matrix> joined{op.segments.front()};
+    for (size_t i = 1; i < op.segments.size() && !gated; ++i) {
+        if (continues(joined.back(), op.segments[i])) {
+            joined.back().rows += op.segments[i].rows;
+            joined.back().data.bytes += op.segments[i].data.bytes;
+        } else {
+            joined.push_back(op.segments[i]);
+        }
+    }
+
+    std::vector<Product> products;
+    uint64_t offset = 0;  // bytes along a row of the result
+    for (const ops::Matrix& matrix : joined) {
+        products.push_back({{matrix.format, matrix.rows, matrix.columns, op.rows, gated},
+                            {.weights = matrix.data.address,
+                             .up_weights = gated ? op.segments[1].data.address : 0,
+                             .source = op.in.address,
+                             .factors = norm_weight(op).address,
+                             .bias = op.bias.empty() ? 0 : op.bias.address + offset,
+                             .result = op.out.address + offset,
+                             .tile_bytes = static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)),
+                             .outputs = matrix.rows,
+                             .tokens = op.rows,
+                             .result_stride = op.out_width(),
+                             .residual = op.epilogue == ops::Epilogue::kResidual,
+                             .epsilon = op.norm ? op.norm->epsilon : 0}});
+        offset += matrix.rows * sizeof(float);
+    }
+    return products;
+}
+
+void Lowering::lower(const ops::Matmul& op) {
+    std::vector<Product> products = products_of(op);
+    const bool matrices = !ladder_.matrix_products.empty() && std::ranges::all_of(op.segments, &ops::Matrix::fits_half);
+    // The one-row kernel reads the weights again for each row, which still beats the baseline for a few.
+    const uint32_t one_row_limit = matrices ? 1 : 4;
+    Stage stage;
+    if (ladder_.one_row && !tuning_.matrix && op.rows <= one_row_limit) {
+        stage = one_row_products(op, products);
+    } else if (matrices) {
+        stage = matrix_products(op, products);
+    } else {
+        stage = baseline_products(op, products);
+    }
+    stage.reads.push_back(op.bias);
+    stage.writes.push_back(op.out);
+    stages_.push_back(std::move(stage));
+}
+
+Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& products) {
+    Stage stage{.reads = {op.in, norm_weight(op)}};
+    for (const Product& product : products) {
+        const ProductSize& size = product.size;
+        const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, size));
+        stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
+            {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), size.gated,
+             op.norm.has_value(), tiling.tiles, tiling.rounds},
+            1, tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
+    }
+    return stage;
+}
+
+Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& products) {
+    std::vector<MatrixTiling> tilings;
+    uint32_t padded_tokens = 0;
+    for (const Product& product : products) {
+        const MatrixTiling tiling = tuning_.matrix.value_or(matrix_tiling(device_, ladder_, product.size));
+        const uint32_t tokens = tiling.b_tiles * ladder_.matrix_products[tiling.shape].shape.n;
+        padded_tokens = std::max(padded_tokens, round_up(op.rows, tokens));
+        tilings.push_back(tiling);
+    }
+    const Narrowed source = narrow(op, padded_tokens);
+
+    Stage stage{.reads = {source.halves, source.scales}};
+    for (size_t i = 0; i < products.size(); ++i) {
+        const ProductSize& size = products[i].size;
+        const MatrixTiling& tiling = tilings[i];
+        const Fragments& fragments = ladder_.matrix_products[tiling.shape];
+        products[i].args.source = source.halves.address;
+        products[i].args.factors = source.scales.address;
+        stage.launches.push_back(products[i].launch_with<kernels::MatrixProduct>(
+            {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
+             tiling.split},
+            tiling.b_tiles * fragments.shape.n,
+            tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m / (size.gated ? 2 : 1)));
+    }
+    return stage;
+}
+
+// The rows that pad the tokens hold anything: they reach only sums that are never stored.
+Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_tokens) {
+    const uint32_t columns = round_up(op.columns(), ladder_.matrix_products.front().slots() * kBlockColumns);
+    const Narrowed narrowed{scratch(uint64_t{padded_tokens} * columns * 2), scratch(op.rows * sizeof(float))};
+    const uint32_t groups = columns / 8;
+    const uint32_t lanes = device_.features.subgroup_size;
+    const uint32_t count = std::min({ceil_div(groups, lanes), device_.limits.threads / lanes, 16U});
+    const Launch kernel = launch<kernels::Narrow>(
+        {subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)), op.norm.has_value(), groups},
+        {op.in.address, norm_weight(op).address, narrowed.halves.address, narrowed.scales.address,
+         op.norm ? op.norm->epsilon : 0},
+        {op.rows, 1, 1});
+    stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.halves, narrowed.scales}});
+    return narrowed;
+}
+
+Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& products) {
+    ops::Region source = op.in;
+    if (op.norm) {
+        source = scratch(uint64_t{op.rows} * op.columns() * sizeof(float));
+        lower(ops::Norm{.norm = *op.norm, .in = op.in, .out = source, .rows = op.rows, .width = op.columns()});
+    }
+    const uint32_t tokens = op.rows == 1 ? 1 : 8;
+    Stage stage{.reads = {source}};
+    for (Product& product : products) {
+        const ProductSize& size = product.size;
+        product.args.source = source.address;
+        stage.launches.push_back(product.launch_with<kernels::BaselineProduct>(
+            {.columns = size.columns, .aligned = aligned(size.columns, source), .gated = size.gated, .tokens = tokens},
+            tokens, (size.gated ? 1 : 2) * kTileRows));
+    }
+    return stage;
+}
+
+}  // namespace vkserve::gpu

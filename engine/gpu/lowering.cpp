@@ -1,0 +1,70 @@
+#include "engine/gpu/lowering.h"
+
+#include <algorithm>
+
+#include "engine/quant/tiles.h"
+
+namespace vkserve::gpu {
+
+using kernels::kBaselineThreads;
+
+void Lowering::add(const ops::Op& op) {
+    scratch_in_use_ = 0;
+    std::visit(
+        [this](const auto& one) {
+            if (one.rows > 0) lower(one);
+        },
+        op);
+}
+
+ops::Region Lowering::scratch(uint64_t bytes) {
+    const ops::Region region{scratch_address_ + scratch_in_use_, bytes};
+    scratch_in_use_ += round_up(bytes, kTileAlignment);
+    scratch_bytes_ = std::max(scratch_bytes_, scratch_in_use_);
+    return region;
+}
+
+kernels::Subgroups Lowering::subgroups(uint32_t count) const {
+    return {count * device_.features.subgroup_size, device_.features.subgroup_size};
+}
+
+void Lowering::lower(const ops::Embed& op) {
+    const ops::Matrix& table = op.table;
+    const Launch embed = launch<kernels::Embed>(
+        {.columns = table.columns},
+        {table.data.address, op.tokens.address, op.latest.address, op.out.address,
+         static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
+        {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format);
+    stages_.push_back({{embed}, {op.tokens, op.latest}, {op.out}});
+}
+
+void Lowering::lower(const ops::Norm& op) {
+    const Launch norm = launch<kernels::Norm>(
+        {.picks = !op.picks.empty()}, {op.in.address, op.picks.address, op.norm.weight.address, op.out.address, op.width, op.norm.epsilon},
+        {op.rows, 1, 1});
+    stages_.push_back({{norm}, {op.in, op.picks, op.norm.weight}, {op.out}});
+}
+
+void Lowering::lower(const ops::SiluGate& op) {
+    const Launch gate = launch<kernels::SiluGate>({}, {op.in.address, op.out.address, op.width},
+                                                  {ceil_div(op.width, kBaselineThreads), op.rows, 1});
+    stages_.push_back({{gate}, {op.in}, {op.out}});
+}
+
+std::vector<ops::Op> smaller_variants(const ops::Op& op) {
+    std::vector<ops::Op> variants;
+    if (const auto* matmul = std::get_if<ops::Matmul>(&op)) {
+        for (uint32_t rows = 1; rows < matmul->rows; rows *= 2) {
+            std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
+        }
+    } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
+        for (uint32_t rows = 1; rows <= attention->max_run; rows *= 2) {
+            auto& variant = std::get<ops::Attention>(variants.emplace_back(*attention));
+            variant.rows = variant.max_run = rows;
+            variant.run_count = 1;
+        }
+    }
+    return variants;
+}
+
+}  // namespace vkserve::gpu

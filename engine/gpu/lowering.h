@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/gpu/kernels.h"
+#include "engine/gpu/ladder.h"
+#include "engine/gpu/launch.h"
+#include "engine/gpu/tiling.h"
+#include "engine/ops/ops.h"
+
+namespace vkserve::gpu {
+
+/// Turns ops into stages of kernel launches, each on the highest rung that can take it. Touches no device.
+class Lowering {
+public:
+    Lowering(const vk::Snapshot& device, const Ladder& ladder, const Tuning& tuning, uint64_t scratch_address)
+        : device_(device), ladder_(ladder), tuning_(tuning), scratch_address_(scratch_address) {}
+
+    void add(const ops::Op& op);
+
+    [[nodiscard]] std::vector<Stage> stages() && { return std::move(stages_); }
+    /// How much memory the stages use from the scratch address on.
+    [[nodiscard]] uint64_t scratch_bytes() const { return scratch_bytes_; }
+
+private:
+    struct Product;
+    struct Narrowed;
+    struct Splits;
+
+    // lowering.cpp
+    void lower(const ops::Embed& op);
+    void lower(const ops::Norm& op);
+    void lower(const ops::SiluGate& op);
+    /// Memory for the current op alone.
+    ops::Region scratch(uint64_t bytes);
+    [[nodiscard]] kernels::Subgroups subgroups(uint32_t count) const;
+
+    // lower_matmul.cpp
+    void lower(const ops::Matmul& op);
+    static std::vector<Product> products_of(const ops::Matmul& op);
+    Stage one_row_products(const ops::Matmul& op, std::vector<Product>& products);
+    Stage matrix_products(const ops::Matmul& op, std::vector<Product>& products);
+    Stage baseline_products(const ops::Matmul& op, std::vector<Product>& products);
+    Narrowed narrow(const ops::Matmul& op, uint32_t padded_tokens);
+
+    // lower_attention.cpp
+    void lower(const ops::RotateAndCache& op);
+    void lower(const ops::Attention& op);
+    void matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling);
+    void baseline_attention(const ops::Attention& op);
+    void unfused_attention(const ops::Attention& op);
+    Splits plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,
+                       uint32_t tile);
+    void add_attention(const ops::Attention& op, const Splits& splits, Launch attend);
+
+    // lower_sampling.cpp
+    void lower(const ops::Sample& op);
+    void lower(const ops::Score& op);
+    ops::Region summarize(const ops::Sample& op, ops::Region adjusted);
+    [[nodiscard]] kernels::SelectionConstants selection(uint32_t vocabulary) const;
+
+    const vk::Snapshot& device_;
+    const Ladder& ladder_;
+    const Tuning& tuning_;
+    uint64_t scratch_address_;
+    uint64_t scratch_in_use_ = 0;
+    uint64_t scratch_bytes_ = 0;
+    std::vector<Stage> stages_;
+};
+
+/// Copies of the op at smaller sizes, which together need every pipeline that any smaller size needs.
+std::vector<ops::Op> smaller_variants(const ops::Op& op);
+
+}  // namespace vkserve::gpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "engine/gpu/launch.h"
+#include "vk/pipeline.h"
+
+namespace vkserve::gpu {
+
+/// The pipelines of one device. Each is built once and then kept.
+class Pipelines {
+public:
+    explicit Pipelines(const vk::Device& device) : device_(device) {}
+
+    [[nodiscard]] bool has_all(std::span<const Stage> stages) const;
+    /// Builds those that the stages need and that are missing, on all cores.
+    void build(std::span<const Stage> stages);
+    /// The pipeline must have been built.
+    [[nodiscard]] const vk::Pipeline& at(const PipelineKey& key) const { return *built_.at(key); }
+
+private:
+    const vk::Device& device_;
+    std::map<PipelineKey, std::unique_ptr<vk::Pipeline>> built_;
+};
+
+}  // namespace vkserve::gpu

@@ -1,0 +1,62 @@
+#pragma once
+
+// How kernels share out their work: pure functions of the device and the sizes. A choice depends on a row count
+// only through its next power of two, so a model needs few pipelines. bench/sweep.cpp times the alternatives.
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/gpu/ladder.h"
+#include "engine/ops/ops.h"
+
+namespace vkserve::gpu {
+
+/// One launch of a product kernel.
+struct ProductSize {
+    const Format* format;
+    uint32_t outputs;  // if gated, of the gate alone
+    uint32_t columns;
+    uint32_t tokens;
+    bool gated;
+};
+
+/// See shaders/matmul/one_row.comp.
+struct OneRowTiling {
+    uint32_t subgroups;
+    uint32_t tiles;
+    uint32_t rounds;
+};
+
+/// See shaders/matmul/matrix.comp.
+struct MatrixTiling {
+    uint32_t shape;  // an index into Ladder::matrix_products
+    uint32_t subgroups;
+    uint32_t split;
+    uint32_t a_tiles;
+    uint32_t b_tiles;
+};
+
+/// See shaders/attention/matrix.comp.
+struct AttentionTiling {
+    uint32_t subgroups;
+    uint32_t keys;
+    uint32_t workgroups;  // positions are split until there are about this many
+};
+
+/// Replaces the choices below, for sweeps and tests.
+struct Tuning {
+    std::optional<OneRowTiling> one_row;
+    std::optional<MatrixTiling> matrix;
+    std::optional<AttentionTiling> attention;
+};
+
+OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
+MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
+/// Nothing if the matrix kernel cannot take this head size.
+std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
+                                                uint32_t max_run);
+
+uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
+uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
+
+}  // namespace vkserve::gpu
