@@ -51,10 +51,16 @@ uint64_t page_bytes(const models::Model& model, const Part& part) {
     return model.hyper.kv_bytes() * kPageTokens * part.layers;
 }
 
+/// An executor may copy a matmul's input into its own format, and the logits to adjust them.
+uint64_t scratch_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
+    const uint64_t inputs =
+        uint64_t{limits.step_tokens} * std::max({hyper.width, hyper.ffn_width, hyper.query_width()});
+    const uint64_t logits = part.head ? uint64_t{limits.sequences} * hyper.vocabulary : 0;
+    return kFixedScratchBytes + ((inputs + logits) * sizeof(float));
+}
+
 Footprint footprint_of(const models::Model& model, const Part& part, const Runner::Limits& limits) {
-    // An executor keeps copies of a matmul's input in its own formats.
-    const uint64_t widest_input = std::max({model.hyper.width, model.hyper.ffn_width, model.hyper.query_width()});
-    uint64_t step = kFixedScratchBytes + (limits.step_tokens * widest_input * sizeof(float)) + max_input_bytes(limits);
+    uint64_t step = scratch_bytes(model.hyper, part, limits) + max_input_bytes(limits);
     make_workspace(model, part, limits, [&](uint64_t bytes) {
         step += bytes;
         return ops::Region{};
