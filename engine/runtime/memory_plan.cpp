@@ -94,7 +94,8 @@ uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> 
     }
     const uint64_t trained = model.hyper.context;
     const uint64_t for_one = std::max(std::min(trained, fitting), std::min<uint64_t>(trained, kSmallestContext));
-    const uint64_t for_many = std::min(largest.sequences * std::min<uint64_t>(trained, kTypicalContext), fitting / 2);
+    const uint64_t half = fitting / 2 / kPageTokens * kPageTokens;
+    const uint64_t for_many = std::min(largest.sequences * std::min<uint64_t>(trained, kTypicalContext), half);
     return static_cast<uint32_t>(std::max(for_one, for_many));
 }
 
