@@ -20,7 +20,7 @@ void print_device(const gpu::DeviceReport& device) {
     fmt::print("  {:.1f} GiB, {}\n", static_cast<double>(device.memory_bytes) / kGibibyte, kind_of(device));
     if (!device.refusal.empty()) fmt::print("  cannot be used: {}\n", device.refusal);
     for (const gpu::RungReport& rung : device.rungs) {
-        fmt::print("  {} kernels: {}\n", rung.name, rung.missing.empty() ? "yes" : "no: " + rung.missing);
+        fmt::print("  {}: {}\n", rung.name, rung.missing.empty() ? "yes" : "no, " + rung.missing);
     }
 }
 

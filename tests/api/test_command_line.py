@@ -129,10 +129,8 @@ def test_run_says_what_the_server_says(call, own_server, model):
 def test_devices_lists_lavapipe_and_its_kernels(call):
     result = call("devices")
     assert result.returncode == 0
-    assert (
-        re.match(r"Vulkan0: llvmpipe.*\n.* GiB, software", result.stdout) and "baseline kernels: yes" in result.stdout
-    )
-    assert "kernels: no: " in call("devices", "--device-profile", "baseline").stdout
+    assert re.match(r"Vulkan0: llvmpipe.*\n.* GiB, software", result.stdout) and "  baseline: yes" in result.stdout
+    assert "cooperative matrices: no, needs " in call("devices", "--device-profile", "baseline").stdout
 
 
 def test_devices_explains_a_missing_driver(call, tmp_path):
