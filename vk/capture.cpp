@@ -82,7 +82,7 @@ std::vector<MatrixShape> half_matrix_shapes(const Queries& queries) {
         queries.features<VkPhysicalDeviceVulkan12Features>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
     const auto matrix = queries.features<VkPhysicalDeviceCooperativeMatrixFeaturesKHR>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
-    if (!matrix.cooperativeMatrix || !v12.shaderFloat16 || !v12.vulkanMemoryModel) return {};
+    if (!matrix.cooperativeMatrix || !v12.shaderFloat16 || !v12.vulkanMemoryModelDeviceScope) return {};
     std::vector<MatrixShape> shapes;
     for (const auto& entry : queries.matrices()) {
         if (entry.scope == VK_SCOPE_SUBGROUP_KHR && entry.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&

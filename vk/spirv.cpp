@@ -12,7 +12,7 @@ namespace {
 
 // Numbers from the SPIR-V specification.
 constexpr size_t kHeaderWords = 5;
-enum Opcode : uint8_t {
+enum Opcode : uint16_t {
     kCapability = 17,
     kTypeInt = 21,
     kTypeFloat = 22,
@@ -20,6 +20,9 @@ enum Opcode : uint8_t {
     kTypePointer = 32,
     kDecorate = 71,
     kMemberDecorate = 72,
+    kLoopMerge = 246,
+    kLabel = 248,
+    kMatrixMulAdd = 4459,
 };
 enum Capability : uint16_t {
     kShader = 1,
@@ -36,6 +39,7 @@ enum Capability : uint16_t {
 constexpr uint32_t kSpecIdDecoration = 1;
 constexpr uint32_t kOffsetDecoration = 35;
 constexpr uint32_t kPushConstantStorage = 9;
+constexpr uint32_t kDontUnrollControl = 2;
 
 void note_capability(uint32_t capability, Interface& interface) {
     switch (capability) {
@@ -100,6 +104,19 @@ Interface reflect(std::span<const uint32_t> spirv) {
         }
     }
     return interface;
+}
+
+std::vector<uint32_t> with_rolled_products(std::span<const uint32_t> spirv) {
+    std::vector<uint32_t> copy(spirv.begin(), spirv.end());
+    std::vector<size_t> open_loops;  // where their OpLoopMerge is; its first operand is the label that ends the loop
+    for (size_t at = kHeaderWords; at < copy.size(); at += copy[at] >> 16) {
+        const uint32_t opcode = copy[at] & 0xffff;
+        if (opcode == kLoopMerge) open_loops.push_back(at);
+        if (opcode == kLabel && !open_loops.empty() && copy[open_loops.back() + 1] == copy[at + 1]) open_loops.pop_back();
+        if (opcode != kMatrixMulAdd) continue;
+        for (const size_t loop : open_loops) copy[loop + 3] = kDontUnrollControl;
+    }
+    return copy;
 }
 
 }  // namespace vkserve::vk

@@ -115,7 +115,7 @@ struct Narrow {
         Subgroups subgroups;
         uint32_t columns;
         Flag aligned, norm;
-        uint32_t groups;
+        uint32_t steps, slots;
     };
     struct Args {
         Address source, norm_weight, halves, scales;

@@ -137,13 +137,14 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
 
 // The rows that pad the tokens hold anything: they reach only sums that are never stored.
 Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_tokens) {
-    const uint32_t columns = round_up(op.columns(), ladder_.matrix_products.front().slots() * kBlockColumns);
+    const uint32_t slots = ladder_.matrix_products.front().slots();
+    const uint32_t steps = ceil_div(op.columns(), slots * kBlockColumns);
+    const uint32_t columns = steps * slots * kBlockColumns;
     const Narrowed narrowed{scratch(uint64_t{padded_tokens} * columns * 2), scratch(op.rows * sizeof(float))};
-    const uint32_t groups = columns / 8;
     const uint32_t lanes = device_.features.subgroup_size;
-    const uint32_t count = std::min({ceil_div(groups, lanes), device_.limits.threads / lanes, 16U});
+    const uint32_t count = std::min({ceil_div(columns / 8, lanes), device_.limits.threads / lanes, 16U});
     const Launch kernel = launch<kernels::Narrow>(
-        {subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)), op.norm.has_value(), groups},
+        {subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)), op.norm.has_value(), steps, slots},
         {op.in.address, norm_weight(op).address, narrowed.halves.address, narrowed.scales.address,
          op.norm ? op.norm->epsilon : 0},
         {op.rows, 1, 1});

@@ -56,6 +56,7 @@ uint first_output, first_token;
 Sums sums[A_TILES * B_TILES];
 Block weights[A_TILES * A_UNITS];
 Block next_weights[A_TILES * A_UNITS];
+uvec4 halves[B_TILES * B_UNITS];
 
 void prefetch_weights(uint step) {
     [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint unit = 0; unit < A_UNITS; unit++) {
@@ -65,30 +66,32 @@ void prefetch_weights(uint step) {
     }
 }
 
-// Adds the products of columns 8 * group to 8 * group + 7 of each block in this step.
-void multiply_group(uint step, uint group) {
-    uvec4 halves[B_TILES * B_UNITS];
+// Columns 8 * group to 8 * group + 7 of each block in this step.
+void load_activations(uint step, uint group) {
     [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint unit = 0; unit < B_UNITS; unit++) {
         const uvec2 at = b_place(unit);
         const uint tile = first_token / 8 + (j * N + at.x) / 8;
         halves[j * B_UNITS + unit] =
-            Words4(args.source).at[((tile * STEPS + step) * SLOTS + at.y) * 32 + group * 8 + at.x % 8];
+            Words4(args.source).at[(((tile * STEPS + step) * 4 + group) * 8 + at.x % 8) * SLOTS + at.y];
     }
-    [[unroll]] for (uint start = 0; start < 8; start += RUN) {
+}
+
+// A matrix takes RUN columns of each block, from `start` on.
+void multiply_step(uint step) {
+    [[unroll]] for (uint start = 0; start < 32; start += RUN) {
+        if (start % 8 == 0) load_activations(step, start / 8);
         MatrixB b[B_TILES];
         [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
-            const uint column = start + e % RUN;
+            const uint column = start % 8 + e % RUN;
             b[j][e] = unpackFloat2x16(halves[j * B_UNITS + e / RUN][column / 2])[column % 2];
         }
-        [[unroll]] for (uint i = 0; i < A_TILES; i++) {
-            MatrixA a;
-            [[unroll]] for (uint e = 0; e < A_UNITS * RUN; e++) {
-                const uint column = start + e % RUN;
-                a[e] = block_pair(weights[i * A_UNITS + e / RUN], group * 4 + column / 2)[column % 2];
-            }
-            [[unroll]] for (uint j = 0; j < B_TILES; j++) {
-                sums[i * B_TILES + j] = coopMatMulAdd(a, b[j], sums[i * B_TILES + j]);
-            }
+        MatrixA a[A_TILES];
+        [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint e = 0; e < A_UNITS * RUN; e++) {
+            const uint column = start + e % RUN;
+            a[i][e] = block_pair(weights[i * A_UNITS + e / RUN], column / 2)[column % 2];
+        }
+        [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) {
+            sums[i] = coopMatMulAdd(a[i / B_TILES], b[i % B_TILES], sums[i]);
         }
     }
 }
@@ -134,7 +137,7 @@ void main() {
     [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) {
         [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) weights[i] = next_weights[i];
         prefetch_weights(step + SPLIT);
-        [[unroll]] for (uint group = 0; group < 4; group++) multiply_group(step, group);
+        multiply_step(step);
     }
     store_sums(part);
 }

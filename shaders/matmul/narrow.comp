@@ -1,7 +1,8 @@
 #version 450
 // Prepares activations for matmul/matrix: applies the norm's weights, and narrows each token to halves with one f32
-// scale, which takes the norm's own too. The halves are laid out as an F16 matrix with a row per token, padded with
-// zeros to GROUPS groups of 8 columns. Grid: tokens.
+// scale, which takes the norm's own too. A token is padded with zeros to STEPS steps of SLOTS blocks. The halves lie
+// in the order in which lanes load them: [token / 8][step][group of 8 columns in a block][token % 8][slot].
+// Grid: tokens.
 #include "lib/common.glsl"
 #include "lib/scaling.glsl"
 #include "lib/subgroup.glsl"
@@ -9,7 +10,8 @@
 layout(constant_id = 2) const uint COLUMNS = 32;
 layout(constant_id = 3) const bool ALIGNED = true;
 layout(constant_id = 4) const bool NORM = false;
-layout(constant_id = 5) const uint GROUPS = 4;
+layout(constant_id = 5) const uint STEPS = 1;
+layout(constant_id = 6) const uint SLOTS = 4;
 
 layout(push_constant) uniform Args {
     Address source, norm_weight, halves, scales;
@@ -18,6 +20,7 @@ layout(push_constant) uniform Args {
 
 #include "lib/quads.glsl"
 
+const uint GROUPS = STEPS * SLOTS * 4;
 const uint ROUNDS = CEIL_DIV(GROUPS, THREADS);
 shared uint partial_largest[SUBGROUPS];
 shared float partial_squares[SUBGROUPS];
@@ -57,8 +60,7 @@ void main() {
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const uint group = r * THREADS + thread;
         const vec4 a = quads[2 * r] * scaling.down, b = quads[2 * r + 1] * scaling.down;
-        if (group < GROUPS) {
-            OutWords4(args.halves).at[(token / 8 * GROUPS + group) * 8 + token % 8] = pack_halves(a, b);
-        }
+        const uint block = group / 4, line = ((token / 8 * STEPS + block / SLOTS) * 4 + group % 4) * 8 + token % 8;
+        if (group < GROUPS) OutWords4(args.halves).at[line * SLOTS + block % SLOTS] = pack_halves(a, b);
     }
 }

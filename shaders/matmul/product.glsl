@@ -24,8 +24,8 @@ layout(push_constant) uniform Args {
 // and past the last output its product is dropped.
 Block load_weights(bool up, uint output_index, uint block) {
     const uint tile = min(output_index / TILE_ROWS, (args.outputs - 1) / TILE_ROWS);
-    return load_block(Spot(up ? args.up_weights : args.weights, tile * args.tile_bytes, min(block, BLOCKS - 1),
-                           output_index % TILE_ROWS));
+    const Address matrix = GATED && up ? args.up_weights : args.weights;
+    return load_block(Spot(matrix, tile * args.tile_bytes, min(block, BLOCKS - 1), output_index % TILE_ROWS));
 }
 
 // `up` counts only if GATED.
