@@ -32,7 +32,7 @@ struct Lowering::Product {
                                      uint32_t outputs) const {
         Launch made = launch<Kernel>(constants, args,
                                      {ceil_div(size.tokens, tokens), ceil_div(size.outputs, outputs), 1}, size.format);
-        made.weight_rows = size.outputs * (size.gated ? 2 : 1);
+        made.weight_rows = size.weight_rows();
         made.weight_columns = size.columns;
         made.weight_bytes = made.weight_rows * size.format->row_bytes(size.columns);
         return made;

@@ -10,24 +10,48 @@ namespace {
 
 uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threads / device.features.subgroup_size; }
 
+/// A software driver compiles slowly and gains nothing from large tiles, so it gets one small tiling for all sizes.
+bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceKind::kSoftware; }
+
 }  // namespace
 
+// The thresholds below are from sweeps on an H100. They aim to give every core enough subgroups to hide the wait for
+// memory: a matrix with few rows gets there by sharing each row's columns among more of them.
+
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size) {
-    const uint32_t lanes = device.features.subgroup_size;
-    const uint32_t steps = ceil_div(size.columns, kBlockColumns * lanes / kTileRows);  // for a subgroup alone
-    const uint32_t most = std::min(most_subgroups(device), 16U);
-    return {.subgroups = ceil_div(steps, ceil_div(steps, most)), .tiles = 2, .rounds = 1};
+    const uint32_t rows = size.weight_rows();
+    const uint32_t columns_at_once = kBlockColumns * device.features.subgroup_size / kTileRows;
+    const uint32_t steps = ceil_div(size.columns, columns_at_once);  // for a subgroup alone
+    const uint32_t wanted = rows > 16384 ? 4 : (rows > 4096 ? 8 : 16);
+    const uint32_t steps_each = ceil_div(steps, std::min(wanted, most_subgroups(device)));
+    OneRowTiling tiling{.subgroups = ceil_div(steps, steps_each), .tiles = 2, .rounds = 1};
+    if (!size.format->quantized() || is_software(device)) return tiling;  // a block of floats fills the registers
+    if (rows > 16384) {
+        tiling.tiles = 4;
+    } else {
+        tiling.rounds = ceil_div(steps_each, ceil_div(steps_each, 4));
+    }
+    return tiling;
 }
 
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
+    if (is_software(device)) return {.subgroups = 4, .split = 2, .a_tiles = size.gated ? 2U : 1U, .b_tiles = 1};
+
     const uint32_t tokens = std::bit_ceil(size.tokens);
-    MatrixTiling tiling{.shape = 0, .subgroups = 8, .split = 8, .a_tiles = 2, .b_tiles = 1};
-    if (tokens >= 32) tiling.b_tiles = 2;
-    if (tokens >= 64) tiling = {.shape = 0, .subgroups = 4, .split = 4, .a_tiles = 2, .b_tiles = 4};
-    if (tokens >= 256) tiling.split = 1;
-    // A software driver compiles unrolled products very slowly, and gains nothing from them.
-    if (device.kind == vk::DeviceKind::kSoftware) tiling = {0, 4, 2, size.gated ? 2U : 1U, 1};
-    const vk::MatrixShape shape = ladder.matrix_products[tiling.shape].shape;
+    const auto narrowest = static_cast<uint32_t>(ladder.matrix_products.size()) - 1;
+    MatrixTiling tiling{.shape = tokens <= ladder.matrix_products[narrowest].shape.n ? narrowest : 0};
+    const Fragments& fragments = ladder.matrix_products[tiling.shape];
+    const vk::MatrixShape shape = fragments.shape;
+    tiling.a_tiles = tokens <= 8 && !size.gated ? 1 : 2;
+    tiling.b_tiles = std::clamp(tokens / shape.n, 1U, 4U);
+
+    const bool small_batch = tokens <= 32;
+    const uint32_t unsplit =
+        ceil_div(size.weight_rows(), tiling.a_tiles * shape.m) * ceil_div(tokens, tiling.b_tiles * shape.n);
+    const uint32_t wanted = tokens <= 8 ? 4096 : (small_batch ? 2048 : 1024);
+    const uint32_t steps = ceil_div(size.columns, fragments.slots() * kBlockColumns);
+    tiling.split = std::bit_floor(std::clamp(wanted / unsplit, 1U, std::min(steps, small_batch ? 16U : 8U)));
+    tiling.subgroups = std::max(tiling.split, small_batch ? 8U : 4U);
     while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > device.limits.shared_bytes) {
         tiling.subgroups /= 2;
     }
@@ -37,7 +61,8 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
 
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                                 uint32_t max_run) {
-    AttentionTiling tiling{.subgroups = 4, .keys = 32, .workgroups = max_run == 1 ? 512U : 256U};
+    AttentionTiling tiling{.subgroups = max_run == 1 ? 2U : 4U, .keys = 32, .workgroups = 256};
+    if (is_software(device)) tiling = {.subgroups = 4, .keys = 16, .workgroups = 32};
     if (heads.size % 16 != 0 || tiling.keys % (8 * device.features.subgroup_size / shape.m) != 0) return std::nullopt;
     for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
         const bool fits = shared_bytes(shape, heads.size, tiling) <= device.limits.shared_bytes;

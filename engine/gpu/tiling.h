@@ -18,6 +18,8 @@ struct ProductSize {
     uint32_t columns;
     uint32_t tokens;
     bool gated;
+
+    [[nodiscard]] uint32_t weight_rows() const { return gated ? 2 * outputs : outputs; }
 };
 
 /// See shaders/matmul/one_row.comp.
