@@ -36,10 +36,10 @@ def _random_sequence(prompt: int, continuation: int) -> Sequence:
     return Sequence(tokens[:prompt], tokens[prompt:])
 
 
-# In steps of 24 tokens these give a step that samples nothing, a chunk that continues a prompt, a step that mixes
-# prefill with decoding, and decoding of two sequences and of one. The longer one spans four pages.
-SEQUENCES = [_random_sequence(54, 3), _random_sequence(5, 3)]
-STEP_TOKENS = 24
+# In steps of 8 tokens these give two prompts in one step, prefill mixed with decoding, steps that sample nothing, and
+# decoding of two sequences and of one. The longest spans four pages.
+SEQUENCES = [_random_sequence(5, 3), _random_sequence(54, 3), _random_sequence(9, 2)]
+STEP_TOKENS = 8
 
 
 class Driver:

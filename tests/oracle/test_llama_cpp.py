@@ -111,6 +111,10 @@ def test_device(driver, oracle, device, name):
     check(driver, oracle, name, device)
 
 
+def test_all_prompts_in_one_step(driver, oracle, device):
+    check(driver, oracle, "llama", [*device, "-ub", "128"])
+
+
 def test_without_flash_attention(driver, oracle, device):
     check(driver, oracle, "llama", [*device, "-fa", "off"])
 

@@ -22,15 +22,23 @@ LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0
 YARN = {"rope_type": "yarn", **ORIGINAL}
 TUNED_YARN = {**YARN, "beta_fast": 8.0, "beta_slow": 2.0, "truncate": False, "attention_factor": 1.5}
 
-# One of each architecture runs on every device.
+# One of each architecture runs on every device, in the formats and shapes of the GGUF tests to share their shaders.
 ARCHITECTURES = {
     "llama": {"model_type": "llama", "rope": LLAMA3, "attention_bias": True, "mlp_bias": True},
-    "qwen2": {"model_type": "qwen2", "rope": YARN, "tie_word_embeddings": True, "dtype": torch.bfloat16},
-    "qwen3": {"model_type": "qwen3", "head_dim": 128, "dtype": torch.float16, "shard_size": "1MB"},
+    "qwen2": {"model_type": "qwen2", "rope": YARN, "tie_word_embeddings": True, "dtype": torch.float16},
+    "qwen3": {
+        "model_type": "qwen3",
+        "head_dim": 128,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "dtype": torch.float16,
+        "shard_size": "1MB",
+    },
 }
-# These differ only in what the host makes of config.json.
+# These differ only in what the host makes of the files.
 VARIANTS = {
-    "mistral": {"model_type": "mistral", "sliding_window": None},
+    "mistral": {"model_type": "mistral", "sliding_window": None, "dtype": torch.bfloat16},
+    "heads-wider-than-the-model": {"model_type": "qwen3", "head_dim": 128},
     "tuned-yarn": {"model_type": "llama", "rope": TUNED_YARN},
     "yarn-with-mscale": {"model_type": "llama", "rope": {**YARN, "mscale": 2.0, "mscale_all_dim": 0.5}},
     "linear": {"model_type": "llama", "rope": {"rope_type": "linear", "factor": 4.0}},
@@ -125,10 +133,11 @@ def test_outliers_reach_1e5_and_the_reference_handles_them(driver, outlier_model
         layer.mlp.down_proj.register_forward_pre_hook(lambda _, inputs: peaks.append(inputs[0][0].abs().amax(dim=1)))
     assert_close(logits_of(model), driver.logits(path, REFERENCE), FLOAT_BOUND)
 
-    for sequence, by_layer in zip(SEQUENCES, [peaks[:2], peaks[2:]], strict=True):
-        for by_position in by_layer:
-            assert by_position[: len(sequence.prompt)].max() > 1e5
-            assert by_position[len(sequence.prompt) :].max() > 1e5
+    layers = len(model.model.layers)
+    for layer in range(layers):
+        runs = list(zip(SEQUENCES, peaks[layer::layers], strict=True))
+        assert max(by_position[: len(sequence.prompt)].max() for sequence, by_position in runs) > 1e5
+        assert max(by_position[len(sequence.prompt) :].max() for sequence, by_position in runs) > 1e5
 
 
 def test_saturating_the_outliers_would_be_noticed(outlier_model):

@@ -43,7 +43,7 @@ def write_byte_tokenizer(folder: Path) -> None:
 
 
 def write(folder: Path, model_type: str, rope=None, dtype=torch.float32, shard_size="1GB", **settings) -> Path:
-    config = AutoConfig.for_model(model_type, **SIZES, rope_parameters=ROPE | (rope or {}), **settings)
+    config = AutoConfig.for_model(model_type, **SIZES | settings, rope_parameters=ROPE | (rope or {}))
     model = AutoModelForCausalLM.from_config(config)
     randomise(model)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
