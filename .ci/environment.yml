@@ -5,7 +5,7 @@ dependencies:
   - clang-22=22.1.0  # holds the compiler headers that clang-tidy needs
   - clang-format=22.1.0
   - clang-tools=22.1.0
-  - python=3.11.17
+  - python=3.12.15
   - mypy=2.3.0
   - ruff=0.16.9
   - shellcheck=0.11.0

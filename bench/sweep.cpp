@@ -38,7 +38,8 @@ double time_run(Executor& executor, const std::shared_ptr<ops::Program>& program
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
 }
 
-void race(Executor& executor, const std::string& title, const std::vector<ops::Op>& ops, std::vector<Variant> variants) {
+void race(Executor& executor, const std::string& title, const std::vector<ops::Op>& ops,
+          std::vector<Variant> variants) {
     variants.insert(variants.begin(), {"now"});
     std::vector<std::vector<Stage>> lowered;
     std::vector<Stage> all;
@@ -220,12 +221,12 @@ void sweep(const std::vector<std::string>& words) {
     }
     if (token_counts.empty()) return;
     using enum ops::Epilogue;
-    for (const Product& product : {Product{"qkv", &formats::q4_k, 6144, 4096, kStore},
-                                   Product{"output", &formats::q4_k, 4096, 4096, kResidual},
-                                   Product{"gate+up", &formats::q4_k, 14336, 4096, kSiluGate},
-                                   Product{"down", &formats::q4_k, 4096, 14336, kResidual},
-                                   Product{"down q6", &formats::q6_k, 4096, 14336, kResidual},
-                                   Product{"head q6", &formats::q6_k, 128256, 4096, kStore}}) {
+    for (const Product& product :
+         {Product{"qkv", &formats::q4_k, 6144, 4096, kStore}, Product{"output", &formats::q4_k, 4096, 4096, kResidual},
+          Product{"gate+up", &formats::q4_k, 14336, 4096, kSiluGate},
+          Product{"down", &formats::q4_k, 4096, 14336, kResidual},
+          Product{"down q6", &formats::q6_k, 4096, 14336, kResidual},
+          Product{"head q6", &formats::q6_k, 128256, 4096, kStore}}) {
         sweep_product(*executor, product, token_counts);
     }
 }

@@ -112,8 +112,8 @@ void capture_fast_features(const Queries& queries, Snapshot& snapshot) {
     features.subgroup_size = std::clamp(32U, v13.minSubgroupSize, v13.maxSubgroupSize);
     features.pins_subgroup_size = varies;
     if (varies) {
-        snapshot.limits.threads =
-            std::min(snapshot.limits.threads, std::min(v13.maxComputeWorkgroupSubgroups, 1024U) * features.subgroup_size);
+        snapshot.limits.threads = std::min(snapshot.limits.threads,
+                                           std::min(v13.maxComputeWorkgroupSubgroups, 1024U) * features.subgroup_size);
     }
     // A software driver calls nothing accelerated, and is only there to run the kernels under test.
     features.integer_dot = v13.integerDotProduct4x8BitPackedSignedAccelerated || snapshot.kind == DeviceKind::kSoftware;

@@ -24,7 +24,7 @@ struct MatrixShape {
 /// Optional features. A device is opened with exactly those that its snapshot lists.
 struct Features {
     bool buffer_addresses = false;
-    uint32_t subgroup_size = 0;     // lanes in guaranteed-full subgroups with shuffles and votes; 0: there are none
+    uint32_t subgroup_size = 0;       // lanes in guaranteed-full subgroups with shuffles and votes; 0: there are none
     bool pins_subgroup_size = false;  // pipelines must ask for that size, since the device has several
     bool integer_dot = false;         // accelerated dot products of packed signed bytes
     std::vector<MatrixShape> matrix_shapes;  // not empty: half arithmetic is there too

@@ -112,7 +112,8 @@ std::vector<uint32_t> with_rolled_products(std::span<const uint32_t> spirv) {
     for (size_t at = kHeaderWords; at < copy.size(); at += copy[at] >> 16) {
         const uint32_t opcode = copy[at] & 0xffff;
         if (opcode == kLoopMerge) open_loops.push_back(at);
-        if (opcode == kLabel && !open_loops.empty() && copy[open_loops.back() + 1] == copy[at + 1]) open_loops.pop_back();
+        if (opcode == kLabel && !open_loops.empty() && copy[open_loops.back() + 1] == copy[at + 1])
+            open_loops.pop_back();
         if (opcode != kMatrixMulAdd) continue;
         for (const size_t loop : open_loops) copy[loop + 3] = kDontUnrollControl;
     }

@@ -16,7 +16,8 @@ bool overlap(const std::vector<ops::Region>& some, const std::vector<ops::Region
 }  // namespace
 
 bool HazardTracker::needs_barrier(const Stage& stage) {
-    const bool hazard = overlap(stage.reads, writes_) || overlap(stage.writes, writes_) || overlap(stage.writes, reads_);
+    const bool hazard =
+        overlap(stage.reads, writes_) || overlap(stage.writes, writes_) || overlap(stage.writes, reads_);
     if (hazard) {
         reads_.clear();
         writes_.clear();

@@ -51,9 +51,9 @@ void Lowering::lower(const ops::RotateAndCache& op) {
          .pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t)),
          .adjacent = op.pairing == ops::RopePairs::kAdjacent,
          .norm = op.query_norm.has_value()},
-        {op.qkv.address, op.frequencies.address, query_norm.weight.address, key_norm.weight.address,
-         op.queries.address, op.cache.keys.address, op.cache.values.address, op.cache.places.address,
-         op.cache.page_lists.address, query_norm.epsilon, key_norm.epsilon, op.magnitude},
+        {op.qkv.address, op.frequencies.address, query_norm.weight.address, key_norm.weight.address, op.queries.address,
+         op.cache.keys.address, op.cache.values.address, op.cache.places.address, op.cache.page_lists.address,
+         query_norm.epsilon, key_norm.epsilon, op.magnitude},
         {ceil_div((heads.query + 2 * heads.kv) * heads.size / 2, kBaselineThreads), op.rows, 1});
     stages_.push_back(
         {{rotate},
@@ -82,10 +82,10 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
     const uint32_t tiles = ceil_div(std::min(op.max_run, op.rows) * heads.group, queries);
     const uint32_t busy_tiles = std::max(op.run_count, ceil_div(op.rows * heads.group, queries));
     const Splits splits = plan_splits(op, busy_tiles * heads.kv_heads, tiling.workgroups, queries, tiling.keys);
-    add_attention(op, splits,
-                  launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys},
-                                                   splits.args(op),
-                                                   {tiles, heads.kv_heads * splits.count, op.run_count}));
+    add_attention(
+        op, splits,
+        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys}, splits.args(op),
+                                         {tiles, heads.kv_heads * splits.count, op.run_count}));
 }
 
 void Lowering::baseline_attention(const ops::Attention& op) {

@@ -143,11 +143,12 @@ Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_token
     const Narrowed narrowed{scratch(uint64_t{padded_tokens} * columns * 2), scratch(op.rows * sizeof(float))};
     const uint32_t lanes = device_.features.subgroup_size;
     const uint32_t count = std::min({ceil_div(columns / 8, lanes), device_.limits.threads / lanes, 16U});
-    const Launch kernel = launch<kernels::Narrow>(
-        {subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)), op.norm.has_value(), steps, slots},
-        {op.in.address, norm_weight(op).address, narrowed.halves.address, narrowed.scales.address,
-         op.norm ? op.norm->epsilon : 0},
-        {op.rows, 1, 1});
+    const Launch kernel =
+        launch<kernels::Narrow>({subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)),
+                                 op.norm.has_value(), steps, slots},
+                                {op.in.address, norm_weight(op).address, narrowed.halves.address,
+                                 narrowed.scales.address, op.norm ? op.norm->epsilon : 0},
+                                {op.rows, 1, 1});
     stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.halves, narrowed.scales}});
     return narrowed;
 }
@@ -163,6 +164,7 @@ Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& p
     for (Product& product : products) {
         const ProductSize& size = product.size;
         product.args.source = source.address;
+        product.args.factors = 0;
         stage.launches.push_back(product.launch_with<kernels::BaselineProduct>(
             {.columns = size.columns, .aligned = aligned(size.columns, source), .gated = size.gated, .tokens = tokens},
             tokens, (size.gated ? 1 : 2) * kTileRows));

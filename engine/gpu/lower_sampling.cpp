@@ -28,11 +28,10 @@ kernels::SelectionConstants Lowering::selection(uint32_t vocabulary) const {
 ops::Region Lowering::summarize(const ops::Sample& op, ops::Region adjusted) {
     const ops::Region summaries =
         scratch(uint64_t{op.rows} * ceil_div(op.vocabulary, Summarize::kSlice) * 2 * sizeof(float));
-    const Launch kernel =
-        launch<Summarize>({.adjust = !op.draws.empty()},
-                          {op.logits.address, op.draws.address, op.biases.address, op.recent.address,
-                           op.latest.address, adjusted.address, summaries.address, op.vocabulary},
-                          {ceil_div(op.vocabulary, Summarize::kTokens), op.rows, 1});
+    const Launch kernel = launch<Summarize>({.adjust = !op.draws.empty()},
+                                            {op.logits.address, op.draws.address, op.biases.address, op.recent.address,
+                                             op.latest.address, adjusted.address, summaries.address, op.vocabulary},
+                                            {ceil_div(op.vocabulary, Summarize::kTokens), op.rows, 1});
     stages_.push_back({{kernel}, {op.logits, op.draws, op.biases, op.recent, op.latest}, {adjusted, summaries}});
     return summaries;
 }

@@ -30,17 +30,18 @@ kernels::Subgroups Lowering::subgroups(uint32_t count) const {
 
 void Lowering::lower(const ops::Embed& op) {
     const ops::Matrix& table = op.table;
-    const Launch embed = launch<kernels::Embed>(
-        {.columns = table.columns},
-        {table.data.address, op.tokens.address, op.latest.address, op.out.address,
-         static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
-        {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format);
+    const Launch embed =
+        launch<kernels::Embed>({.columns = table.columns},
+                               {table.data.address, op.tokens.address, op.latest.address, op.out.address,
+                                static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
+                               {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format);
     stages_.push_back({{embed}, {op.tokens, op.latest}, {op.out}});
 }
 
 void Lowering::lower(const ops::Norm& op) {
     const Launch norm = launch<kernels::Norm>(
-        {.picks = !op.picks.empty()}, {op.in.address, op.picks.address, op.norm.weight.address, op.out.address, op.width, op.norm.epsilon},
+        {.picks = !op.picks.empty()},
+        {op.in.address, op.picks.address, op.norm.weight.address, op.out.address, op.width, op.norm.epsilon},
         {op.rows, 1, 1});
     stages_.push_back({{norm}, {op.in, op.picks, op.norm.weight}, {op.out}});
 }

@@ -45,8 +45,8 @@ private:
 
         vk::Buffer staging;
         vk::Fence fence;
-        uint64_t staged = 0;                // bytes in use
-        std::deque<vk::Commands> copiers;   // reused from round to round
+        uint64_t staged = 0;               // bytes in use
+        std::deque<vk::Commands> copiers;  // reused from round to round
         size_t copiers_used = 0;
         std::vector<const vk::Commands*> work;
         std::vector<std::shared_ptr<const vk::Commands>> kept;

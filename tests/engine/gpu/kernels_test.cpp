@@ -1,7 +1,8 @@
 // Runs the kernels on the first Vulkan device, which scripts/test makes lavapipe with validation on.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
+#include <numeric>
 #include <set>
 
 #include "engine/gpu/executor.h"
@@ -16,9 +17,10 @@ void expect_pass(Executor& executor, const ops::Case& test) {
                                  << result.tolerance << " " << result.problem;
 }
 
-class KernelsTest : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
+using ProfileAndOp = std::pair<std::string, std::string>;
+class Kernels : public testing::TestWithParam<ProfileAndOp> {};
 
-TEST_P(KernelsTest, MatchTheReference) {
+TEST_P(Kernels, MatchTheReference) {
     const auto& [profile, op] = GetParam();
     const auto executor = open_executor("Vulkan0", profile);
     ASSERT_EQ(executor->ladder().one_row, profile != "baseline");
@@ -29,18 +31,63 @@ TEST_P(KernelsTest, MatchTheReference) {
     }
 }
 
-std::set<std::string> ops_with_cases() {
-    std::set<std::string> names;
-    for (const ops::Case& test : ops::all_cases()) names.insert(test.op);
-    return names;
+std::set<ProfileAndOp> every_op_on_every_rung() {
+    std::set<ProfileAndOp> pairs{{"no-matrix", "Matmul"}};
+    for (const ops::Case& test : ops::all_cases()) pairs.insert({{"", test.op}, {"baseline", test.op}});
+    return pairs;
 }
 
-INSTANTIATE_TEST_SUITE_P(Rungs, KernelsTest,
-                         testing::Combine(testing::Values("", "baseline"), testing::ValuesIn(ops_with_cases())),
-                         [](const auto& test) {
-                             const std::string& profile = std::get<0>(test.param);
-                             return std::get<1>(test.param) + "_" + (profile.empty() ? "best" : profile);
-                         });
+INSTANTIATE_TEST_SUITE_P(Rungs, Kernels, testing::ValuesIn(every_op_on_every_rung()), [](const auto& test) {
+    std::string name = test.param.second + "_" + (test.param.first.empty() ? "best" : test.param.first);
+    std::erase(name, '-');
+    return name;
+});
+
+// A software device gets one small tiling, so these stand in for the larger ones that GPUs get.
+TEST(Tilings, ChangeNoResult) {
+    const auto executor = open_executor("Vulkan0", "");
+    const ops::SegmentShape segment{&formats::q4_k, 131};
+    const std::vector<ops::MatmulShape> shapes{
+        {.segments = {segment}, .columns = 1280, .bias = true, .epilogue = ops::Epilogue::kResidual},
+        {.segments = {segment, segment}, .columns = 1280, .norm = true, .epilogue = ops::Epilogue::kSiluGate}};
+    for (ops::MatmulShape shape : shapes) {
+        executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .rounds = 2}});
+        expect_pass(*executor, ops::matmul_case(shape));
+        shape.rows = 70;
+        for (const uint32_t split : {1U, 8U}) {
+            executor->set_tuning({.matrix = MatrixTiling{.subgroups = 8, .split = split, .a_tiles = 2, .b_tiles = 4}});
+            expect_pass(*executor, ops::matmul_case(shape));
+        }
+    }
+    executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 32, .workgroups = 256}});
+    expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
+}
+
+TEST(Transfers, KeepTheirOrderAcrossManyBatches) {
+    const auto executor = open_executor("Vulkan0", "baseline");
+    std::vector<uint32_t> words(Stream::kStagingBytes * 7 / 2 / 4 + 1);  // more than all three batches hold
+    std::iota(words.begin(), words.end(), 0);
+    const ops::Region region = executor->allocate(words.size() * 4);
+    const uint32_t patch = 0xfeed;
+    uint32_t before_patch = 0;
+    std::vector<uint32_t> after(words.size());
+
+    executor->write(region, std::as_bytes(std::span(words)));
+    executor->read(region.slice(12, 4), std::as_writable_bytes(std::span(&before_patch, 1)));
+    executor->write(region.slice(12, 4), std::as_bytes(std::span(&patch, 1)));
+    executor->read(region, std::as_writable_bytes(std::span(after)));
+    executor->finish();
+
+    EXPECT_EQ(before_patch, 3);
+    words[3] = patch;
+    EXPECT_TRUE(after == words);
+}
+
+TEST(Memory, TooLargeARegionIsAnError) {
+    const auto executor = open_executor("Vulkan0", "baseline");
+    EXPECT_THAT([&] { executor->allocate(uint64_t{5} << 30); },
+                testing::ThrowsMessage<std::exception>(testing::HasSubstr("5120 MiB")));
+}
 
 }  // namespace
 }  // namespace vkserve::gpu

@@ -1,0 +1,248 @@
+// The parts of the GPU executor that need no device, on invented ones.
+
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <set>
+
+#include "engine/gpu/hazards.h"
+#include "engine/gpu/lowering.h"
+#include "engine/gpu/profiles.h"
+#include "engine/quant/tiles.h"
+
+namespace vkserve::gpu {
+namespace {
+
+using ops::Region;
+using testing::ElementsAre;
+
+ElementMap map_of(uint32_t lanes, uint32_t elements, const std::function<uint32_t(uint32_t, uint32_t)>& held) {
+    ElementMap map(lanes, std::vector<uint32_t>(elements));
+    for (uint32_t lane = 0; lane < lanes; ++lane) {
+        for (uint32_t element = 0; element < elements; ++element) map[lane][element] = held(lane, element);
+    }
+    return map;
+}
+
+constexpr vk::MatrixShape kSixteens{16, 16, 16};
+
+/// As an H100 reports it.
+const ElementMap kQuarters = map_of(32, 8, [](uint32_t lane, uint32_t e) {
+    return (lane / 4 + e / 4 * 8) * 16 + lane % 4 * 2 + e % 2 + e % 4 / 2 * 8;
+});
+
+TEST(Fragments, FitLanesThatShareTwoLines) {
+    const auto fragments = fit_fragments(kSixteens, kQuarters, kQuarters);
+    ASSERT_TRUE(fragments);
+    EXPECT_EQ(fragments->run, 4);
+    EXPECT_EQ(fragments->a,
+              (OperandRule{.units = 2, .line_lanes = 4, .line_step = 8, .slot_lanes = 1, .slot_step = 4}));
+}
+
+TEST(Fragments, FitLanesThatRepeatWholeLines) {
+    const ElementMap map = map_of(32, 16, [](uint32_t lane, uint32_t e) { return lane % 16 * 16 + e; });
+    const auto fragments = fit_fragments(kSixteens, map, map);
+    ASSERT_TRUE(fragments);
+    EXPECT_EQ(fragments->run, 8);
+    EXPECT_EQ(fragments->b,
+              (OperandRule{.units = 2, .line_lanes = 1, .line_step = 16, .slot_lanes = 1, .slot_step = 1}));
+}
+
+TEST(Fragments, RefuseOperandsThatDisagreeOrRepeatAnElement) {
+    ElementMap swapped = kQuarters;
+    for (auto& lane : swapped) {
+        std::swap(lane[0], lane[2]);
+        std::swap(lane[4], lane[6]);
+    }
+    EXPECT_TRUE(fit_fragments(kSixteens, swapped, swapped));
+    EXPECT_FALSE(fit_fragments(kSixteens, kQuarters, swapped));
+    ElementMap repeated = kQuarters;
+    repeated[17][3] = repeated[17][2];
+    EXPECT_FALSE(fit_fragments(kSixteens, repeated, repeated));
+}
+
+std::vector<bool> barriers_before(const std::vector<Stage>& stages) {
+    HazardTracker tracker;
+    std::vector<bool> barriers(stages.size());
+    for (size_t i = 0; i < stages.size(); ++i) barriers[i] = tracker.needs_barrier(stages[i]);
+    return barriers;
+}
+
+Stage reading(Region region) { return {.reads = {region}}; }
+Stage writing(Region region) { return {.writes = {region}}; }
+
+TEST(Hazards, EachKindNeedsABarrierDownToOneByte) {
+    const Region some{100, 50};
+    const Region last_byte{149, 1};
+    EXPECT_THAT(barriers_before({writing(some), reading(last_byte)}), ElementsAre(false, true));
+    EXPECT_THAT(barriers_before({reading(some), writing(last_byte)}), ElementsAre(false, true));
+    EXPECT_THAT(barriers_before({writing(last_byte), writing(some)}), ElementsAre(false, true));
+}
+
+TEST(Hazards, ReadsNeighboursAndEmptyRangesNeedNone) {
+    EXPECT_THAT(
+        barriers_before({reading({0, 8}), reading({0, 8}), writing({8, 8}), writing({16, 8}), writing({20, 0})}),
+        testing::Each(false));
+}
+
+TEST(Hazards, ReachBackToTheLastBarrierAndNoFurther) {
+    EXPECT_THAT(barriers_before({writing({0, 4}), writing({4, 4}), reading({0, 4}), reading({4, 4}), writing({0, 4})}),
+                ElementsAre(false, false, true, false, true));
+}
+
+vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_bytes = 49152) {
+    return {.api_minor = 3,
+            .kind = vk::DeviceKind::kDiscrete,
+            .features = {true, lanes, false, true, {kSixteens}},
+            .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
+}
+
+const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, kSixteens};
+
+/// Hands out regions that are far apart.
+struct Addresses {
+    Region region() { return {next += uint64_t{1} << 32, 1 << 20}; }
+    ops::Matrix matrix(const Format& format, uint32_t rows, uint32_t columns) {
+        const Region data{weights, ceil_div(rows, kTileRows) * tile_bytes(format, columns)};
+        weights += data.bytes;
+        return {&format, rows, columns, data, true};
+    }
+
+    static constexpr uint64_t kScratch = uint64_t{1} << 44;
+    static constexpr uint64_t kWeights = uint64_t{1} << 45;
+    uint64_t next = 0;
+    uint64_t weights = kWeights;
+};
+
+std::vector<Stage> lowered(const std::vector<ops::Op>& ops, const Ladder& ladder = kFullLadder) {
+    const vk::Snapshot device = invented_gpu(32);
+    const Tuning tuning;
+    Lowering lowering(device, ladder, tuning, Addresses::kScratch);
+    for (const ops::Op& op : ops) lowering.add(op);
+    return std::move(lowering).stages();
+}
+
+std::vector<ops::Op> one_of_each_op(uint32_t rows) {
+    Addresses at;
+    const auto norm = [&] { return ops::RmsNorm{at.region(), 0}; };
+    const ops::Heads heads{32, 8, 128};
+    const ops::PagedKv cache{at.region(), at.region(), at.region(), at.region()};
+    const auto attention = [&](bool fused) {
+        return ops::Attention{heads, 0, fused, at.region(), cache, at.region(), at.region(), rows, 1, rows, 4096};
+    };
+    return {
+        ops::Embed{at.matrix(formats::q4_k, 1000, 4096), at.region(), at.region(), at.region(), rows},
+        ops::Norm{norm(), at.region(), at.region(), at.region(), rows, 4096},
+        ops::Matmul{{at.matrix(formats::q4_k, 4096, 4096), at.matrix(formats::q6_k, 1024, 4096)},
+                    norm(),
+                    at.region(),
+                    ops::Epilogue::kResidual,
+                    at.region(),
+                    at.region(),
+                    rows},
+        ops::SiluGate{at.region(), at.region(), rows, 4096},
+        ops::RotateAndCache{heads, norm(), norm(), {}, at.region(), 0, at.region(), at.region(), cache, rows},
+        attention(true),
+        attention(false),
+        ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
+        ops::Score{at.region(), at.region(), at.region(), rows, 1000},
+    };
+}
+
+bool declares(const Stage& stage, uint64_t address) {
+    const auto holds = [&](Region region) { return address - region.address < region.bytes; };
+    return std::ranges::any_of(stage.reads, holds) || std::ranges::any_of(stage.writes, holds);
+}
+
+// No driver or layer would show a barrier that is missing because a stage left a range out.
+TEST(Lowering, DeclaresEveryAddressThatItPasses) {
+    int checked = 0;
+    for (const Ladder& ladder : {kFullLadder, Ladder{}}) {
+        for (const uint32_t rows : {1, 3, 200}) {
+            for (const Stage& stage : lowered(one_of_each_op(rows), ladder)) {
+                for (const Launch& launch : stage.launches) {
+                    const auto words = std::bit_cast<std::array<uint64_t, 16>>(launch.argument_storage);
+                    for (const uint64_t word : words) {
+                        // Two 32-bit arguments can look like an address, but not like an aligned one.
+                        if (word < uint64_t{1} << 32 || word >= Addresses::kWeights || word % 4096 != 0) continue;
+                        if (word < Addresses::kScratch && word >> 32 > 64) continue;
+                        EXPECT_TRUE(declares(stage, word)) << launch.pipeline.shader << " " << std::hex << word;
+                        ++checked;
+                    }
+                }
+            }
+        }
+    }
+    EXPECT_GT(checked, 300);
+}
+
+std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops) {
+    std::set<PipelineKey> keys;
+    for (const Stage& stage : lowered(ops)) {
+        for (const Launch& launch : stage.launches) keys.insert(launch.pipeline);
+    }
+    return keys;
+}
+
+TEST(Lowering, NeedsNoNewPipelineForASmallerStep) {
+    std::vector<ops::Op> largest = one_of_each_op(600);
+    for (const ops::Op& op : one_of_each_op(600)) std::ranges::move(smaller_variants(op), std::back_inserter(largest));
+    const std::set<PipelineKey> built = pipelines_of(largest);
+    for (uint32_t rows = 1; rows < 600; rows += 1 + rows / 16) {
+        EXPECT_TRUE(std::ranges::includes(built, pipelines_of(one_of_each_op(rows)))) << rows << " rows";
+    }
+}
+
+TEST(Lowering, JoinsAdjacentSegmentsOfOneFormat) {
+    Addresses at;
+    const ops::Matmul qkv{.segments = {at.matrix(formats::q4_k, 64, 256), at.matrix(formats::q4_k, 16, 256),
+                                       at.matrix(formats::q6_k, 16, 256)},
+                          .rows = 1};
+    EXPECT_THAT(lowered({qkv}).at(0).launches,
+                ElementsAre(testing::Field(&Launch::weight_rows, 80), testing::Field(&Launch::weight_rows, 16)));
+}
+
+TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
+    ops::Matmul product{.segments = {Addresses().matrix(formats::bf16, 64, 256)}, .rows = 50};
+    EXPECT_EQ(lowered({product}).back().launches.at(0).pipeline.shader, "matmul/matrix");
+    product.segments[0].fits_half = false;
+    EXPECT_EQ(lowered({product}).back().launches.at(0).pipeline.shader, "matmul/baseline");
+}
+
+void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
+    const uint32_t most = device.limits.threads / device.features.subgroup_size;
+    EXPECT_THAT(one_row_tiling(device, size).subgroups, testing::AllOf(testing::Gt(0), testing::Le(most)));
+    const MatrixTiling tiling = matrix_tiling(device, kFullLadder, size);
+    ASSERT_GT(tiling.split, 0);
+    EXPECT_LE(tiling.subgroups, most);
+    EXPECT_EQ(tiling.subgroups % tiling.split, 0);
+    EXPECT_TRUE(!size.gated || tiling.a_tiles % 2 == 0);
+    EXPECT_LE(shared_bytes(kSixteens, tiling), device.limits.shared_bytes);
+}
+
+TEST(Tilings, StayWithinTheLimitsOfAnyDevice) {
+    for (const uint32_t lanes : {16, 32, 64, 128}) {
+        for (const vk::Snapshot& device : {invented_gpu(lanes), invented_gpu(lanes, 128, 16384)}) {
+            for (uint32_t tokens = 1; tokens <= 4096; tokens *= 4) {
+                for (const uint32_t side : {32, 576, 14336, 128256}) {
+                    expect_tilings_fit(device, {&formats::q4_0, side, 4096, tokens, true});
+                    expect_tilings_fit(device, {&formats::f16, 4096, side, tokens, false});
+                }
+            }
+        }
+    }
+}
+
+TEST(Ladder, NamesWhatADeviceLacks) {
+    const vk::Snapshot full = invented_gpu(32);
+    EXPECT_EQ(why_unusable(full) + why_no_subgroups(full) + why_no_matrices(full), "");
+    EXPECT_THAT(why_no_matrices(apply_profile(full, "no-matrix")), testing::HasSubstr("cooperative_matrix"));
+    EXPECT_THAT(why_no_subgroups(apply_profile(full, "baseline")), testing::HasSubstr("Vulkan 1.3"));
+    EXPECT_THAT(why_no_subgroups(invented_gpu(4)), testing::HasSubstr("not 4"));
+    vk::Snapshot old = full;
+    old.features.buffer_addresses = false;
+    EXPECT_THAT(why_unusable(old), testing::HasSubstr("buffer_device_address"));
+}
+
+}  // namespace
+}  // namespace vkserve::gpu

@@ -1,0 +1,26 @@
+"""The logits do not depend on a device's subgroups, even where its driver misreports them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from logits import FLOAT_BOUND, REFERENCE, SEQUENCES, assert_close
+
+MAKE_MODEL = Path(__file__).resolve().parents[2] / "tools/make_model.py"
+
+
+# At 1024 bits lavapipe reports 32 lanes and runs 16.
+@pytest.mark.parametrize(("bits", "steps_down"), [(128, False), (512, False), (1024, True)])
+def test_lavapipe_at_other_widths(driver, tmp_path, monkeypatch, bits, steps_down):
+    model = tmp_path / "tiny.gguf"
+    subprocess.run([sys.executable, MAKE_MODEL, "tiny", "q8_0", model], check=True)
+    expected = driver.logits(model, REFERENCE, SEQUENCES[:1])
+    monkeypatch.setenv("LP_NATIVE_VECTOR_WIDTH", str(bits))
+    result = driver.run(model, ["--device", "Vulkan0"], SEQUENCES[:1])
+    assert result.returncode == 0, result.stderr
+    assert f"{bits} bits" in result.stderr
+    assert ("slower kernels in place of the one-row product" in result.stderr) == steps_down
+    assert_close(expected, np.fromfile(driver.output, "<f4").reshape(expected.shape), FLOAT_BOUND)
