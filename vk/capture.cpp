@@ -100,7 +100,7 @@ void capture_fast_features(const Queries& queries, Snapshot& snapshot) {
         queries.properties<VkPhysicalDeviceVulkan11Properties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
     const auto v13 =
         queries.properties<VkPhysicalDeviceVulkan13Properties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES);
-    snapshot.limits.allocation_bytes = std::min(v11.maxMemoryAllocationSize, v13.maxBufferSize);
+    snapshot.limits.allocation_bytes = std::min(snapshot.limits.allocation_bytes, v13.maxBufferSize);
 
     constexpr VkSubgroupFeatureFlags kNeeded =
         VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
@@ -171,6 +171,11 @@ Snapshot capture(VkInstance instance, VkPhysicalDevice device) {
         const auto addresses = queries.features<VkPhysicalDeviceBufferDeviceAddressFeatures>(
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);
         snapshot.features.buffer_addresses = addresses.bufferDeviceAddress == VK_TRUE;
+    }
+    if (snapshot.api_minor >= 1) {
+        const auto sizes = queries.properties<VkPhysicalDeviceMaintenance3Properties>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
+        snapshot.limits.allocation_bytes = sizes.maxMemoryAllocationSize;
     }
     if (snapshot.api_minor >= 3) capture_fast_features(queries, snapshot);
     capture_memory(queries, device, snapshot);

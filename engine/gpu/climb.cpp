@@ -76,29 +76,29 @@ std::vector<std::string> climb_ladder(Executor& executor) {
     }
 
     std::vector<std::string> rejections;
-    const auto try_rung = [&](std::string_view rung, const std::function<void(Ladder&)>& add, const ops::Case& test) {
+    const auto try_rung = [&](std::string_view rung, const std::function<void(Ladder&)>& add,
+                              const std::vector<ops::Case>& tests) {
         const Ladder before = executor.ladder();
         try {
             Ladder with = before;
             add(with);
             executor.set_ladder(with);
-            expect_known_answer(executor, test);
+            for (const ops::Case& test : tests) expect_known_answer(executor, test);
         } catch (const std::exception& error) {
+            executor.finish();  // throws if it is the device that has failed, and not the kernel
             rejections.push_back(fmt::format("{}: {}", rung, error.what()));
             executor.set_ladder(before);
         }
     };
     const vk::Snapshot& device = executor.snapshot();
     if (why_no_subgroups(device).empty()) {
-        try_rung("the one-row product", [](Ladder& ladder) { ladder.one_row = true; }, product_case(1));
+        try_rung("the one-row product", [](Ladder& ladder) { ladder.one_row = true; }, {product_case(1)});
     }
     if (why_no_matrices(device).empty()) {
-        try_rung(
-            "the matrix product", [&](Ladder& ladder) { ladder.matrix_products = probe_all_shapes(executor); },
-            product_case(2));
-        try_rung(
-            "matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = usable_shapes(device).front(); },
-            attention_case());
+        try_rung("the matrix product", [&](Ladder& ladder) { ladder.matrix_products = probe_all_shapes(executor); },
+                 {product_case(2), product_case(40)});  // the narrowest shape and the widest
+        try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = usable_shapes(device).front(); },
+                 {attention_case()});
     }
     return rejections;
 }

@@ -1,5 +1,7 @@
 #include "engine/gpu/stream.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <cstring>
 #include <exception>
@@ -12,7 +14,10 @@
 namespace vkserve::gpu {
 namespace {
 
-constexpr std::chrono::minutes kWaitLimit{10};  // a large step on a software device takes minutes
+/// A large step takes a software device minutes.
+std::chrono::minutes wait_limit(const vk::Device& device) {
+    return std::chrono::minutes(device.snapshot().kind == vk::DeviceKind::kSoftware ? 30 : 2);
+}
 
 // Staging memory begins with the batch's ticket and room for its echo, which the batch's last copy writes.
 // Some drivers drop work that ran too long and still signal its fence.
@@ -45,9 +50,9 @@ Stream::~Stream() {
     // Memory must outlive the work that uses it. Pending reads are dropped, as their targets may be gone.
     for (uint64_t ticket = retired_ + 1; ticket <= submitted_; ++ticket) {
         try {
-            batch_of(ticket).fence.wait(kWaitLimit);
-        } catch (const std::exception&) {
-            return;  // a lost device runs nothing more
+            batch_of(ticket).fence.wait(wait_limit(device_));
+        } catch (const std::exception& error) {
+            spdlog::debug("closing {}: {}", device_.snapshot().product, error.what());
         }
     }
 }
@@ -81,19 +86,34 @@ void Stream::run(std::shared_ptr<const vk::Commands> commands) {
 }
 
 uint64_t Stream::flush() {
-    Batch& batch = filling();
-    const uint64_t ticket = submitted_ + 1;
-    std::memcpy(batch.staging.mapped().data(), &ticket, sizeof ticket);
-    copy(batch.staging.address(), batch.staging.address() + kEchoOffset, sizeof ticket);
-    copier_->host_barrier();
-    end_copies();
-    if (submitted_ - retired_ == batches_.size() - 1) retire_oldest();
-    batch.fence.submit(batch.work);
-    return submitted_ = ticket;
+    guarded([&] {
+        Batch& batch = filling();
+        const uint64_t ticket = submitted_ + 1;
+        std::memcpy(batch.staging.mapped().data(), &ticket, sizeof ticket);
+        copy(batch.staging.address(), batch.staging.address() + kEchoOffset, sizeof ticket);
+        copier_->host_barrier();
+        end_copies();
+        if (submitted_ - retired_ == batches_.size() - 1) retire_oldest();
+        batch.fence.submit(batch.work);
+        submitted_ = ticket;
+    });
+    return submitted_;
 }
 
 void Stream::wait(uint64_t ticket) {
-    while (retired_ < std::min(ticket, submitted_)) retire_oldest();
+    guarded([&] {
+        while (retired_ < std::min(ticket, submitted_)) retire_oldest();
+    });
+}
+
+void Stream::guarded(const std::function<void()>& action) {
+    if (failure_) std::rethrow_exception(failure_);
+    try {
+        action();
+    } catch (const std::exception&) {
+        failure_ = std::current_exception();
+        throw;
+    }
 }
 
 uint64_t Stream::reserve_staging(uint64_t bytes) {
@@ -126,7 +146,7 @@ void Stream::end_copies() {
 void Stream::retire_oldest() {
     const uint64_t ticket = retired_ + 1;
     Batch& batch = batch_of(ticket);
-    batch.fence.wait(kWaitLimit);
+    batch.fence.wait(wait_limit(device_));
     const std::span<const std::byte> staging = batch.staging.mapped();
     if (std::memcmp(&staging[kEchoOffset], &ticket, sizeof ticket) != 0) {
         fail("{} reported work as done that it did not do", device_.snapshot().product);

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <exception>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -31,6 +33,7 @@ public:
     /// `commands` must begin with a barrier. They are kept alive until they have run.
     void run(std::shared_ptr<const vk::Commands> commands);
 
+    /// Once either of these has thrown, both always do, and no pending read is ever delivered.
     uint64_t flush();
     void wait(uint64_t ticket);
 
@@ -59,6 +62,7 @@ private:
     void copy(uint64_t from, uint64_t to, uint64_t bytes);
     void end_copies();
     void retire_oldest();
+    void guarded(const std::function<void()>& action);
 
     const vk::Device& device_;
     const vk::Pipeline& copy_pipeline_;
@@ -67,6 +71,7 @@ private:
     HazardTracker copy_hazards_;
     uint64_t submitted_ = 0;  // the latest tickets
     uint64_t retired_ = 0;
+    std::exception_ptr failure_;
 };
 
 }  // namespace vkserve::gpu

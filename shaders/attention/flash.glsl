@@ -5,7 +5,8 @@
 layout(push_constant) uniform Args {
     Address queries, keys, values, places, page_lists, runs;
     Address result;   // f32 [query][split][HEAD_SIZE], each normalised by itself
-    Address weights;  // if splits > 1: [query][split] the largest score, and the sum of exp(score - largest)
+    Address weights;  // if splits > 1: [query][split] the largest score, and a fixed multiple of the sum of
+                      // exp(score - largest)
     uint splits;
     float scale;
 } args;

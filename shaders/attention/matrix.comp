@@ -23,10 +23,13 @@ const uint SCORE_STRIDE = KEYS / 4 + 1, ODDS_STRIDE = KEYS / 8 + 1;
 const uint STAGED = CEIL_DIV(KEYS * HEAD_VECTORS, THREADS);  // vectors of keys, and of values, that a thread stages
 const uint PARTS = LANES / M, OWN_VECTORS = KEYS / 8 / PARTS;
 
+// Keeps small odds out of the subnormal halves, which a device may flush. It cancels, since their sum has it too.
+const float LIFT = 10;
+
 // Keys [KEYS], then values [KEYS]. At the start it holds the queries [SUBGROUPS * M], which are no more.
 shared uvec4 staged[2 * KEYS * KV_STRIDE];
 shared vec4 scores[SUBGROUPS * M * SCORE_STRIDE];
-shared uvec4 odds[SUBGROUPS * M * ODDS_STRIDE];  // exp(score - largest), as halves
+shared uvec4 odds[SUBGROUPS * M * ODDS_STRIDE];  // exp(score - largest + LIFT), as halves
 shared float fades[SUBGROUPS * M];
 
 uint line, part;  // this lane's query within the workgroup, and its share of that query
@@ -112,8 +115,8 @@ float weigh_tile(float scale, int visible) {
     largest = new_largest;
     own_sum *= fade;
     [[unroll]] for (uint v = 0; v < OWN_VECTORS; v++) {
-        const vec4 a = mix(vec4(0), exp(own[2 * v] - largest), seen[2 * v]);
-        const vec4 b = mix(vec4(0), exp(own[2 * v + 1] - largest), seen[2 * v + 1]);
+        const vec4 a = mix(vec4(0), exp(own[2 * v] - largest + LIFT), seen[2 * v]);
+        const vec4 b = mix(vec4(0), exp(own[2 * v + 1] - largest + LIFT), seen[2 * v + 1]);
         own_sum += dot(a + b, vec4(1));
         odds[line * ODDS_STRIDE + part * OWN_VECTORS + v] = pack_halves(a, b);
     }

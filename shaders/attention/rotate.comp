@@ -37,7 +37,11 @@ float rotated(uint dim, uint position) {
     return args.magnitude * dot(turn, vec2(normalised(first), normalised(second)));
 }
 
-uint saturated_halves(vec2 x) { return packHalf2x16(clamp(x, -65504, 65504)); }
+// NaN stays NaN, which clamp() does not promise.
+uint saturated_halves(vec2 x) {
+    const uvec2 nan = uvec2(greaterThan(floatBitsToUint(x) & 0x7fffffffu, uvec2(0x7f800000u))) * 0x7fffu;
+    return packHalf2x16(clamp(x, -65504, 65504)) | nan.x | nan.y << 16;
+}
 
 void main() {
     const uint row = gl_WorkGroupID.y, head = gl_GlobalInvocationID.x / HEAD_WORDS;
@@ -61,7 +65,7 @@ void main() {
             const float x = Floats(args.qkv).at[head_start + dim];
             squares += x * x;
         }
-        norm_scale = inversesqrt(squares / HEAD_SIZE + (query ? args.query_epsilon : args.key_epsilon));
+        norm_scale = inverse_rms(squares, HEAD_SIZE, query ? args.query_epsilon : args.key_epsilon);
         norm_weight = query ? args.query_norm : args.key_norm;
     }
     const vec2 x = vec2(rotated(2 * word, place.position), rotated(2 * word + 1, place.position));

@@ -27,4 +27,9 @@ const float LOWEST = -3.0e38;
 // By the bits, since compilers may assume that no float is NaN.
 bool finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 
+// Not finite if the sum of squares overflowed: a factor of zero would hide that.
+float inverse_rms(float squares, uint count, float epsilon) {
+    return finite(squares) ? inversesqrt(squares / count + epsilon) : squares;
+}
+
 float silu(float x) { return x / (1 + exp(min(-x, 80))); }

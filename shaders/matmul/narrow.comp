@@ -55,7 +55,7 @@ void main() {
 
     const Scaling scaling = scaling_for(largest);
     if (thread == 0) {
-        OutFloats(args.scales).at[token] = scaling.up * (NORM ? inversesqrt(squares / COLUMNS + args.epsilon) : 1);
+        OutFloats(args.scales).at[token] = scaling.up * (NORM ? inverse_rms(squares, COLUMNS, args.epsilon) : 1);
     }
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const uint group = r * THREADS + thread;

@@ -136,7 +136,7 @@ void main() {
             if (GATED) total.y += partial[s][OUTPUT_TILES * TILE_ROWS + i];
             if (NORM) all_squares += partial_squares[s];
         }
-        if (NORM) total *= inversesqrt(all_squares / COLUMNS + args.epsilon);
+        if (NORM) total *= inverse_rms(all_squares, COLUMNS, args.epsilon);
         store_product(token, first_output + i, total.x, total.y);
     }
 }

@@ -19,7 +19,7 @@ void main() {
         const float x = Floats(args.source).at[start + i];
         squares += x * x;
     }
-    const float scale = inversesqrt(workgroup_sum(squares) / args.width + args.epsilon);
+    const float scale = inverse_rms(workgroup_sum(squares), args.width, args.epsilon);
     for (uint i = gl_LocalInvocationID.x; i < args.width; i += THREADS) {
         const float x = Floats(args.source).at[start + i];
         OutFloats(args.result).at[row * args.width + i] = x * scale * Floats(args.weight).at[i];

@@ -2,19 +2,39 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <numeric>
 #include <set>
 
+#include "engine/base/half.h"
 #include "engine/gpu/executor.h"
 #include "engine/ops/cases.h"
 
 namespace vkserve::gpu {
 namespace {
 
+using testing::ElementsAre;
+using testing::IsNan;
+using testing::ResultOf;
+
 void expect_pass(Executor& executor, const ops::Case& test) {
     const ops::CaseResult result = test.run(executor);
     EXPECT_TRUE(result.passed()) << test.op << " " << test.name << ": error " << result.error << ", tolerance "
                                  << result.tolerance << " " << result.problem;
+}
+
+ops::Region upload(Executor& executor, const std::vector<float>& values) {
+    const ops::Region region = executor.allocate(values.size() * sizeof(float));
+    executor.write(region, std::as_bytes(std::span(values)));
+    return region;
+}
+
+template <typename T>
+std::vector<T> download(Executor& executor, ops::Region region, size_t count) {
+    std::vector<T> values(count);
+    executor.read(region, std::as_writable_bytes(std::span(values)));
+    executor.finish();
+    return values;
 }
 
 using ProfileAndOp = std::pair<std::string, std::string>;
@@ -61,6 +81,45 @@ TEST(Tilings, ChangeNoResult) {
     }
     executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 32, .workgroups = 256}});
     expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
+}
+
+TEST(NonFiniteValues, ReachTheCacheAsNaN) {
+    const auto executor = open_executor("Vulkan0", "baseline");
+    const std::vector<float> qkv{1, 1, 1e9F, NAN, NAN, 2};
+    const ops::Region zeros = upload(*executor, std::vector<float>(2));
+    const ops::RotateAndCache op{.heads = {1, 1, 2},
+                                 .frequencies = zeros.first(0),
+                                 .qkv = upload(*executor, qkv),
+                                 .queries = executor->allocate(8),
+                                 .cache = {executor->allocate(64), executor->allocate(64), zeros, zeros},
+                                 .rows = 1};
+    executor->run(executor->compile({op}));
+    EXPECT_THAT(download<uint16_t>(*executor, op.cache.keys, 2), ElementsAre(0x7bff, ResultOf(half_to_float, IsNan())));
+    EXPECT_THAT(download<uint16_t>(*executor, op.cache.values, 2),
+                ElementsAre(ResultOf(half_to_float, IsNan()), 0x4000));
+}
+
+TEST(NonFiniteValues, SurviveEveryProduct) {
+    const auto executor = open_executor("Vulkan0", "");
+    constexpr uint32_t kColumns = 160;
+    std::vector<uint16_t> blocks(kColumns / 32 * 17, 0x2c01);  // Q8_0, with no weight that is zero
+    ops::Matmul op{.segments = {executor->load(formats::q8_0, 1, kColumns, std::as_bytes(std::span(blocks)))},
+                   .norm = ops::RmsNorm{upload(*executor, std::vector<float>(kColumns, 1)), 1e-5F},
+                   .out = executor->allocate(8)};
+    for (const Ladder& ladder : {executor->ladder(), Ladder{}}) {
+        executor->set_ladder(ladder);
+        for (const float bad : {NAN, INFINITY, 1e25F}) {  // the last one's square overflows
+            std::vector<float> in(2 * kColumns, 1);
+            in[77] = bad;
+            op.in = upload(*executor, in);
+            for (op.rows = 1; op.rows <= 2; ++op.rows) {
+                executor->run(executor->compile({op}));
+                const auto out = download<float>(*executor, op.out, op.rows);
+                EXPECT_FALSE(std::isfinite(out[0])) << bad << " in " << op.rows << " rows";
+                EXPECT_TRUE(op.rows == 1 || std::isfinite(out[1]));
+            }
+        }
+    }
 }
 
 TEST(Transfers, KeepTheirOrderAcrossManyBatches) {
