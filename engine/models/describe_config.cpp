@@ -136,13 +136,6 @@ Rope read_rope(const Config& config, const Hyperparameters& hyper) {
     return rope;
 }
 
-/// Qwen's instructions turn YaRN on and leave max_position_embeddings at the original context.
-uint32_t scaled_context(const Rope& rope, uint32_t context) {
-    const auto* yarn = std::get_if<YarnScaling>(&rope.scaling);
-    if (yarn == nullptr) return context;
-    return static_cast<uint32_t>(std::clamp<double>(yarn->original_context * yarn->factor, context, kLargestCount));
-}
-
 }  // namespace
 
 Description describe_config(const std::filesystem::path& config_json) {
@@ -152,15 +145,13 @@ Description describe_config(const std::filesystem::path& config_json) {
         find_architecture(&Architecture::model_type, config.text("model_type"), config.file());
     refuse_unsupported(config);
 
-    Hyperparameters hyper = read_sizes(config);
-    const Rope rope = read_rope(config, hyper);
-    hyper.context = scaled_context(rope, hyper.context);
+    const Hyperparameters hyper = read_sizes(config);
     return {
         .file = config.file(),
         .kind = FileKind::kHuggingFace,
         .architecture = &architecture,
         .hyper = hyper,
-        .rope = rope,
+        .rope = read_rope(config, hyper),
         .sliding_window = config.flag("use_sliding_window", true) ? config.count("sliding_window", 0) : 0,
         .may_be_tied = config.flag("tie_word_embeddings", false),
     };

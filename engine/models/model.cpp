@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "engine/base/error.h"
@@ -48,10 +49,19 @@ void check_sizes(const Description& description) {
     }
 }
 
+/// Qwen's instructions turn YaRN on and leave the context at the original one, which converters then copy.
+uint32_t scaled_context(const Description& description) {
+    const uint32_t stated = description.hyper.context;
+    const auto* yarn = std::get_if<YarnScaling>(&description.rope.scaling);
+    if (yarn == nullptr) return stated;
+    return static_cast<uint32_t>(std::clamp<double>(yarn->original_context * yarn->factor, stated, kMaxContext));
+}
+
 /// Within its window, sliding attention is plain attention.
 uint32_t usable_context(const Description& description) {
+    const uint32_t context = scaled_context(description);
     const uint32_t window = description.sliding_window;
-    if (window == 0 || window >= description.hyper.context) return description.hyper.context;
+    if (window == 0 || window >= context) return context;
     spdlog::warn("{}: sliding-window attention is not supported, so the context is limited to the window of {} tokens",
                  description.file, window);
     return window;

@@ -107,5 +107,13 @@ def test_a_sliding_window_limits_the_context(driver, folder_with, tmp_path):
         assert "past the context" in driver.run(model, REFERENCE, [Sequence([1] * 20, [1])]).stderr
 
 
+def test_yarn_lengthens_a_context_that_is_stated_without_it(driver, folder_with, tmp_path):
+    folder = folder_with({"max_position_embeddings": 10, "rope_scaling": {"type": "yarn", "factor": 2.0}})
+    file = LLAMA.set({"context_length": 10, "rope.scaling.type": "yarn", "rope.scaling.factor": 2.0})
+    for model in (folder, file.write(tmp_path / "model.gguf")):
+        assert driver.run(model, REFERENCE, [Sequence([1] * 20, [])]).returncode == 0
+        assert "past the context" in driver.run(model, REFERENCE, [Sequence([1] * 20, [1])]).stderr
+
+
 def test_a_sliding_window_that_is_turned_off_limits_nothing(driver, folder_with):
     assert driver.run(folder_with({"sliding_window": 20, "use_sliding_window": False}), REFERENCE).returncode == 0
