@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -18,6 +19,7 @@ public:
         uint64_t written_bytes = 0;
         uint32_t loads = 0;
         uint32_t waits = 0;
+        uint32_t most_picked_rows = 0;  // of any Norm compiled
     };
     Counts counts;
 
@@ -31,6 +33,11 @@ public:
     }
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override {
         ++counts.compiles;
+        for (const ops::Op& op : ops) {
+            if (const auto* norm = std::get_if<ops::Norm>(&op)) {
+                counts.most_picked_rows = std::max(counts.most_picked_rows, norm->rows);
+            }
+        }
         return inner_->compile(std::move(ops));
     }
     void write(ops::Region to, std::span<const std::byte> from) override {

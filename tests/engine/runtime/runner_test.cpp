@@ -215,6 +215,15 @@ TEST(Runner, WarmsUpUnderAnyLimits) {
     }
 }
 
+TEST(Runner, WarmsUpTheMostRowsThatCanBePickedForTheHead) {
+    const auto picked_rows = [](uint32_t step_tokens) {
+        const Rig rig(-1, {.step_tokens = step_tokens, .sequences = 8, .pages = 4, .context = 64});
+        return rig.counts->most_picked_rows;
+    };
+    EXPECT_EQ(picked_rows(9), 8);
+    EXPECT_EQ(picked_rows(8), 7);
+}
+
 TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
     const Rig rig;
     const auto refuses = [&](const Chunk& bad, const std::string& cause) {
