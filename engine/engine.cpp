@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <spdlog/spdlog.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <exception>
@@ -20,6 +22,8 @@ using schedule::Update;
 
 constexpr const char* kStoppedMessage = "the engine has been stopped";
 constexpr const char* kNonFiniteMessage = "the model's logits are not finite";
+constexpr const char* kPreemptionMessage =
+    "the KV cache is full, so a request was paused and will be computed again; a larger -c avoids that";
 
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
@@ -191,7 +195,9 @@ private:
         for (const auto& [id, channel] : channels_) {
             if (channel->cancelled()) scheduler_.cancel(id);
         }
+        const bool had_preempted = scheduler_.preemptions() > 0;
         const std::span<const Chunk> step = scheduler_.plan();
+        if (!had_preempted && scheduler_.preemptions() > 0) spdlog::warn(kPreemptionMessage);
         deliver_updates();  // first, as a runner may do all its work in submit()
         if (!step.empty()) {
             runner_->submit(step);
