@@ -9,7 +9,7 @@ import numpy as np
 from compare_logits import kl_divergences
 
 # Bounds on the mean KL divergence. Narrowing activations and the KV cache to fp16 costs about 1e-6. Rounding
-# activations to 8 bits, as llama.cpp and some of our kernels do for quantized weights, costs about 2e-4.
+# activations to 8 bits, as llama.cpp does for quantized weights, costs about 2e-4.
 FLOAT_BOUND = 2e-5
 QUANTIZED_BOUND = 2e-3
 

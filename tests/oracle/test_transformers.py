@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import tiny_folder
 from compare_logits import kl_divergences
-from logits import FLOAT_BOUND, QUANTIZED_BOUND, REFERENCE, SEQUENCES, Sequence, assert_close
+from logits import FLOAT_BOUND, REFERENCE, SEQUENCES, Sequence, assert_close
 from tiny_gguf import draft
 
 REAL_MODEL_BOUND = 1e-3
@@ -117,7 +117,8 @@ def load_gguf(path: Path):
     return model
 
 
-OUTLIER_BOUNDS = {"f16": FLOAT_BOUND, "q4_k_m": QUANTIZED_BOUND}
+# The matrix kernel decodes quantized weights in fp16, which costs about 2e-5 with these outliers.
+OUTLIER_BOUNDS = {"f16": FLOAT_BOUND, "q4_k_m": 2e-4}
 
 
 @pytest.fixture(scope="module", params=OUTLIER_BOUNDS)
