@@ -89,7 +89,7 @@ struct RotationShape {
     bool head_norms = false;
     uint32_t pairs = 0;  // 0: the whole head
     float magnitude = 1;
-    bool saturating = false;  // some inputs are beyond the largest half
+    bool saturating = false;  // some inputs are beyond the largest half, and two are NaN
 };
 Case rotation_case(const RotationShape& shape);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "engine/base/half.h"
@@ -82,6 +83,8 @@ RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random)
     std::vector<float> qkv = random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, 3);
     if (shape.saturating) {
         for (float& x : qkv) x *= 2e4F;
+        // In the last row's last key and last value. A clamp would turn it into a number.
+        qkv.back() = qkv[qkv.size() - 1 - heads.kv * heads.size] = std::numeric_limits<float>::quiet_NaN();
     }
     const auto norm = [&]() -> std::optional<RmsNorm> {
         if (!shape.head_norms) return std::nullopt;
