@@ -16,9 +16,9 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -104,23 +104,27 @@ def serving(command: Command) -> Iterator[str]:
     """Run a server on a free loopback port, and give its URL once it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([*command, "--port", str(port)], stderr=subprocess.DEVNULL) as server:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([*command, "--port", str(port)], stdout=log, stderr=log) as server,
+    ):
         try:
             deadline = time.monotonic() + 300
-            while not healthy(url):
+            while not healthy(port):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    sys.exit(f"{command[0]} did not become ready")
+                    log.seek(0)
+                    sys.exit(f"{command[0]} did not become ready:\n{log.read()[-2000:]}")
                 time.sleep(0.2)
-            yield url
+            yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
 
 
-def healthy(url: str) -> bool:
+def healthy(port: int) -> bool:
     try:
-        with urllib.request.urlopen(f"{url}/health", timeout=5):
-            return True
+        with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
     except OSError:
         return False
 
