@@ -244,11 +244,12 @@ std::string split_suffix(uint32_t index, uint32_t count) {
 
 }  // namespace
 
-Gguf::Gguf(const std::filesystem::path& path) : name_(printable_path(path)), metadata_(read_file(path)) {
-    if (find<uint32_t>("split.count").value_or(1) > 1) read_other_splits(path);
+Gguf::Gguf(const std::filesystem::path& path, Scope scope)
+    : name_(printable_path(path)), metadata_(read_file(path, scope)) {
+    if (scope == Scope::kWhole && find<uint32_t>("split.count").value_or(1) > 1) read_other_splits(path);
 }
 
-Gguf::Metadata Gguf::read_file(const std::filesystem::path& path) {
+Gguf::Metadata Gguf::read_file(const std::filesystem::path& path, Scope scope) {
     MappedFile file(path);
     Cursor cursor(file.bytes(), file.name());
     cursor.enter("the header");
@@ -261,7 +262,9 @@ Gguf::Metadata Gguf::read_file(const std::filesystem::path& path) {
     if (!std::has_single_bit(alignment))
         fail("{}: general.alignment is {}, not a power of two", file.name(), alignment);
     std::vector<TensorSet::Entry> entries;  // not reserved: only reading them shows that the count is true
-    while (entries.size() < tensor_count) entries.push_back(read_tensor_entry(cursor, alignment));
+    while (scope == Scope::kWhole && entries.size() < tensor_count) {
+        entries.push_back(read_tensor_entry(cursor, alignment));
+    }
 
     const auto header_bytes = static_cast<uint64_t>(cursor.position() - file.bytes().data());
     tensors_.add_file(std::move(file), round_up(header_bytes, alignment), std::move(entries));
@@ -284,7 +287,7 @@ void Gguf::read_other_splits(const std::filesystem::path& first) {
     for (uint32_t index = 1; index < count; ++index) {
         const std::filesystem::path path = stem + split_suffix(index, count);
         const std::string name = printable_path(path);
-        const Metadata metadata = read_file(path);
+        const Metadata metadata = read_file(path, Scope::kWhole);
         const auto says = [&](std::string_view key) { return find_value<uint32_t>(metadata, name, key); };
         if (says("split.no") != index || says("split.count") != count || says("split.tensors.count") != tensor_count) {
             fail("{}: by its metadata, this is not part {} of the split model {}", name, index + 1, name_);

@@ -21,8 +21,11 @@ public:
     /// Each value is the bytes of its type id and its contents, whose extent has been checked.
     using Metadata = std::map<std::string_view, std::span<const std::byte>>;
 
-    /// Of split files, `path` is the first: NAME-00001-of-0000N.gguf.
-    explicit Gguf(const std::filesystem::path& path);
+    enum class Scope : uint8_t { kWhole, kMetadata };
+
+    /// Of split files, `path` is the first: NAME-00001-of-0000N.gguf. With kMetadata, the tensors and the other splits
+    /// are not looked at, and tensors() is empty.
+    explicit Gguf(const std::filesystem::path& path, Scope scope = Scope::kWhole);
 
     /// The path, for messages.
     [[nodiscard]] const std::string& name() const { return name_; }
@@ -46,7 +49,7 @@ public:
     }
 
 private:
-    Metadata read_file(const std::filesystem::path& path);
+    Metadata read_file(const std::filesystem::path& path, Scope scope);
     void read_other_splits(const std::filesystem::path& first);
 
     std::string name_;

@@ -24,7 +24,8 @@ int run_command(const Options& options) {
         case Command::kServe:
             return run_server(options);
         case Command::kTokenize:
-            return run_tokenize(locate_model(options.model));
+            run_tokenize(locate_model(options.model));
+            break;
         case Command::kRun:
             run_chat(options);
             break;

@@ -26,13 +26,12 @@ std::string read_standard_input() {
 
 }  // namespace
 
-int run_tokenize(const std::filesystem::path& model) {
+void run_tokenize(const std::filesystem::path& model) {
     std::error_code unreadable;  // opening the file reports it
-    const Tokenizer tokenizer(is_directory(model, unreadable) ? read_folder_vocabulary(model)
-                                                              : read_gguf_vocabulary(Gguf(model)));
+    const Tokenizer tokenizer(is_directory(model, unreadable)
+                                  ? read_folder_vocabulary(model)
+                                  : read_gguf_vocabulary(Gguf(model, Gguf::Scope::kMetadata)));
     fmt::print("{}\n", fmt::join(tokenizer.encode(read_standard_input(), {.parse_special = true}), " "));
-    if (std::fflush(stdout) != 0) fail("cannot write to standard output");
-    return 0;
 }
 
 }  // namespace vkserve::cli

@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import struct
 import subprocess
 from pathlib import Path
 
@@ -282,6 +283,15 @@ def test_command(tokenize, tmp_path):
     assert tokenize(model, text.encode()).stdout.decode() == " ".join(map(str, oracle.encode(text).ids)) + "\n"
     assert tokenize(model).stdout == b"\n"
     assert_refused(tokenize(model, b"ab\xff"), "not valid UTF-8 at byte 2")
+
+
+def test_command_needs_no_tensors(tokenize, tmp_path):
+    oracle = byte_level("llama3")
+    model = save_gguf(oracle, tmp_path / "m.gguf", "llama3")
+    data = model.read_bytes()
+    entry = struct.pack("<Q1sIQIQ", 1, b"w", 1, 256, gguf.GGMLQuantizationType.IQ2_XXS, 0)
+    model.write_bytes(data[:8] + struct.pack("<Q", 1) + data[16:] + entry)  # the second field counts the tensors
+    assert list(map(int, tokenize(model, b"the end").stdout.split())) == oracle.encode("the end").ids
 
 
 @pytest.mark.parametrize(
