@@ -101,11 +101,16 @@ const Vocabulary& Tokenizer::vocabulary() const { return parts_->vocabulary; }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
     const ByteRange text_only{0, options.parse_special ? 0 : text.size()};
-    return encode_prompt(text, {&text_only, 1}, options.add_special);
+    std::vector<Token> tokens = encode_prompt(text, {&text_only, 1}, options.add_special);
+    const Vocabulary& known = vocabulary();
+    if (options.add_special && known.add_eos && known.eos && (tokens.empty() || tokens.back() != known.eos)) {
+        tokens.push_back(*known.eos);
+    }
+    return tokens;
 }
 
 std::vector<Token> Tokenizer::encode_prompt(std::string_view text, std::span<const ByteRange> from_request,
-                                            bool add_special) const {
+                                            bool add_bos) const {
     if (text.size() > kMaxTextBytes) fail("the text has {} bytes, and the limit is {}", text.size(), kMaxTextBytes);
     if (const size_t valid = valid_utf8_prefix(text); valid != text.size()) {
         fail("the text is not valid UTF-8 at byte {}", valid);
@@ -129,11 +134,8 @@ std::vector<Token> Tokenizer::encode_prompt(std::string_view text, std::span<con
     }
     encode_run(text.size(), false);
 
-    if (add_special && known.add_bos && known.bos && (tokens.empty() || tokens.front() != known.bos)) {
+    if (add_bos && known.add_bos && known.bos && (tokens.empty() || tokens.front() != known.bos)) {
         tokens.insert(tokens.begin(), *known.bos);
-    }
-    if (add_special && known.add_eos && known.eos && (tokens.empty() || tokens.back() != known.eos)) {
-        tokens.push_back(*known.eos);
     }
     return tokens;
 }

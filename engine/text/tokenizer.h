@@ -33,11 +33,11 @@ public:
     /// Fails unless `text` is valid UTF-8.
     [[nodiscard]] std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
 
-    /// Encodes a rendered template. A control token is matched only where none of its bytes lies in `from_request`,
-    /// whose ranges are in order and apart. User-defined tokens match anywhere, and the text between matches is
-    /// tokenized as one run. `add_special` is as in EncodeOptions.
+    /// Encodes text that the model is to continue, so EOS is never added. A control token is matched only where none
+    /// of its bytes lies in `from_request`, whose ranges are in order and apart. User-defined tokens match anywhere,
+    /// and the text between matches is tokenized as one run. `add_bos` is like EncodeOptions::add_special.
     [[nodiscard]] std::vector<Token> encode_prompt(std::string_view text, std::span<const ByteRange> from_request,
-                                                   bool add_special) const;
+                                                   bool add_bos) const;
 
     /// What a token stands for, which may be a part of a character. A control token gives its spelling. Padding gives
     /// nothing, and so does an id outside the vocabulary.

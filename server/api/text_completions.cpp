@@ -20,8 +20,7 @@ constexpr size_t kMaxPrompts = 256;
 std::vector<Token> read_prompt(const Field& field, const Backend& backend) {
     std::vector<Token> tokens;
     const auto add_text = [&](const Field& text) {
-        const auto more =
-            backend.tokenizer.encode(text.string(), {.add_special = tokens.empty(), .parse_special = true});
+        const auto more = backend.tokenizer.encode_prompt(text.string(), {}, /*add_bos=*/tokens.empty());
         tokens.insert(tokens.end(), more.begin(), more.end());
     };
     if (!field.json().is_array()) {

@@ -94,7 +94,9 @@ TEST(Tokenizer, AddsBosAndEosOnce) {
     EXPECT_THAT(tokenizer.encode("aa"), ElementsAre(7));
     EXPECT_THAT(tokenizer.encode("", {.add_special = true}), ElementsAre(0, 1));
     EXPECT_THAT(tokenizer.encode("aa", {.add_special = true}), ElementsAre(0, 7, 1));
-    EXPECT_THAT(tokenizer.encode_prompt("<s>aa</s>", {}, true), ElementsAre(0, 7, 1));
+    EXPECT_THAT(tokenizer.encode("<s>aa</s>", {.add_special = true, .parse_special = true}), ElementsAre(0, 7, 1));
+    EXPECT_THAT(tokenizer.encode_prompt("<s>aa", {}, true), ElementsAre(0, 7));
+    EXPECT_THAT(tokenizer.encode_prompt("aa", {}, true), ElementsAre(0, 7));
 }
 
 TEST(Tokenizer, KnowsEachTokensRole) {
