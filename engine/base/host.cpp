@@ -1,5 +1,6 @@
 #include "engine/base/host.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -86,6 +87,19 @@ uint32_t usable_cores() {
                                                                    : std::thread::hardware_concurrency();
     for (const std::string& folder : cgroup_folders("cpu")) cores = std::min(cores, cgroup_cores(folder));
     return static_cast<uint32_t>(std::max<uint64_t>(cores, 1));
+}
+
+void keep_heaps_small() {
+#ifdef __GLIBC__
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);  // it would otherwise stay at 128 KiB from now on
+#endif
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 }  // namespace vkserve

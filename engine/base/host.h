@@ -12,4 +12,10 @@ uint64_t available_memory();
 /// Processors that the affinity mask and the CPU quota allow; at least 1.
 uint32_t usable_cores();
 
+/// Has the allocator keep only a few MiB of freed memory at the end of each thread's heap, in place of up to 64.
+void keep_heaps_small();
+
+/// Gives the freed memory in the middle of those heaps back to the system.
+void return_freed_memory();
+
 }  // namespace vkserve

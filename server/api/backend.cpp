@@ -43,6 +43,7 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
     : model(models::open_model(path)),
       name(options.alias.empty() ? file_name(path) : options.alias),
       defaults(options.defaults),
+      shows_metrics(options.shows_metrics),
       tokenizer(model->vocabulary),
       chat_template(load_template(tokenizer, options.chat_template_file)),
       engine(runtime::make_runner(model, options.load), {}),
@@ -50,7 +51,7 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
 
 std::vector<Token> Backend::encode_chat(const ChatInput& input) const {
     const ChatPrompt prompt = chat_template.render(input);
-    return tokenizer.encode_prompt(prompt.text, prompt.from_request, /*add_special=*/true);
+    return tokenizer.encode_prompt(prompt.text, prompt.from_request, /*add_bos=*/true);
 }
 
 std::string spelling(const Tokenizer& tokenizer, std::optional<Token> token) {

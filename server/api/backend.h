@@ -20,6 +20,7 @@ struct BackendOptions {
     std::string alias;                         // empty: the model's file name
     std::filesystem::path chat_template_file;  // empty: the model's own template
     Settings defaults;
+    bool shows_metrics = false;
 };
 
 /// A loaded model with all that it takes to answer requests. Any number of threads may use one at once.
@@ -33,6 +34,7 @@ struct Backend {
     const std::shared_ptr<const models::Model> model;
     const std::string name;
     const Settings defaults;
+    const bool shows_metrics;
     const Tokenizer tokenizer;
     const ChatTemplate chat_template;
     Engine engine;

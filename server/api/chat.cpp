@@ -48,24 +48,34 @@ Json read_message(const Field& field) {
 /// The parts of a request that its template sees.
 class Conversation {
 public:
-    explicit Conversation(const Field& body)
-        : opens_turn_(body["add_generation_prompt"].boolean_or(true) ||
-                      body["continue_final_message"].boolean_or(false)) {
+    explicit Conversation(const Field& body) {
         const Field messages = body["messages"];
         messages.each_item([this](const Field& message) { messages_.push_back(read_message(message)); });
         if (messages_.empty()) messages.reject("must not be empty");
         if (const Field variables = body["chat_template_kwargs"]) variables_ = variables.object();
         if (const Field effort = body["reasoning_effort"]) variables_.emplace("reasoning_effort", effort.string());
+
+        const Field continuation = body["continue_final_message"];
+        const bool must_continue = continuation.boolean_or(false);
+        if (must_continue && messages_.back()["role"] != "assistant") {
+            continuation.refuse_feature("continuing a message that is not the assistant's");
+        }
+        opens_turn_ = body["add_generation_prompt"].boolean_or(true) || must_continue;
+        may_continue_ = continuation.boolean_or(true);
     }
 
     [[nodiscard]] ChatInput input() const {
-        return {.messages = &messages_, .variables = &variables_, .add_generation_prompt = opens_turn_};
+        return {.messages = &messages_,
+                .variables = &variables_,
+                .add_generation_prompt = opens_turn_,
+                .continue_final_message = may_continue_};
     }
 
 private:
     Json messages_ = Json::array();
     Json variables_ = Json::object();
-    bool opens_turn_;
+    bool opens_turn_ = true;
+    bool may_continue_ = true;
 };
 
 void put_text(Json& choice, std::string text, bool streamed) {

@@ -27,6 +27,7 @@ http::Response health(const Call& call);
 http::Response list_models(const Call& call);
 http::Response retrieve_model(const Call& call);
 http::Response props(const Call& call);
+http::Response metrics(const Call& call);
 http::Response tokenize(const Call& call);
 http::Response detokenize(const Call& call);
 

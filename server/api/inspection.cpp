@@ -1,4 +1,4 @@
-// The endpoints that tell of the model and its tokens, and generate nothing.
+// The endpoints that tell of the model, its load and its tokens, and generate nothing.
 
 #include <nlohmann/json.hpp>
 
@@ -77,6 +77,25 @@ http::Response props(const Call& call) {
         {"eos_token", spelling(backend.tokenizer, vocabulary.eos)},
         {"build_info", "vkserve " VKSERVE_VERSION},
     })};
+}
+
+http::Response metrics(const Call& call) {
+    if (!call.backend->shows_metrics) {
+        throw http::ProblemError({.status = 404, .message = "metrics are off: start the server with --metrics"});
+    }
+    std::string text;
+    const auto add = [&text](std::string_view name, uint64_t value, std::string_view help) {
+        const char* type = name.ends_with("_total") ? "counter" : "gauge";
+        text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
+    };
+    const Engine::Counters now = call.backend->engine.counters();
+    add("llamacpp:prompt_tokens_total", now.prompt_tokens - now.cached_tokens, "Prompt tokens that were not cached.");
+    add("llamacpp:tokens_predicted_total", now.generated_tokens, "Generated tokens.");
+    add("llamacpp:requests_processing", now.running, "Prompts that are running.");
+    add("llamacpp:requests_deferred", now.queued, "Prompts that are waiting.");
+    add("vkserve:prompt_tokens_cached_total", now.cached_tokens, "Prompt tokens that came from the prefix cache.");
+    add("vkserve:preemptions_total", now.preemptions, "Times that a prompt was set aside for lack of KV cache.");
+    return {.body = std::move(text), .type = "text/plain; version=0.0.4"};  // Prometheus's format
 }
 
 http::Response tokenize(const Call& call) {

@@ -37,9 +37,14 @@ std::optional<uint64_t> read_seed(const Field& field) {
     constexpr int64_t kMostExact = int64_t{1} << 53;  // beyond it, a number with a fraction has lost digits
     const auto seed = field.json().is_number_integer() ? field.json().get<uint64_t>()
                                                        : static_cast<uint64_t>(field.integer(-kMostExact, kMostExact));
-    // llama-server's clients ask for a random seed with -1, in either width.
-    if (seed == std::numeric_limits<uint64_t>::max() || seed == std::numeric_limits<uint32_t>::max()) return {};
-    return seed;
+    return fixed_seed(seed);
+}
+
+/// Nothing for the default. Clients also spell "no limit" as the largest integer of their language.
+std::optional<uint32_t> read_token_limit(const Field& field) {
+    if (field.json().is_number_integer() && field.json().get<double>() > kMostCount) return kMostCount;
+    const int64_t tokens = field ? field.integer(-1, kMostCount) : -1;
+    return tokens < 0 ? std::nullopt : std::optional<uint32_t>(tokens);
 }
 
 std::vector<std::string> read_stops(const Field& field) {
@@ -112,9 +117,7 @@ Settings read_settings(const Field& body, const Backend& backend) {
     if (const Field seed = body["seed"]) settings.seed = read_seed(seed);
     if (const Field stop = body["stop"]) settings.stop = read_stops(stop);
     for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
-        const Field limit = body[name];
-        const int64_t tokens = limit ? limit.integer(-1, kMostCount) : -1;
-        if (tokens >= 0) settings.max_tokens = tokens;
+        if (const auto tokens = read_token_limit(body[name])) settings.max_tokens = tokens;
     }
     settings.ignore_eos = body["ignore_eos"].boolean_or(settings.ignore_eos);
     settings.cache_prompt = body["cache_prompt"].boolean_or(settings.cache_prompt);

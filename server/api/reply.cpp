@@ -137,7 +137,8 @@ http::Response generate_reply(const Call& call, std::vector<std::vector<Token>> 
 
     const auto reply = std::make_shared<Reply>(call.backend, Completion(*call.backend, std::move(prompts), settings),
                                                std::move(format), streamed);
-    if (!streamed) return {.json = reply->whole(call.request.connected)};
+    if (!streamed)
+        return {.await_body = [reply, connected = call.request.connected] { return reply->whole(connected); }};
     return {.stream = [reply, include_usage](http::EventStream& events) { reply->stream(events, include_usage); }};
 }
 

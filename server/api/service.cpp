@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/base/host.h"
 #include "server/api/endpoints.h"
 #include "server/http/error.h"
 
@@ -24,9 +25,24 @@ constexpr Endpoint kEndpoints[] = {
     {Method::kGet, "/models", list_models},
     {Method::kGet, "/models/*", retrieve_model},
     {Method::kGet, "/props", props},
+    {Method::kGet, "/metrics", metrics},
     {Method::kPost, "/tokenize", tokenize},
     {Method::kPost, "/detokenize", detokenize},
     {Method::kPost, "/apply-template", apply_template},
+};
+
+constexpr size_t kLargeBodyBytes = size_t{256} << 10;
+
+/// Parsing and tokenizing a body can take 40 times its size in memory, so large ones take turns at that.
+class Turn {
+public:
+    explicit Turn(std::mutex& mutex) : lock_(mutex) {}
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { return_freed_memory(); }
+
+private:
+    std::scoped_lock<std::mutex> lock_;
 };
 
 [[noreturn]] void unavailable(std::string message, std::string code) {
@@ -40,6 +56,8 @@ std::vector<http::Route> Service::routes() {
     for (const Endpoint& endpoint : kEndpoints) {
         const auto handle = [this, &endpoint](const http::Request& request) {
             std::shared_ptr<Backend> backend = ready_backend();
+            std::optional<Turn> turn;
+            if (request.body.size() > kLargeBodyBytes) turn.emplace(large_body_turn_);
             const bool has_body = endpoint.method == Method::kPost;
             const Json body = has_body ? parse_json(request.body, "the request body") : Json::object();
             return endpoint.answer({std::move(backend), Field(body), request});

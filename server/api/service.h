@@ -23,7 +23,8 @@ public:
 private:
     [[nodiscard]] std::shared_ptr<Backend> ready_backend() const;
 
-    mutable std::mutex mutex_;
+    std::mutex large_body_turn_;
+    mutable std::mutex mutex_;  // guards the rest
     std::shared_ptr<Backend> backend_;
     bool closed_ = false;
 };

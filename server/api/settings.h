@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,12 @@ inline constexpr Range kTemperatures{-1000, 1000};
 inline constexpr Range kProbabilities{0, 1};
 inline constexpr Range kRepeatPenalties{0.01, 100};
 inline constexpr Range kAdditivePenalties{-100, 100};
+
+/// Nothing for -1 in either width, with which llama-server's users ask for a random seed.
+inline std::optional<uint64_t> fixed_seed(uint64_t seed) {
+    if (seed == std::numeric_limits<uint64_t>::max() || seed == std::numeric_limits<uint32_t>::max()) return {};
+    return seed;
+}
 
 /// How to continue a prompt. The flags give the defaults, which a request's fields override.
 struct Settings {

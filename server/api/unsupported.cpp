@@ -44,6 +44,11 @@ constexpr Unsupported kUnsupported[] = {
     {"audio", "output other than text"},
     {"lora", "LoRA adapters", "[[]]"},
     {"chat_template", "a template for one request", R"([""])"},
+    {"documents", "documents outside chat_template_kwargs", "[[]]"},
+    {"truncate_prompt_tokens", "truncation of the prompt"},
+    {"skip_special_tokens", "control tokens in the text", "[true]"},
+    {"include_stop_str_in_output", "the stop string in the text", "[false]"},
+    {"return_token_ids", "token ids in the reply", "[false]"},
     {"reasoning_format", "reasoning apart from the answer", R"(["none"])"},
     {"thinking_budget_tokens", "a budget for reasoning", "[-1]"},
 
@@ -65,6 +70,8 @@ constexpr Unsupported kUnsupported[] = {
     {"xtc_probability", "XTC sampling", "[0]"},
     {"dry_multiplier", "DRY sampling", "[0]"},
     {"adaptive_target", "adaptive-p sampling", "[-1]"},
+    {"allowed_token_ids", "a list of allowed tokens"},
+    {"bad_words", "a list of banned words", "[[]]"},
     {"min_keep", "a least number of candidates", "[0, 1]"},
     {"samplers", "another order of samplers", R"([
         ["penalties", "top_k", "top_p", "min_p", "temperature"],

@@ -103,7 +103,8 @@ ChatPrompt ChatTemplate::render(const ChatInput& input) const {
     try {
         Json messages = adapt_messages(*input.messages, habits_);
         Json tools = adapt_tools(input.tools);
-        const bool continued = input.add_generation_prompt && is_to_be_continued(messages);
+        const bool continued =
+            input.add_generation_prompt && input.continue_final_message && is_to_be_continued(messages);
         if (continued) messages.back()["content"].get_ref<std::string&>().append(kContinueMark).append(" ");
         try {
             return run(messages, tools, input, continued);

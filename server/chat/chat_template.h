@@ -19,11 +19,12 @@ struct ChatInput {
     /// An array of objects in OpenAI's shape, each with a string `role` and a `content` that is a string, null or
     /// absent. A tool call's `arguments` may be JSON text, as clients send it.
     const Json* messages = nullptr;
-    const Json* tools = nullptr;      // an array in OpenAI's shape; null or empty: no tools
-    const Json* variables = nullptr;  // chat_template_kwargs: an object, or null
-    /// End with the opening of the assistant's turn. If the last message is the assistant's and calls no tool, the
-    /// prompt ends with that message's text instead, so that the model continues it.
-    bool add_generation_prompt = true;
+    const Json* tools = nullptr;        // an array in OpenAI's shape; null or empty: no tools
+    const Json* variables = nullptr;    // chat_template_kwargs: an object, or null
+    bool add_generation_prompt = true;  // end with the opening of the assistant's turn
+    /// If the last message is the assistant's and calls no tool, its text takes the place of that opening, so that the
+    /// model continues it.
+    bool continue_final_message = true;
 };
 
 /// What Tokenizer::encode_prompt takes.

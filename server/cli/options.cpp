@@ -43,13 +43,13 @@ T to_number(std::string_view text, std::type_identity_t<T> least, std::type_iden
          printable(text));
 }
 
-bool to_flash_attention(const std::string& text) {
+bool to_switch(const std::string& text) {
     const auto is_any = [&text](std::initializer_list<const char*> words) {
         return std::ranges::count(words, text) > 0;
     };
-    if (is_any({"on", "auto", "true", "enabled", "1", "-1"})) return true;
+    if (is_any({"on", "true", "enabled", "1"})) return true;
     if (is_any({"off", "false", "disabled", "0"})) return false;
-    fail("takes on, off or auto, not '{}'", printable(text));
+    fail("takes on or off, not '{}'", printable(text));
 }
 
 using Reader = std::function<void(const std::string&)>;
@@ -171,10 +171,10 @@ private:
         add({"-b", "--batch-size", "LLAMA_ARG_BATCH", "N", "Most tokens in one step"}, count_into(load.batch));
         add({"-ub", "--ubatch-size", "LLAMA_ARG_UBATCH", "N", "The same; the smaller of the two counts"},
             count_into(load.micro_batch));
-        add({"-fa", "--flash-attn", "LLAMA_ARG_FLASH_ATTN", "on|off|auto", "Fused attention"},
-            [&load](const std::string& text) { load.flash_attention = to_flash_attention(text); })
-            ->expected(0, 1)
-            ->default_str("on");
+        add_switch({"-fa", "--flash-attn", "LLAMA_ARG_FLASH_ATTN", "on|off|auto", "Fused attention"},
+                   [&load](const std::string& text) {
+                       load.flash_attention = text == "auto" || text == "-1" || to_switch(text);
+                   });
     }
 
     void add_generation_flags() {
@@ -185,13 +185,13 @@ private:
             count_into(backend.load.context));
         add({"-n", "--n-predict", "LLAMA_ARG_N_PREDICT", "N", "Most tokens in an answer; -1: no limit"},
             [&defaults](const std::string& text) {
-                const auto tokens = to_number<int32_t>(text, -1, kMostCount);
+                const auto tokens = to_number<int32_t>(text, -2, kMostCount);
                 defaults.max_tokens = tokens < 0 ? std::nullopt : std::optional<uint32_t>(tokens);
             });
         long_names_["--predict"] = "--n-predict";
         add({"-s", "--seed", "", "N", "The seed for sampling; -1: random"}, [&defaults](const std::string& text) {
             const auto seed = to_number<int64_t>(text, -1, std::numeric_limits<int64_t>::max());
-            defaults.seed = seed < 0 ? std::nullopt : std::optional<uint64_t>(seed);
+            defaults.seed = api::fixed_seed(static_cast<uint64_t>(seed));
         });
         add({"", "--temp", "", "X", "Temperature; 0: greedy"}, number_into(sampling.temperature, api::kTemperatures));
         add({"", "--top-k", "LLAMA_ARG_TOP_K", "N", "Top-k sampling; 0: off"}, count_into(sampling.top_k));
@@ -231,9 +231,8 @@ private:
                 if (to_number<int32_t>(text, -1, kMostCount) == 0) return;
                 options_.warnings.emplace_back("--cache-ram has no effect: prompts are cached in the KV cache alone");
             });
-        app_.add_flag_callback(
-            "--metrics", [this] { options_.warnings.emplace_back("--metrics is not supported: /metrics answers 404"); },
-            "Not supported; logs a warning");
+        add_switch({"", "--metrics", "LLAMA_ARG_ENDPOINT_METRICS", "on|off", "Serve /metrics, for Prometheus"},
+                   [this](const std::string& text) { options_.backend.shows_metrics = to_switch(text); });
     }
 
     void add_bench_flags() {
@@ -272,6 +271,9 @@ private:
             ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
     }
 
+    /// A flag that means "on" without a value.
+    void add_switch(const Flag& flag, Reader read) { add(flag, std::move(read))->expected(0, 1)->default_str("on"); }
+
     void list_commands() {
         std::string text = "Commands, each with its own --help:";
         for (const CommandName& command : kCommands) text += fmt::format("\n{}: {}", command.name, command.summary);
@@ -284,6 +286,8 @@ private:
         bool is_value = false;
         for (std::string& argument : arguments) {
             if (std::exchange(is_value, false) || !argument.starts_with('-')) continue;
+            // llama-server reads --n_gpu_layers as --n-gpu-layers.
+            if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
             if (const auto found = long_names_.find(argument); found != long_names_.end()) {
                 argument = found->second;
             } else if (argument.size() > 2 && is_letter(argument[1]) && is_letter(argument[2])) {

@@ -9,6 +9,7 @@
 #include <future>
 #include <thread>
 
+#include "engine/base/host.h"
 #include "engine/base/utf8.h"
 #include "server/api/service.h"
 #include "server/cli/commands.h"
@@ -78,6 +79,7 @@ void serve(const Options& options, api::Service& service, const std::string& url
 
 int run_server(const Options& options) {
     count_stop_signals();
+    keep_heaps_small();  // each connection has a thread
     api::Service service;
     http::Server server(options.http, service.routes());
     spdlog::info("listening at {}; loading the model", server.url());

@@ -9,6 +9,8 @@
 
 namespace vkserve::http {
 
+inline constexpr const char* kJsonType = "application/json; charset=utf-8";
+
 struct Request {
     std::string_view tail;  // what the route's `*` matched, percent-decoded
     std::string_view body;
@@ -30,9 +32,13 @@ public:
 
 /// A reply with status 200. A handler throws for any other: see server/http/error.h.
 struct Response {
-    std::string json;
+    std::string body;
+    const char* type = kJsonType;
 
-    /// If set, it replaces `json`, and runs once the headers are sent. What it throws becomes the last event.
+    /// If set, it gives the body. A handler leaves its long wait to this, so that what it holds is freed first.
+    std::function<std::string()> await_body;
+
+    /// If set, it replaces the body, and runs once the headers are sent. What it throws becomes the last event.
     std::function<void(EventStream&)> stream;
 };
 

@@ -25,8 +25,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Handled = httplib::Server::HandlerResponse;
 
-constexpr const char* kJsonType = "application/json; charset=utf-8";
-
 /// A connection holds its thread for life, so in a pool idle connections would starve busy ones.
 class ThreadPerConnection final : public httplib::TaskQueue {
 public:
@@ -126,7 +124,7 @@ void answer(const Route& route, const httplib::Request& request, std::string_vie
         if (reply.stream) {
             send_events(std::move(reply.stream), response);
         } else {
-            response.set_content(std::move(reply.json), kJsonType);
+            response.set_content(reply.await_body ? reply.await_body() : std::move(reply.body), reply.type);
         }
     } catch (const std::exception&) {
         send_problem(logged_current_problem(), response);

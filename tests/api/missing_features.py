@@ -33,7 +33,6 @@ MISSING_FEATURES = {
     "/completion": ["test_native_completion"],
     "/v1/responses": ["test_responses"],
     "/v1/embeddings": ["test_embeddings"],
-    "/metrics": ["test_metrics_count_tokens", "test_settings_from_the_environment_yield_to_flags"],
-    "/slots and /metrics": ["test_closing_a_stream_frees_the_slot"],
+    "/slots": ["test_closing_a_stream_frees_the_slot"],
     "a quantized KV cache and llama-server's other flags": ["test_a_typical_command_line"],
 }

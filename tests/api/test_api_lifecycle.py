@@ -2,10 +2,13 @@
 
 import json
 import math
+import re
 import signal
 import socket
 import struct
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -125,6 +128,51 @@ def test_logits_that_are_not_finite_are_an_error_and_never_text(own_server, mode
     assert "finite" in server.error(server.wait().http.post(COMPLETIONS, json={"prompt": "a"}), 500)["message"]
     (event,) = server.events(COMPLETIONS, prompt="a")
     assert "finite" in json.loads(event)["error"]["message"]
+
+
+def test_a_lost_device_ends_every_request_and_then_the_process(own_server, model, build_dir, tmp_path):
+    server, library, lost = own_server, tmp_path / "lose_device.so", tmp_path / "lost"
+    (compiler,) = (build_dir.parent / ".env/build/bin").glob("*-linux-gnu-gcc")
+    subprocess.run([compiler, "-shared", "-fPIC", Path(__file__).with_name("lose_device.c"), "-o", library], check=True)
+    flags = f"--port {server.port} --device Vulkan0 --device-profile baseline {ONE_AT_A_TIME}"
+    server.spawn(["-m", model.path, *flags.split()], {"LD_PRELOAD": str(library), "LOSE_DEVICE_IF": str(lost)})
+    with send(server.wait(), ENDLESS | {"stream": True}) as connection, connection.getresponse() as running:
+        assert b'"choices"' in running.readline()
+        with send(server, {"prompt": "a", "stream": True}) as connection, connection.getresponse() as queued:
+            lost.touch()
+            for response in (running, queued):
+                last = response.read().strip().split(b"\n")[-1]
+                assert "lost" in json.loads(last.removeprefix(b"data: "))["error"]["message"].lower()
+    assert server.process.wait(10) == 1
+    assert "the engine has failed" in server.output
+
+
+def test_large_bodies_do_not_add_up_in_memory(own_server):
+    server = own_server.start("-c 512 -dev none")
+    body = json.dumps({"prompt": "Z" * (1 << 20)})
+
+    def peak() -> int:
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+
+    def overflow(_=None) -> None:
+        assert server.error(server.http.post(COMPLETIONS, content=body), 400)["code"] == "context_length_exceeded"
+
+    idle = peak()
+    overflow()
+    one = peak() - idle
+    with ThreadPoolExecutor(12) as clients:
+        list(clients.map(overflow, range(12)))
+    assert peak() - idle < 3 * one
+
+
+def test_a_large_request_that_waits_holds_up_no_other(own_server):
+    server = own_server.start(ONE_AT_A_TIME + " --metrics")
+    padding = {"unknown": " " * (1 << 20)}
+    with send(server, ENDLESS | padding):
+        deadline = time.monotonic() + 60
+        while "\nllamacpp:requests_deferred 255\n" not in server.http.get("/metrics").text:
+            assert time.monotonic() < deadline
+        assert server.tokenize("a", **padding) == [ord("a")]
 
 
 def test_a_taken_port_is_an_error(server, own_server, model):

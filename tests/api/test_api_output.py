@@ -59,6 +59,7 @@ def test_token_limits(server):
     assert complete(server, **body | {"max_tokens": 0}) == ("", "length", 0)
     assert complete(server, **body | {"max_tokens": 2.0}) == ("ab", "length", 2)
     assert complete(server, **body | {"max_tokens": -1, "n_predict": 3}) == ("abc", "length", 3)
+    assert complete(server, **body | {"max_tokens": 2**63 - 1, "stop": "d"}) == ("abc", "stop", 4)
 
 
 def test_ignore_eos_bans_the_end_tokens(server, model):

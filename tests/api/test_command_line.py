@@ -78,7 +78,7 @@ def test_variables_count_where_there_is_no_flag(own_server, model):
 
 def test_flags_set_the_defaults_of_requests(own_server):
     server = own_server.start(
-        "-c 256 --ctx-size=1024 -np 1 -ngl -1 -b 128 -ub 64 -t 1 -dev none -fa --jinja --api-key second "
+        "-c 256 --ctx_size=1024 -np 1 -ngl -1 -s 4294967295 -b 128 -ub 64 -t 1 -dev none -fa --jinja --api-key=the_second "
         "--temp 1.5 --top-k 1 --top-p 0.9 --min-p 0 --repeat-penalty 1.25 -n 9"
     )
     prompt = "Z" * 300  # longer than a batch
@@ -88,7 +88,9 @@ def test_flags_set_the_defaults_of_requests(own_server):
     params = server.get("/props")["default_generation_settings"]["params"]
     names = ("temperature", "top_p", "min_p", "repeat_penalty")
     assert [params[name] for name in names] == pytest.approx([1.5, 0.9, 0, 1.25])
-    assert server.client.with_options(api_key="second").models.list().data
+    assert params["seed"] == -1
+    assert "--metrics" in server.error(server.http.get("/metrics"), 404)["message"]
+    assert server.client.with_options(api_key="the_second").models.list().data
 
 
 def test_a_penalty_window_past_the_limit_is_refused_only_where_it_matters(own_server):
