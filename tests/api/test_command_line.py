@@ -78,8 +78,8 @@ def test_variables_count_where_there_is_no_flag(own_server, model):
 
 def test_flags_set_the_defaults_of_requests(own_server):
     server = own_server.start(
-        "-c 256 --ctx_size=1024 -np 1 -ngl -1 -s 4294967295 -b 128 -ub 64 -t 1 -dev none -fa --jinja --api-key=the_second "
-        "--temp 1.5 --top-k 1 --top-p 0.9 --min-p 0 --repeat-penalty 1.25 -n 9"
+        "-c 256 --ctx_size=1024 -np 1 -ngl -1 -s 4294967295 -b 128 -ub 64 -t 1 -dev none -fa --jinja "
+        "--api-key=the_second --temp 1.5 --top-k 1 --top-p 0.9 --min-p 0 --repeat-penalty 1.25 -n 9"
     )
     prompt = "Z" * 300  # longer than a batch
     defaults = server.chat(prompt, temperature=..., max_tokens=...)
