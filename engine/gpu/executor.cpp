@@ -76,14 +76,15 @@ std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {
     }
 }
 
+void Executor::prepare(const std::vector<ops::Op>& largest) {
+    std::vector<ops::Op> all = largest;
+    for (const ops::Op& op : largest) std::ranges::move(smaller_variants(op), std::back_inserter(all));
+    build(lower(all));
+}
+
 std::shared_ptr<ops::Program> Executor::compile(std::vector<ops::Op> ops) {
     std::vector<Stage> stages = lower(ops);
-    if (!pipelines_.has_all(stages)) {
-        for (size_t i = 0, count = ops.size(); i < count; ++i) {
-            std::ranges::move(smaller_variants(ops[i]), std::back_inserter(ops));
-        }
-        build(lower(ops));
-    }
+    build(stages);
     return record(std::move(stages));
 }
 

@@ -25,6 +25,7 @@ public:
     [[nodiscard]] uint64_t free_bytes() const override { return arenas_.free_bytes(); }
     ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
+    void prepare(const std::vector<ops::Op>& largest) override;
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;
     void write(ops::Region to, std::span<const std::byte> from) override { stream_.write(to, from); }
     void run(const std::shared_ptr<ops::Program>& program) override;
@@ -36,6 +37,7 @@ public:
 
     [[nodiscard]] const vk::Snapshot& snapshot() const { return device_.snapshot(); }
     [[nodiscard]] const Ladder& ladder() const { return ladder_; }
+    [[nodiscard]] size_t pipeline_count() const { return pipelines_.size(); }
     /// These two apply to what is compiled afterwards.
     void set_ladder(Ladder ladder) { ladder_ = std::move(ladder); }
     void set_tuning(const Tuning& tuning) { tuning_ = tuning; }

@@ -24,12 +24,6 @@ const shaders::Module& module_of(const PipelineKey& key) {
 
 }  // namespace
 
-bool Pipelines::has_all(std::span<const Stage> stages) const {
-    return std::ranges::all_of(stages, [&](const Stage& stage) {
-        return std::ranges::all_of(stage.launches, [&](const Launch& one) { return built_.contains(one.pipeline); });
-    });
-}
-
 void Pipelines::build(std::span<const Stage> stages) {
     std::set<PipelineKey> missing;
     for (const Stage& stage : stages) {

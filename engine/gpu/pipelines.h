@@ -14,7 +14,7 @@ class Pipelines {
 public:
     explicit Pipelines(const vk::Device& device) : device_(device) {}
 
-    [[nodiscard]] bool has_all(std::span<const Stage> stages) const;
+    [[nodiscard]] size_t size() const { return built_.size(); }
     /// Builds those that the stages need and that are missing, on all cores.
     void build(std::span<const Stage> stages);
     /// The pipeline must have been built.

@@ -48,9 +48,10 @@ public:
     /// Load the segments of one Matmul one after another: a GPU can then treat them as one.
     virtual Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) = 0;
 
-    /// Builds the kernels that these ops need and reserves their scratch memory. If any kernel is new, those for
-    /// every smaller row count are built too. So after a warm-up that starts with the largest step, compiling another
-    /// costs only the time to record it.
+    /// Builds the kernels and reserves the scratch memory that these ops need, at their row counts and at all smaller
+    /// ones. Compiling such ops then costs only the time to record them.
+    virtual void prepare(const std::vector<Op>& /*largest*/) {}
+
     virtual std::shared_ptr<Program> compile(std::vector<Op> ops) = 0;
 
     /// `from` is copied before the call returns. Its size is a multiple of 4, and at most `to.bytes`.

@@ -90,14 +90,19 @@ Stage::Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Ex
     part_.fused_attention = fused_attention;
 }
 
+std::vector<ops::Op> Stage::ops_for(const models::StepShape& shape) const {
+    return models::forward(hyper(), part_, shape, locate_inputs(inputs_, shape));
+}
+
+void Stage::prepare(const models::StepShape& largest) { executor_->prepare(ops_for(largest)); }
+
 const std::shared_ptr<ops::Program>& Stage::program(const models::StepShape& shape) {
     auto entry = programs_.find(shape);
     if (entry == programs_.end()) {
         if (programs_.size() == kMaxPrograms) {
             programs_.erase(std::ranges::min_element(programs_, {}, [](const auto& e) { return e.second.last_use; }));
         }
-        auto compiled = executor_->compile(models::forward(hyper(), part_, shape, locate_inputs(inputs_, shape)));
-        entry = programs_.emplace(shape, CachedProgram{std::move(compiled)}).first;
+        entry = programs_.emplace(shape, CachedProgram{executor_->compile(ops_for(shape))}).first;
     }
     entry->second.last_use = ++uses_;
     return entry->second.program;

@@ -25,8 +25,8 @@ public:
     [[nodiscard]] ops::Executor& executor() const { return *executor_; }
     [[nodiscard]] const models::Workspace& workspace() const { return part_.workspace; }
 
-    /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
-    const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
+    /// Builds the kernels for this shape and for all smaller ones of its kind.
+    void prepare(const models::StepShape& largest);
 
     /// Queues the step's inputs and ops on the executor.
     void run(const PackedStep& step);
@@ -36,6 +36,10 @@ private:
         std::shared_ptr<ops::Program> program;
         uint64_t last_use = 0;
     };
+
+    [[nodiscard]] std::vector<ops::Op> ops_for(const models::StepShape& shape) const;
+    /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
+    const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;

@@ -36,7 +36,7 @@ void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest) {
     for (const uint32_t single_runs : {prefill, mixed, decode}) {
         PackedStep step = invent_step(stage, limits, single_runs, limits.step_tokens);
         step.shape.single.max_context = step.shape.longer.max_context = limits.context;
-        stage.program(step.shape);
+        stage.prepare(step.shape);
         if (run_largest) stage.run(step);
         stage.executor().finish();
     }

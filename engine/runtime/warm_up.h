@@ -4,7 +4,7 @@
 
 namespace vkserve::runtime {
 
-/// Compiles the largest step of each kind, which builds every kernel and reserves all scratch memory, and runs a step
+/// Prepares the largest step of each kind, which builds every kernel and reserves all scratch memory, and runs a step
 /// of one token. With `run_largest` it runs those too, since a GPU's driver may find that it lacks memory only then;
 /// on a CPU that would show nothing and take minutes.
 void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest);

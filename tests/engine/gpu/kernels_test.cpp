@@ -122,6 +122,19 @@ TEST(NonFiniteValues, SurviveEveryProduct) {
     }
 }
 
+TEST(Preparing, BuildsForSmallerSizesEvenIfTheLargestIsBuilt) {
+    const auto executor = open_executor("Vulkan0", "baseline");
+    const std::vector<float> weights(32);
+    ops::Matmul op{.segments = {executor->load(formats::f32, 1, 32, std::as_bytes(std::span(weights)))}, .rows = 20};
+    executor->compile({op});
+    const size_t for_largest = executor->pipeline_count();
+    executor->prepare({op});
+    const size_t for_all = executor->pipeline_count();
+    for (op.rows = 1; op.rows < 20; ++op.rows) executor->compile({op});
+    EXPECT_GT(for_all, for_largest);
+    EXPECT_EQ(executor->pipeline_count(), for_all);
+}
+
 TEST(Transfers, KeepTheirOrderAcrossManyBatches) {
     const auto executor = open_executor("Vulkan0", "baseline");
     std::vector<uint32_t> words(Stream::kStagingBytes * 7 / 2 / 4 + 1);  // more than all three batches hold

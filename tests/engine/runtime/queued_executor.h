@@ -19,7 +19,7 @@ public:
         uint64_t written_bytes = 0;
         uint32_t loads = 0;
         uint32_t waits = 0;
-        uint32_t most_picked_rows = 0;  // of any Norm compiled
+        uint32_t most_picked_rows = 0;  // of any Norm prepared
     };
     Counts counts;
 
@@ -31,13 +31,15 @@ public:
         ++counts.loads;
         return inner_->load(format, rows, columns, data);
     }
-    std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override {
-        ++counts.compiles;
-        for (const ops::Op& op : ops) {
+    void prepare(const std::vector<ops::Op>& largest) override {
+        for (const ops::Op& op : largest) {
             if (const auto* norm = std::get_if<ops::Norm>(&op)) {
                 counts.most_picked_rows = std::max(counts.most_picked_rows, norm->rows);
             }
         }
+    }
+    std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override {
+        ++counts.compiles;
         return inner_->compile(std::move(ops));
     }
     void write(ops::Region to, std::span<const std::byte> from) override {
