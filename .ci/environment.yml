@@ -6,6 +6,6 @@ dependencies:
   - clang-format=22.1.0
   - clang-tools=22.1.0
   - python=3.12.15
-  - mypy=2.3.0
+  - mypy=1.20.0
   - ruff=0.16.9
   - shellcheck=0.11.0
