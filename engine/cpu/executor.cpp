@@ -161,7 +161,7 @@ private:
         Sampler sampler;
     };
 
-    void prepare(const Op& op) override {
+    void reserve_scratch(const Op& op) override {
         if (const auto* matmul = std::get_if<Matmul>(&op)) {
             grow(inputs_, size_t{matmul->rows} * round_up(matmul->columns(), kInputPadding));
         } else if (const auto* attention = std::get_if<Attention>(&op)) {

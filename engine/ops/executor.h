@@ -50,7 +50,7 @@ public:
 
     /// Builds the kernels and reserves the scratch memory that these ops need, at their row counts and at all smaller
     /// ones. Compiling such ops then costs only the time to record them.
-    virtual void prepare(const std::vector<Op>& /*largest*/) {}
+    virtual void prepare(const std::vector<Op>& largest) = 0;
 
     virtual std::shared_ptr<Program> compile(std::vector<Op> ops) = 0;
 

@@ -70,8 +70,12 @@ Matrix HostExecutor::load(const Format& format, uint32_t rows, uint32_t columns,
     return {&format, rows, columns, {reinterpret_cast<uintptr_t>(data.data()), bytes}};
 }
 
+void HostExecutor::prepare(const std::vector<Op>& largest) {
+    for (const Op& op : largest) reserve_scratch(op);
+}
+
 std::shared_ptr<Program> HostExecutor::compile(std::vector<Op> ops) {
-    for (const Op& op : ops) prepare(op);
+    prepare(ops);
     auto program = std::make_shared<OpList>();
     program->ops = std::move(ops);
     return program;

@@ -50,6 +50,7 @@ public:
     [[nodiscard]] uint64_t free_bytes() const final;
     Region allocate(uint64_t bytes) final;
     Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) final;
+    void prepare(const std::vector<Op>& largest) final;
     std::shared_ptr<Program> compile(std::vector<Op> ops) final;
     void write(Region to, std::span<const std::byte> from) final;
     void run(const std::shared_ptr<Program>& program) final;
@@ -60,8 +61,7 @@ public:
     std::vector<KernelTime> stop_profile() final;
 
 private:
-    /// Reserves the scratch memory that running the op will need.
-    virtual void prepare(const Op& /*op*/) {}
+    virtual void reserve_scratch(const Op& /*op*/) {}
     virtual void execute(const Op& op) = 0;
 
     void execute_timed(const Op& op);

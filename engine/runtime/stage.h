@@ -28,6 +28,9 @@ public:
     /// Builds the kernels for this shape and for all smaller ones of its kind.
     void prepare(const models::StepShape& largest);
 
+    /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
+    const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
+
     /// Queues the step's inputs and ops on the executor.
     void run(const PackedStep& step);
 
@@ -38,8 +41,6 @@ private:
     };
 
     [[nodiscard]] std::vector<ops::Op> ops_for(const models::StepShape& shape) const;
-    /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
-    const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;
