@@ -76,6 +76,34 @@ DeviceKind kind_of(VkPhysicalDeviceType type) {
     }
 }
 
+/// 0 if no vendor's extension tells.
+uint32_t reported_cores(const Queries& queries) {
+    if (queries.has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+        const auto nvidia = queries.properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
+        return nvidia.shaderSMCount;
+    }
+    if (queries.has(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
+        const auto amd = queries.properties<VkPhysicalDeviceShaderCorePropertiesAMD>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD);
+        return amd.shaderEngineCount * amd.shaderArraysPerEngineCount * amd.computeUnitsPerShaderArray;
+    }
+    if (queries.has(VK_ARM_SHADER_CORE_BUILTINS_EXTENSION_NAME)) {
+        const auto arm = queries.properties<VkPhysicalDeviceShaderCoreBuiltinsPropertiesARM>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_PROPERTIES_ARM);
+        return arm.shaderCoreCount;
+    }
+    return 0;
+}
+
+void capture_cores(const Queries& queries, Snapshot& snapshot) {
+    constexpr uint32_t kTypicalCard = 32;
+    constexpr uint32_t kTypicalOther = 8;
+    snapshot.cores = reported_cores(queries);
+    snapshot.cores_guessed = snapshot.cores == 0;
+    if (snapshot.cores_guessed) snapshot.cores = snapshot.kind == DeviceKind::kDiscrete ? kTypicalCard : kTypicalOther;
+}
+
 std::vector<MatrixShape> half_matrix_shapes(const Queries& queries) {
     if (!queries.has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) return {};
     const auto v12 =
@@ -178,6 +206,7 @@ Snapshot capture(VkInstance instance, VkPhysicalDevice device) {
         snapshot.limits.allocation_bytes = sizes.maxMemoryAllocationSize;
     }
     if (snapshot.api_minor >= 3) capture_fast_features(queries, snapshot);
+    capture_cores(queries, snapshot);
     capture_memory(queries, device, snapshot);
     if (const auto family = compute_family(device); family && family->timestamp_bits > 0) {
         snapshot.timestamp_seconds = limits.timestampPeriod * 1e-9;

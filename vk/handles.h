@@ -10,6 +10,7 @@ struct VkQueue_T;
 struct VkCommandPool_T;
 struct VkCommandBuffer_T;
 struct VkPipelineLayout_T;
+struct VkPipelineCache_T;
 struct VkPipeline_T;
 struct VkBuffer_T;
 struct VkDeviceMemory_T;

@@ -56,6 +56,8 @@ struct Snapshot {
     std::string driver;
     uint32_t api_minor = 0;  // Vulkan 1.x
     DeviceKind kind = DeviceKind::kOther;
+    uint32_t cores = 1;         // shader cores, never 0: NVIDIA's SMs, AMD's compute units, Arm's cores
+    bool cores_guessed = true;  // from `kind`, since the driver does not say
     Features features;
     Limits limits;
     std::vector<Heap> heaps;

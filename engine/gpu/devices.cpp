@@ -31,6 +31,8 @@ DeviceReport report_on(const vk::Snapshot& device) {
             .software = device.kind == vk::DeviceKind::kSoftware,
             .discrete = device.kind == vk::DeviceKind::kDiscrete,
             .memory_bytes = type ? device.heaps[device.memory_types[*type].heap].bytes : 0,
+            .cores = device.cores,
+            .cores_guessed = device.cores_guessed,
             .refusal = why_unusable(device),
             .rungs = {{"cooperative matrices", why_no_matrices(device)},
                       {"subgroups and integer dot products", why_no_subgroups(device)},

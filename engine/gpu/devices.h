@@ -23,6 +23,8 @@ struct DeviceReport {
     bool software = false;    // runs on the CPU, so it is used only when named
     bool discrete = false;
     uint64_t memory_bytes = 0;
+    uint32_t cores = 0;  // shader cores
+    bool cores_guessed = false;
     std::string refusal;  // why it cannot be used at all; empty if it can
     std::vector<RungReport> rungs;
 };

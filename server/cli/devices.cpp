@@ -18,6 +18,8 @@ void print_device(const gpu::DeviceReport& device) {
     constexpr double kGibibyte = 1 << 30;
     fmt::print("{}: {}\n", device.name, device.description);
     fmt::print("  {:.1f} GiB, {}\n", static_cast<double>(device.memory_bytes) / kGibibyte, kind_of(device));
+    fmt::print("  shader cores: {}{}\n", device.cores,
+               device.cores_guessed ? ", a guess since the driver does not say" : "");
     if (!device.refusal.empty()) fmt::print("  cannot be used: {}\n", device.refusal);
     for (const gpu::RungReport& rung : device.rungs) {
         fmt::print("  {}: {}\n", rung.name, rung.missing.empty() ? "yes" : "no, " + rung.missing);

@@ -132,6 +132,7 @@ def test_devices_lists_lavapipe_and_its_kernels(call):
     result = call("devices")
     assert result.returncode == 0
     assert re.match(r"Vulkan0: llvmpipe.*\n.* GiB, software", result.stdout) and "  baseline: yes" in result.stdout
+    assert "  shader cores: 8, a guess" in result.stdout
     assert "cooperative matrices: no, needs " in call("devices", "--device-profile", "baseline").stdout
 
 
