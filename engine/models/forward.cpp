@@ -131,7 +131,7 @@ private:
     void compute_logits(const LoadedPart::Head& head) {
         const ops::RmsNorm final_norm{head.norm, hyper_.norm_epsilon};
         ops::Matmul product{.segments = {head.output}, .out = logits(), .rows = shape_.sampled};
-        if (shape_.sampled == rows_) {
+        if (shape_.sampled == rows_ && shape_.longer.rows == 0) {  // the picks are the rows, in order
             product.norm = final_norm;
             product.in = residual();
         } else {

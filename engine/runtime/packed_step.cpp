@@ -54,6 +54,8 @@ void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t voca
     require(are_known(chunk.tokens) && are_known(chunk.recent), "a token is outside the vocabulary");
     require(chunk.recent.size() <= kMaxPenaltyWindow, "too many recent tokens");
     if (chunk.sampling == nullptr) return;
+    require(chunk.draws >= 1 && chunk.draws <= chunk.tokens.size(), "a chunk has no draw, or more than rows");
+    require(chunk.draws <= limits.sequences - chunk.slot, "a slot is out of range");
     require(chunk.sampling->biases.size() <= kMaxLogitBiases, "too many logit biases");
     require(std::ranges::all_of(chunk.sampling->biases, is_known, &LogitBias::token),
             "a logit bias is for a token outside the vocabulary");
@@ -69,7 +71,7 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
         group.max_run = std::max(group.max_run, std::bit_ceil(rows));
         group.max_context = std::clamp(std::bit_ceil(end_position(chunk)), group.max_context, limits.context);
         if (chunk.sampling == nullptr) continue;
-        shape.sampled += 1;
+        shape.sampled += chunk.draws;
         shape.scored |= chunk.sampling->logprobs;
     }
     shape.longer.max_run = std::min(shape.longer.max_run, shape.longer.rows);
@@ -105,10 +107,13 @@ public:
         step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
         if (chunk.sampling == nullptr) return;
 
-        const size_t index = step_.wants_logprobs.size();
-        put(layout_.picks, index, at.row - 1);
-        put(layout_.draws, index, make_draw(chunk));
-        step_.wants_logprobs.push_back(chunk.sampling->logprobs);
+        ops::Draw draw = make_draw(chunk);
+        for (uint32_t row = at.row - chunk.draws; row < at.row; ++row, ++draw.slot) {
+            const size_t index = step_.wants_logprobs.size();
+            put(layout_.picks, index, row);
+            put(layout_.draws, index, draw);
+            step_.wants_logprobs.push_back(chunk.sampling->logprobs);
+        }
     }
 
     PackedStep finish() && { return std::move(step_); }
@@ -178,6 +183,7 @@ PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits
     for (const Chunk& chunk : chunks) check_chunk(chunk, limits, vocabulary);
     const models::StepShape shape = shape_of(chunks, limits);
     require(shape.rows() <= limits.step_tokens, "too many tokens");
+    require(shape.sampled <= limits.sequences, "too many draws");
 
     Packer packer(shape);
     for (const Chunk& chunk : chunks) packer.add(chunk);

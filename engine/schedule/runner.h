@@ -21,6 +21,7 @@ struct Chunk {
     std::span<const uint32_t> pages;     // the sequence's, from its start to the end of this chunk
     const Sampling* sampling = nullptr;  // how to draw the token that follows; null: draw none
     std::span<const Token> recent;       // what the penalties count; the last may be kPendingToken
+    uint32_t draws = 1;                  // with `sampling`: so many last rows each draw, for the slots from `slot` on
 };
 
 struct Drawn {
@@ -45,7 +46,7 @@ public:
     /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
     virtual void submit(std::span<const Chunk> step) = 0;
 
-    /// Waits for the oldest step. Returns an entry for each of its chunks that had `sampling`, in their order.
+    /// Waits for the oldest step. Returns an entry for each draw of its chunks that had `sampling`, in their order.
     virtual std::vector<Drawn> collect() = 0;
 };
 

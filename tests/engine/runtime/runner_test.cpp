@@ -224,6 +224,31 @@ TEST(Runner, WarmsUpTheMostRowsThatCanBePickedForTheHead) {
     EXPECT_EQ(picked_rows(8), 7);
 }
 
+TEST(Runner, SeveralRowsOfAChunkGiveTheLogitsThatEachWouldAtItsEnd) {
+    const Sampling greedy{.temperature = 0};
+    const std::vector<Token> tokens = counting(6);
+    const auto logits = [](const Rig& rig, const std::vector<Chunk>& chunks) {
+        const size_t draws = rig.step(chunks).size();
+        std::vector<float> rows = rig.runner->read_logits();
+        EXPECT_EQ(rows.size(), draws * kVocabulary);
+        return rows;
+    };
+    for (const int32_t split : {-1, 1}) {
+        for (const uint32_t length : {2, 6}) {  // with 2, every row of the step draws
+            const Rig rig(split);
+            std::vector<float> expected;
+            for (const uint32_t end : {length - 1, length, 1U}) {
+                const std::vector<float> row = logits(rig, {chunk(0, 0, std::span(tokens).first(end), &greedy)});
+                expected.insert(expected.end(), row.begin(), row.end());
+            }
+            Chunk several = chunk(0, 0, std::span(tokens).first(length), &greedy);
+            several.draws = 2;
+            EXPECT_THAT(logits(rig, {several, chunk(2, 0, std::span(tokens).first(1), &greedy)}),
+                        testing::Pointwise(testing::FloatNear(1e-5F), expected));
+        }
+    }
+}
+
 TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
     const Rig rig;
     const auto refuses = [&](const Chunk& bad, const std::string& cause) {
@@ -238,6 +263,9 @@ TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
     refuses({.slot = 3, .tokens = counting(1), .pages = kPages[0]}, "slot");
     refuses({.tokens = counting(17), .pages = std::vector{0U}}, "too few pages");
     refuses({.tokens = counting(1), .pages = std::vector{12U}}, "outside the cache");
+    const Sampling plain;
+    refuses({.tokens = counting(2), .pages = kPages[0], .sampling = &plain, .draws = 3}, "more than rows");
+    refuses({.slot = 1, .tokens = counting(3), .pages = kPages[0], .sampling = &plain, .draws = 3}, "slot");
     EXPECT_TRUE(rig.step({chunk(0, 0, counting(2), nullptr)}).empty());
 }
 
