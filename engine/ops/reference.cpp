@@ -1,11 +1,14 @@
 #include "engine/ops/reference.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 #include <future>
 #include <numbers>
 
 #include "engine/base/half.h"
+#include "engine/base/integers.h"
 #include "engine/ops/host_executor.h"
 #include "engine/ops/reference_sampling.h"
 
@@ -56,26 +59,42 @@ void compute(const SiluGate& op) {
     }
 }
 
-/// Appends to products[r] the product of inputs[r] with each row of the matrix.
-void append_products(const Matrix& matrix, const std::vector<Vector>& inputs, std::vector<Vector>& products,
-                     uint32_t threads) {
-    for (Vector& row : products) row.resize(row.size() + matrix.rows);
-    const auto share = [&](uint64_t thread) {
-        std::vector<float> weights(matrix.columns);
-        for (uint64_t n = matrix.rows * thread / threads; n < matrix.rows * (thread + 1) / threads; ++n) {
-            matrix.format->decode(row_of(matrix, n), weights);
-            for (size_t r = 0; r < inputs.size(); ++r) {
-                double sum = 0;
-                for (size_t i = 0; i < weights.size(); ++i) sum += inputs[r][i] * weights[i];
-                products[r][products[r].size() - matrix.rows + n] = sum;
-            }
-        }
+/// Calls `task` for every index below `count`, on up to `threads` threads.
+void share_out(uint32_t count, uint32_t threads, const std::function<void(uint32_t)>& task) {
+    const auto share = [&](uint32_t thread) {
+        for (uint32_t index = thread; index < count; index += threads) task(index);
     };
     std::vector<std::future<void>> others;
-    for (uint32_t thread = 1; thread < threads; ++thread)
+    for (uint32_t thread = 1; thread < std::min(threads, count); ++thread)
         others.push_back(std::async(std::launch::async, share, thread));
     share(0);
     for (auto& other : others) other.get();
+}
+
+/// Appends to products[r] the product of inputs[r] with each row of the matrix. Each sum runs from the first column
+/// to the last; several rows go side by side only so that an addition need not wait for the one before it.
+void append_products(const Matrix& matrix, const std::vector<Vector>& inputs, std::vector<Vector>& products,
+                     uint32_t threads) {
+    constexpr uint32_t kSideBySide = 8;
+    for (Vector& row : products) row.resize(row.size() + matrix.rows);
+    share_out(ceil_div(matrix.rows, kSideBySide), threads, [&](uint32_t group) {
+        const uint32_t first = group * kSideBySide;
+        const uint32_t count = std::min(kSideBySide, matrix.rows - first);
+        std::vector<float> decoded(matrix.columns);
+        std::vector<std::array<double, kSideBySide>> weights(matrix.columns);
+        for (uint32_t n = 0; n < count; ++n) {
+            matrix.format->decode(row_of(matrix, first + n), decoded);
+            for (size_t i = 0; i < decoded.size(); ++i) weights[i][n] = decoded[i];
+        }
+        for (size_t r = 0; r < inputs.size(); ++r) {
+            std::array<double, kSideBySide> sums{};
+            for (size_t i = 0; i < weights.size(); ++i) {
+#pragma GCC unroll kSideBySide
+                for (uint32_t n = 0; n < kSideBySide; ++n) sums[n] += inputs[r][i] * weights[i][n];
+            }
+            std::copy_n(sums.begin(), count, products[r].end() - matrix.rows + first);
+        }
+    });
 }
 
 void compute(const Matmul& op, uint32_t threads) {
@@ -163,11 +182,11 @@ void attend(const Attention& op, uint32_t row, uint32_t head) {
     narrow(mix, row_of(op.out, index, heads.size));
 }
 
-void compute(const Attention& op) {
+void compute(const Attention& op, uint32_t threads) {
     for (const RowRun& run : elements<RowRun>(op.runs, 0, op.run_count)) {
-        for (uint32_t row = run.first_row; row < run.first_row + run.rows; ++row) {
-            for (uint32_t head = 0; head < op.heads.query; ++head) attend(op, row, head);
-        }
+        share_out(run.rows, threads, [&](uint32_t row) {
+            for (uint32_t head = 0; head < op.heads.query; ++head) attend(op, run.first_row + row, head);
+        });
     }
 }
 
@@ -178,6 +197,7 @@ public:
     [[nodiscard]] std::string name() const override { return "Reference"; }
 
     void operator()(const Matmul& op) const { compute(op, threads_); }
+    void operator()(const Attention& op) const { compute(op, threads_); }
     void operator()(const Sample& op) const { reference_sample(op); }
     void operator()(const Score& op) const { reference_score(op); }
     void operator()(const auto& op) const { compute(op); }
