@@ -8,6 +8,7 @@
 #include "engine/files/hub.h"
 #include "engine/models/model.h"
 #include "server/cli/bench.h"
+#include "server/cli/perplexity.h"
 #include "server/cli/tokenize.h"
 
 namespace vkserve::cli {
@@ -34,6 +35,9 @@ int run_command(const Options& options) {
             break;
         case Command::kBench:
             run_bench(models::open_model(locate_model(options.model)), options.backend.load, options.bench);
+            break;
+        case Command::kPerplexity:
+            run_perplexity(models::open_model(locate_model(options.model)), options.backend.load, options.perplexity);
             break;
     }
     return kExitSuccess;

@@ -28,6 +28,7 @@ constexpr CommandName kCommands[] = {
     {Command::kDevices, "devices", "List the Vulkan devices and the kernels that each gets"},
     {Command::kTokenize, "tokenize", "Turn standard input into token ids"},
     {Command::kBench, "bench", "Measure the speed of prefill and decoding"},
+    {Command::kPerplexity, "perplexity", "Measure perplexity on a text, and KL divergence from a saved base"},
 };
 
 constexpr int32_t kMostCount = std::numeric_limits<int32_t>::max();
@@ -56,6 +57,13 @@ using Reader = std::function<void(const std::string&)>;
 
 Reader text_into(std::string& setting) {
     return [&setting](const std::string& text) { setting = text; };
+}
+
+Reader path_into(std::string& setting) {
+    return [&setting](const std::string& text) {
+        if (text.empty()) fail("takes a path");
+        setting = text;
+    };
 }
 
 Reader number_into(float& setting, api::Range range) {
@@ -128,10 +136,11 @@ private:
         const bool generates = command == Command::kServe || command == Command::kRun;
         if (command != Command::kDevices) add_model_flags();
         if (command != Command::kTokenize) add_profile_flag();
-        if (generates || command == Command::kBench) add_compute_flags();
+        if (generates || command == Command::kBench || command == Command::kPerplexity) add_compute_flags();
         if (generates) add_generation_flags();
         if (command == Command::kServe) add_server_flags();
         if (command == Command::kBench) add_bench_flags();
+        if (command == Command::kPerplexity) add_perplexity_flags();
         if (command == Command::kRun) {
             add({"-p", "--prompt", "", "TEXT", "Answer this message and exit"},
                 [this](const std::string& text) { options_.prompt = text; });
@@ -247,6 +256,22 @@ private:
         app_.add_flag("--profile", bench.profile, "Also give the time for each kernel");
     }
 
+    void add_perplexity_flags() {
+        PerplexityOptions& perplexity = options_.perplexity;
+        add({"-f", "--file", "", "PATH", "The text, in UTF-8; a base can stand in for it"}, path_into(perplexity.text));
+        add({"-c", "--ctx-size", "LLAMA_ARG_CTX_SIZE", "N", "Tokens in a window; default: the base's, else 512"},
+            [&perplexity](const std::string& text) { perplexity.window = to_number<uint32_t>(text, 0, kMostCount); });
+        add({"", "--chunks", "", "N", "Most windows; -1: all"}, count_into(perplexity.most_windows));
+        add({"-np", "--parallel", "", "N", "Windows that share each step"}, count_into(perplexity.parallel));
+        add({"", "--kl-base", "", "PATH", "Compare with this base"}, path_into(perplexity.base));
+        add({"", "--save-base", "", "PATH", "Write a base to this new file"}, path_into(perplexity.new_base));
+        add({"", "--kl-divergence-base", "", "PATH", "With --kl-divergence, --kl-base; without it, --save-base"},
+            path_into(perplexity.either_base));
+        long_names_["--save-all-logits"] = "--kl-divergence-base";
+        app_.add_flag("--kl-divergence", perplexity.compares, "Compare with the file of --kl-divergence-base");
+        app_.add_flag("--json", perplexity.json, "Print JSON");
+    }
+
     /// `read` gets each value in turn. It does the checking, because CLI11 drops a variable that fails one of its own
     /// checks without a word.
     CLI::Option* add(const Flag& flag, Reader read) {
@@ -337,6 +362,18 @@ void check_model_source(const ModelSource& model) {
     if (!model.file.empty() && model.repository.empty()) throw UsageError("--hf-file needs -hf REPO");
 }
 
+void settle_bases(PerplexityOptions& options) {
+    if (!options.either_base.empty()) {
+        std::string& meant = options.compares ? options.base : options.new_base;
+        if (!meant.empty()) throw UsageError("--kl-divergence-base names a base that another flag has named");
+        meant = std::exchange(options.either_base, {});
+    }
+    if (options.compares && options.base.empty()) throw UsageError("--kl-divergence needs --kl-divergence-base PATH");
+    if (options.text.empty() && options.base.empty()) {
+        throw UsageError("name a text with -f PATH, or a base to compare with, with --kl-base PATH");
+    }
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(std::vector<std::string> arguments) {
@@ -345,6 +382,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
     Parser parser(command, options);
     if (!parser.parse(std::move(arguments))) return std::nullopt;
     if (options.command != Command::kDevices) check_model_source(options.model);
+    if (options.command == Command::kPerplexity) settle_bases(options.perplexity);
     if (options.command == Command::kServe) parser.warn_of_unread_variables();
     if (options.backend.alias.empty()) options.backend.alias = options.model.repository;
     return options;

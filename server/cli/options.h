@@ -8,11 +8,12 @@
 #include "engine/base/error.h"
 #include "server/api/backend.h"
 #include "server/cli/bench.h"
+#include "server/cli/perplexity.h"
 #include "server/http/server.h"
 
 namespace vkserve::cli {
 
-enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench };
+enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity };
 
 /// Where the model is: at `path`, or in `repository`.
 struct ModelSource {
@@ -30,6 +31,7 @@ struct Options {
     http::ServerOptions http;
     std::optional<std::string> prompt;
     BenchOptions bench;
+    PerplexityOptions perplexity;
     std::vector<std::string> warnings;  // of settings that were given and have no effect
 };
 
