@@ -30,6 +30,7 @@ def variables() -> dict[str, str]:
         "VK_LOADER_LAYERS_DISABLE": "~implicit~",  # the desktop's overlays and device pickers
         "LP_NATIVE_VECTOR_WIDTH": "256",  # lavapipe's cooperative matrices crash at any other width
         "GALLIVM_PERF": "nopt",  # compiling the shaders takes far longer than running them
+        "VKSERVE_PIPELINE_CACHE": str(ROOT / "build/pipelines"),  # not the user's
         "VKSERVE_VULKAN_VALIDATION": "1",
     }
 

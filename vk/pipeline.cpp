@@ -1,6 +1,6 @@
 #include "vk/pipeline.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vk/calls.h"
 #include "vk/error.h"
@@ -8,8 +8,37 @@
 
 namespace vkserve::vk {
 
+PipelineCache::PipelineCache(const Device& device, std::span<const std::byte> saved) : device_(device) {
+    for (const size_t bytes : {saved.size(), size_t{0}}) {
+        const VkPipelineCacheCreateInfo info{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                             .initialDataSize = bytes,
+                                             .pInitialData = bytes > 0 ? saved.data() : nullptr};
+        if (vkCreatePipelineCache(device.handle(), &info, nullptr, &cache_) == VK_SUCCESS) return;
+        cache_ = nullptr;
+    }
+}
+
+PipelineCache::~PipelineCache() { vkDestroyPipelineCache(device_.handle(), cache_, nullptr); }
+
+std::string PipelineCache::identity(const Device& device) {
+    const Snapshot& snapshot = device.snapshot();
+    VkPhysicalDeviceProperties properties;
+    vkGetPhysicalDeviceProperties(device.instance().physical(snapshot.index), &properties);
+    return fmt::format("{} {:x}:{:x}, {} {:x}, {:02x}", snapshot.product, properties.vendorID, properties.deviceID,
+                       snapshot.driver, properties.driverVersion, fmt::join(properties.pipelineCacheUUID, ""));
+}
+
+std::vector<std::byte> PipelineCache::data() const {
+    size_t bytes = 0;
+    if (cache_ == nullptr || vkGetPipelineCacheData(device_.handle(), cache_, &bytes, nullptr) != VK_SUCCESS) return {};
+    std::vector<std::byte> all(bytes);
+    if (vkGetPipelineCacheData(device_.handle(), cache_, &bytes, all.data()) != VK_SUCCESS) return {};
+    all.resize(bytes);
+    return all;
+}
+
 Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const uint32_t> spirv,
-                   std::span<const uint32_t> constants, uint32_t argument_bytes)
+                   std::span<const uint32_t> constants, uint32_t argument_bytes, const PipelineCache* cache)
     : device_(device) {
     const std::string doing = fmt::format("building the kernel {}", name);
     const Features& features = device.snapshot().features;
@@ -48,7 +77,8 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
     const VkShaderModuleCreateInfo module{
         .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
     check(vkCreateShaderModule(device.handle(), &module, nullptr, &info.stage.module), doing);
-    const VkResult result = vkCreateComputePipelines(device.handle(), nullptr, 1, &info, nullptr, &pipeline_);
+    const VkResult result = vkCreateComputePipelines(device.handle(), cache != nullptr ? cache->handle() : nullptr, 1,
+                                                     &info, nullptr, &pipeline_);
     vkDestroyShaderModule(device.handle(), info.stage.module, nullptr);
     check(result, doing);
 }

@@ -26,6 +26,7 @@ public:
     ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
     void prepare(const std::vector<ops::Op>& largest) override;
+    void save_kernels() override { pipelines_.save(); }
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;
     void write(ops::Region to, std::span<const std::byte> from) override { stream_.write(to, from); }
     void run(const std::shared_ptr<ops::Program>& program) override;

@@ -1,6 +1,7 @@
 #include "engine/gpu/pipelines.h"
 
 #include <spdlog/spdlog.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cctype>
@@ -22,7 +23,19 @@ const shaders::Module& module_of(const PipelineKey& key) {
     return *found;
 }
 
+/// The device, the driver and the shaders of this build.
+std::string identity_of(const vk::Device& device) {
+    uint64_t code = 0;
+    for (const shaders::Module& module : shaders::modules()) {
+        code = XXH3_64bits_withSeed(module.spirv.data(), module.spirv.size_bytes(), code);
+    }
+    return fmt::format("{}, {:x}", vk::PipelineCache::identity(device), code);
+}
+
 }  // namespace
+
+Pipelines::Pipelines(const vk::Device& device)
+    : device_(device), file_(pipeline_folder(), identity_of(device)), cache_(device, file_.load()) {}
 
 void Pipelines::build(std::span<const Stage> stages) {
     std::set<PipelineKey> missing;
@@ -39,7 +52,7 @@ void Pipelines::build(std::span<const Stage> stages) {
     parallel_for(keys.size(), [&](size_t i) {
         const shaders::Module& module = module_of(keys[i]);
         pipelines[i] = std::make_unique<vk::Pipeline>(device_, module.name, module.spirv, keys[i].constants,
-                                                      keys[i].argument_bytes);
+                                                      keys[i].argument_bytes, &cache_);
     });
     for (size_t i = 0; i < keys.size(); ++i) built_.emplace(keys[i], std::move(pipelines[i]));
 }

@@ -52,6 +52,9 @@ public:
     /// ones. Compiling such ops then costs only the time to record them.
     virtual void prepare(const std::vector<Op>& largest) = 0;
 
+    /// Keeps the kernels built so far for later runs of the program, where that is possible. Never fails.
+    virtual void save_kernels() {}
+
     virtual std::shared_ptr<Program> compile(std::vector<Op> ops) = 0;
 
     /// `from` is copied before the call returns. Its size is a multiple of 4, and at most `to.bytes`.

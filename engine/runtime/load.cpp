@@ -84,6 +84,7 @@ std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Mod
         stages.push_back(
             std::make_unique<Stage>(model, std::move(executors[i]), sites[i], plan.limits, options.flash_attention));
         warm_up(*stages.back(), plan.limits, sites[i].gpu && !gpu->software);
+        stages.back()->executor().save_kernels();
     }
     return make_staged_runner(std::move(stages), plan.limits);
 }

@@ -128,6 +128,27 @@ def test_run_says_what_the_server_says(call, own_server, model):
     assert (chat.returncode, chat.stdout) == (0, f"{answer}\n{second_answer}\n")
 
 
+def test_the_pipeline_cache_is_kept_and_never_in_the_way(call, model, tmp_path):
+    usual = {"XDG_CACHE_HOME": str(tmp_path), "VKSERVE_PIPELINE_CACHE": ""}
+    # lavapipe puts no code into a pipeline cache, so its own cache stays where the other tests have filled it.
+    usual["MESA_SHADER_CACHE_DIR"] = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
+    def log_of_run(**variables) -> str:
+        flags = f"run -v -m {model.path} -c 64 -ngl 1 -n 1 -p Hi --device Vulkan0 --device-profile baseline"
+        result = call(*flags.split(), **usual | variables)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    assert re.findall(r"(\w+) \d+ bytes of compiled kernels", log_of_run()) == ["wrote"]
+    (file,) = tmp_path.glob("vkserve/pipelines/*/pipeline_cache.bin")
+    saved = file.read_bytes()
+    assert re.findall(r"(\w+) \d+ bytes of compiled kernels", log_of_run()) == ["read"]
+    file.write_bytes(saved[:-1])
+    assert "ignoring the pipeline cache" in log_of_run() and file.read_bytes() == saved
+    assert "cannot save the pipeline cache" in log_of_run(VKSERVE_PIPELINE_CACHE=str(file))
+    assert "compiled kernels will not be kept" in log_of_run(XDG_CACHE_HOME="", HOME="")
+
+
 def test_devices_lists_lavapipe_and_its_kernels(call):
     result = call("devices")
     assert result.returncode == 0
