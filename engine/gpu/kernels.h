@@ -231,7 +231,7 @@ struct Draw {
     static constexpr std::string_view kShader = "sampling/draw";
     using Constants = SelectionConstants;
     struct Args {
-        Address logits, summaries, draws, latest, result;
+        Address logits, adjusted, summaries, draws, latest, result;
     };
 };
 

@@ -13,13 +13,17 @@ static_assert(sizeof(ops::Draw) == 56 && sizeof(Logprobs) == 8 * (1 + 20), "shad
 
 kernels::SelectionConstants Lowering::selection(uint32_t vocabulary) const {
     const uint32_t slices = ceil_div(vocabulary, Summarize::kSlice);
-    const uint32_t threads = std::clamp(std::bit_ceil(slices), kernels::kBaselineThreads,
-                                        std::bit_floor(std::min(device_.limits.threads, 1024U)));
-    // A word of shared memory for each thread and each slice, and under 300 for the bins.
-    const uint32_t most_slices = device_.limits.shared_bytes / 4 - threads - 300;
-    if (slices > most_slices) {
+    // Shared memory has a word for each slice and each thread, three for each place of the shortlist, and under 420
+    // for the bins and the groups.
+    const auto most_slices = [&](uint32_t threads) {
+        return device_.limits.shared_bytes / 4 - threads - 3 * std::min(threads, 512U) - 420;
+    };
+    uint32_t threads = std::clamp(std::bit_ceil(slices), kernels::kBaselineThreads,
+                                  std::bit_floor(std::min(device_.limits.threads, 1024U)));
+    while (threads > kernels::kBaselineThreads && slices > most_slices(threads)) threads /= 2;
+    if (slices > most_slices(threads)) {
         fail("the vocabulary has {} tokens, and {} can sample from {}", vocabulary, device_.product,
-             most_slices * Summarize::kSlice);
+             most_slices(threads) * Summarize::kSlice);
     }
     return {{threads}, vocabulary};
 }
@@ -41,8 +45,9 @@ void Lowering::lower(const ops::Sample& op) {
     const ops::Region summaries = summarize(op, adjusted);
     const Launch draw = launch<kernels::Draw>(
         selection(op.vocabulary),
-        {adjusted.address, summaries.address, op.draws.address, op.latest.address, op.out.address}, {op.rows, 1, 1});
-    stages_.push_back({{draw}, {adjusted, summaries, op.draws}, {op.latest, op.out}});
+        {op.logits.address, adjusted.address, summaries.address, op.draws.address, op.latest.address, op.out.address},
+        {op.rows, 1, 1});
+    stages_.push_back({{draw}, {op.logits, adjusted, summaries, op.draws}, {op.latest, op.out}});
 }
 
 void Lowering::lower(const ops::Score& op) {

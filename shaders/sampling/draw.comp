@@ -4,9 +4,10 @@
 #include "sampling/draws.glsl"
 
 layout(push_constant) uniform Args {
-    Address logits, summaries, draws, latest, result;
+    Address logits, adjusted, summaries, draws, latest, result;
 } args;
 
+#define ADJUSTED args.adjusted
 #include "sampling/select.glsl"
 
 const float WHOLE = 2147483648.0;  // the weight of a probability of one
@@ -24,12 +25,37 @@ float noise(Draw draw, uint token) {
     return -log(u < 0.0625 ? u * (1 + u * (1.0 / 2 + u * (1.0 / 3 + u * (1.0 / 4 + u / 5)))) : -log(1 - u));
 }
 
-// The sum of exp(logit - best) over the candidates from `floor_rank` up. Their order varies, so it adds integers.
+bool has_top_k(Draw draw) { return draw.top_k > 0 && draw.top_k < VOCABULARY; }
+
+// The token whose entry beats all others is the one drawn.
+Best entry_of(Draw draw, uint token, float logit, float best) {
+    // A GPU may flush a tiny temperature to zero.
+    const float merit = draw.temperature <= 0 ? 0 : (logit - best) / max(draw.temperature, 1e-30) + noise(draw, token);
+    return Best(rank_of(merit), token);
+}
+
+// The weight of what top-k leaves. Tokens come in any order, so it is a sum of integers.
 shared uint kept_weight;
 
-float kept_mass(uint floor_rank, float best, float bound) {
-    if (gl_LocalInvocationID.x == 0) kept_weight = 0;
+// A thread takes one token of the shortlist. top-k and top-p keep it if few enough, and light enough, are ahead of it.
+Best entry_from_shortlist(Draw draw, float best, float mass, uint min_p_rank) {
+    uvec2 own = uvec2(0), ahead = uvec2(0);  // `ahead` is their number and their weight
+    bool kept = THREAD < listed;
+    if (kept) {
+        own = shortlist[THREAD];
+        for (uint i = 0; i < listed; i++) ahead += shortlist[i].x > own.x ? uvec2(1, shortlist[i].y) : uvec2(0);
+        kept = !has_top_k(draw) || ahead.x < draw.top_k;
+    }
+    if (kept) atomicAdd(kept_weight, own.y);
     barrier();
+    const float total = has_top_k(draw) ? float(kept_weight) : mass * LISTED_BEST;
+    const bool in_top_p = draw.top_p >= 1 || ahead.x == 0 || ahead.y < draw.top_p * total;
+    if (!kept || !in_top_p || own.x < min_p_rank) return NO_BEST;
+    return entry_of(draw, listed_tokens[THREAD], logit_of(own.x), best);
+}
+
+// The sum of exp(logit - best) over the candidates from `floor_rank` up, which is at most `bound`.
+float kept_mass(uint floor_rank, float best, float bound) {
     FOR_OWN(i, CANDIDATES) {
         const Candidate item = candidate(i);
         if (item.real && rank_of(item.logit) >= floor_rank) {
@@ -40,49 +66,49 @@ float kept_mass(uint floor_rank, float best, float bound) {
     return kept_weight * (bound / WHOLE);
 }
 
-// Gathers the candidates, and returns the lowest rank that top-k, top-p and min-p leave.
-uint filter_candidates(Draw draw, Totals totals) {
-    const uint min_p_rank = draw.min_p > 0 ? rank_of(totals.best + min(log(draw.min_p), 0)) : 0;
-    const bool top_k = draw.top_k > 0 && draw.top_k < VOCABULARY;
-    // top-p shares out all that top-k leaves, so with top-k the candidates cannot be cut by min-p yet.
-    uint floor_rank = min_p_rank;
-    if (top_k) floor_rank = floor_of_best(draw.top_k);
-    gather_candidates(floor_rank);
-    if (top_k) floor_rank = max(floor_rank, threshold(COUNT_CANDIDATES, floor_rank, draw.top_k, 0, 0));
+// For any number of candidates: raises the floor by each filter in turn.
+Best entry_from_candidates(Draw draw, float best, float mass, uint min_p_rank, uint floor_rank) {
+    if (has_top_k(draw)) floor_rank = max(floor_rank, threshold(COUNT_CANDIDATES, floor_rank, draw.top_k, 0, 0));
     if (draw.top_p < 1) {
-        float mass = totals.mass;
-        if (top_k) mass = kept_mass(floor_rank, totals.best, totals.mass);
+        if (has_top_k(draw)) mass = kept_mass(floor_rank, best, row_mass(best));
         const uint target = max(uint(max(draw.top_p, 0) * WHOLE), 1);
-        floor_rank = max(floor_rank, threshold(WEIGH_CANDIDATES, floor_rank, target, totals.best, WHOLE / mass));
+        floor_rank = max(floor_rank, threshold(WEIGH_CANDIDATES, floor_rank, target, best, WHOLE / mass));
     }
-    return max(floor_rank, min_p_rank);
+    floor_rank = min(max(floor_rank, min_p_rank), rank_of(best));
+    Best own = NO_BEST;
+    FOR_OWN(i, CANDIDATES) {
+        const Candidate item = candidate(i);
+        if (!item.real || rank_of(item.logit) < floor_rank) continue;
+        const Best entry = entry_of(draw, item.token, item.logit, best);
+        if (beats(entry, own)) own = entry;
+    }
+    return own;
+}
+
+uint choose(Draw draw, Outline row) {
+    const uint min_p_rank = draw.min_p > 0 ? rank_of(row.best + min(log(draw.min_p), 0)) : 0;
+    // top-p shares out all that top-k leaves, so with top-k the candidates cannot be cut by min-p yet.
+    const uint floor_rank = has_top_k(draw) ? row.floor_rank : min_p_rank;
+    float mass = 0;
+    if (!has_top_k(draw) && draw.top_p < 1) mass = row_mass(row.best);
+    if (gather_candidates(floor_rank, row.best)) {
+        return workgroup_best(entry_from_shortlist(draw, row.best, mass, min_p_rank)).token;
+    }
+    return workgroup_best(entry_from_candidates(draw, row.best, mass, min_p_rank, floor_rank)).token;
 }
 
 void main() {
-    const Draw draw = Draws(args.draws).at[ROW];
-    const Totals totals = row_totals();
-    uint token = NO_TOKEN;  // ops::kNonFiniteLogits
-    if (totals.finite) {
-        const bool greedy = draw.temperature <= 0 || draw.top_k == 1;
-        uint floor_rank = rank_of(totals.best);
-        if (greedy) {
-            gather_candidates(floor_rank);
-        } else {
-            floor_rank = min(floor_rank, filter_candidates(draw, totals));
-        }
-        Best own = NO_BEST;
-        FOR_OWN(i, CANDIDATES) {
-            const Candidate item = candidate(i);
-            if (!item.real || rank_of(item.logit) < floor_rank) continue;
-            // A GPU may flush a tiny temperature to zero.
-            const float merit =
-                greedy ? 0 : (item.logit - totals.best) / max(draw.temperature, 1e-30) + noise(draw, item.token);
-            const Best entry = Best(rank_of(merit), item.token);
-            if (beats(entry, own)) own = entry;
-        }
-        token = workgroup_best(own).token;
+    Draw draw = Draws(args.draws).at[ROW];
+    if (draw.temperature <= 0 || draw.top_k == 1) {
+        draw.temperature = 0;
+        draw.top_k = 1;
+        draw.top_p = 1;
     }
-    if (gl_LocalInvocationID.x == 0) {
+    if (THREAD == 0) kept_weight = 0;
+    const Outline row = outline_row(has_top_k(draw) ? draw.top_k : 1);
+    uint token = NO_TOKEN;  // ops::kNonFiniteLogits
+    if (row.finite) token = choose(draw, row);
+    if (THREAD == 0) {
         OutWords(args.result).at[ROW] = token;
         OutWords(args.latest).at[draw.slot] = token;
     }

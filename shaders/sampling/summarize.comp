@@ -1,7 +1,8 @@
 #version 450
-// The first pass of ops::Sample and ops::Score. For each *slice* of 128 logits it finds the largest and the sum of
-// exp(logit - largest), so that the second pass can skip nearly all slices. The sum is negative if a logit was not
-// finite. With ADJUST it first applies the biases and the penalties, and keeps the adjusted logits.
+// The first pass of ops::Sample and ops::Score, and the only one that reads every logit. For each *slice* of 128 it
+// finds the largest and the *mass*, the sum of exp(logit - largest), so that the second pass can skip nearly all slices.
+// The mass is zero if a logit was not finite. With ADJUST it first applies the biases and the penalties. Only a slice
+// that those touch is written to `adjusted`, and its mass is negated to say so.
 // Grid: tokens, rows.
 #include "lib/common.glsl"
 #include "lib/tokens.glsl"
@@ -16,69 +17,93 @@ layout(push_constant) uniform Args {
     uint vocabulary;
 } args;
 
-const uint SLICE = THREADS, SLICES = 8, TOKENS = SLICES * SLICE;
-const uint SHARERS = THREADS / SLICES;  // threads that summarize one slice
+const uint SLICE = 128, SLICES = 8, TOKENS = SLICES * SLICE;
+const uint SHARERS = 16, OWN = SLICE / SHARERS;  // the threads of one slice, and the logits of one thread
 
-shared float logits[TOKENS];
+#define THREAD gl_LocalInvocationID.x
+#define ROW gl_WorkGroupID.y
+#define FIRST (gl_WorkGroupID.x * TOKENS)
+#define FOR_LOGITS(i) [[unroll]] for (uint i = 0; i < OWN; i++)
+
+shared float biases[TOKENS];
 shared uint repeats[TOKENS];
+shared uint touches[SLICES];
 shared vec2 partial[THREADS];
-shared bool broken;
 
-void adjust(uint row, uint first, uint count) {
-    const uint thread = gl_LocalInvocationID.x;
-    const Draw draw = Draws(args.draws).at[row];
-    for (uint i = thread; i < draw.bias_count; i += THREADS) {
-        const uint entry = 2 * (draw.first_bias + i), index = Words(args.biases).at[entry] - first;
-        if (index < count) logits[index] += max(Floats(args.biases).at[entry + 1], -1e30);
+float logits[OWN];
+
+// Counting from FIRST.
+uint index_of(uint own) { return THREAD / SHARERS * SLICE + own * SHARERS + THREAD % SHARERS; }
+
+void collect_adjustments(Draw draw, uint count) {
+    FOR_LOGITS(i) {
+        biases[i * THREADS + THREAD] = 0;
+        repeats[i * THREADS + THREAD] = 0;
     }
-    for (uint i = thread; i < draw.recent_count; i += THREADS) {
-        const uint index = resolve_token(Words(args.recent).at[draw.first_recent + i], args.latest) - first;
-        if (index < count) atomicAdd(repeats[index], 1);
-    }
+    if (THREAD < SLICES) touches[THREAD] = 0;
     barrier();
-    for (uint i = thread; i < count; i += THREADS) {
-        float logit = logits[i];
-        if (repeats[i] > 0) {
-            logit = logit > 0 ? logit / draw.repeat_penalty : logit * draw.repeat_penalty;
-            logit -= repeats[i] * draw.frequency_penalty + draw.presence_penalty;
-        }
-        logits[i] = logit = clamp(logit, LOWEST, -LOWEST);
-        OutFloats(args.adjusted).at[row * args.vocabulary + first + i] = logit;
+    for (uint i = THREAD; i < draw.bias_count; i += THREADS) {
+        const uint entry = 2 * (draw.first_bias + i), index = Words(args.biases).at[entry] - FIRST;
+        const float bias = Floats(args.biases).at[entry + 1];
+        if (index >= count) continue;
+        biases[index] = max(bias, -1e30);
+        atomicOr(touches[index / SLICE], 1);
+    }
+    for (uint i = THREAD; i < draw.recent_count; i += THREADS) {
+        const uint index = resolve_token(Words(args.recent).at[draw.first_recent + i], args.latest) - FIRST;
+        if (index >= count) continue;
+        atomicAdd(repeats[index], 1);
+        atomicOr(touches[index / SLICE], 1);
     }
     barrier();
 }
 
+void adjust_slice(Draw draw, uint count) {
+    FOR_LOGITS(i) {
+        const uint index = index_of(i);
+        float logit = logits[i] + biases[index];
+        if (repeats[index] > 0) {
+            logit = logit > 0 ? logit / draw.repeat_penalty : logit * draw.repeat_penalty;
+            logit -= repeats[index] * draw.frequency_penalty + draw.presence_penalty;
+        }
+        logits[i] = logit;
+        if (index < count) OutFloats(args.adjusted).at[ROW * args.vocabulary + FIRST + index] = logit;
+    }
+}
+
+void store_summary(uint slice, bool touched) {
+    float best = LOWEST, mass = 0;
+    bool broken = false;
+    [[unroll]] for (uint i = 0; i < SHARERS; i++) best = max(best, partial[i * SLICES + slice].x);
+    [[unroll]] for (uint i = 0; i < SHARERS; i++) {
+        const vec2 part = partial[i * SLICES + slice];
+        mass += part.y * exp(part.x - best);
+        broken = broken || part.y == 0;
+    }
+    const uint entry = 2 * (ROW * CEIL_DIV(args.vocabulary, SLICE) + FIRST / SLICE + slice);
+    OutFloats(args.summaries).at[entry] = best;
+    OutFloats(args.summaries).at[entry + 1] = broken ? 0 : touched ? -mass : mass;
+}
+
 void main() {
-    const uint thread = gl_LocalInvocationID.x, row = gl_WorkGroupID.y, first = gl_WorkGroupID.x * TOKENS;
-    const uint count = min(TOKENS, args.vocabulary - first);
-    if (thread == 0) broken = false;
-    barrier();
+    const uint count = min(TOKENS, args.vocabulary - FIRST);
+    Draw draw;
+    if (ADJUST) draw = Draws(args.draws).at[ROW];
+    FOR_LOGITS(i) logits[i] = Floats(args.logits).at[ROW * args.vocabulary + FIRST + min(index_of(i), count - 1)];
     bool all_finite = true;
-    [[unroll]] for (uint s = 0; s < SLICES; s++) {
-        const uint i = s * SLICE + thread;
-        const float logit = Floats(args.logits).at[row * args.vocabulary + first + min(i, count - 1)];
-        all_finite = all_finite && finite(logit);
-        logits[i] = i < count ? logit : LOWEST;
-        repeats[i] = 0;
-    }
-    if (!all_finite) broken = true;
-    barrier();
-    if (ADJUST) adjust(row, first, count);
+    FOR_LOGITS(i) all_finite = all_finite && finite(logits[i]);
 
-    const uint own = thread / SHARERS * SLICE + thread % SHARERS;
-    vec2 summary = vec2(LOWEST, 0);
-    [[unroll]] for (uint i = 0; i < SLICE; i += SHARERS) summary.x = max(summary.x, logits[own + i]);
-    [[unroll]] for (uint i = 0; i < SLICE; i += SHARERS) summary.y += exp(logits[own + i] - summary.x);
-    partial[thread] = summary;
-    barrier();
-
-    if (thread * SLICE >= count) return;
-    summary = vec2(LOWEST, 0);
-    for (uint i = 0; i < SHARERS; i++) summary.x = max(summary.x, partial[thread * SHARERS + i].x);
-    for (uint i = 0; i < SHARERS; i++) {
-        summary.y += partial[thread * SHARERS + i].y * exp(partial[thread * SHARERS + i].x - summary.x);
+    const bool adjusts = ADJUST && draw.bias_count + draw.recent_count > 0;
+    if (adjusts) {
+        collect_adjustments(draw, count);
+        if (touches[THREAD / SHARERS] != 0) adjust_slice(draw, count);
     }
-    const uint slice = row * CEIL_DIV(args.vocabulary, SLICE) + first / SLICE + thread;
-    OutFloats(args.summaries).at[2 * slice] = summary.x;
-    OutFloats(args.summaries).at[2 * slice + 1] = broken ? -1 : summary.y;
+
+    float best = LOWEST, mass = 0;
+    FOR_LOGITS(i) logits[i] = index_of(i) < count ? clamp(logits[i], LOWEST, -LOWEST) : LOWEST;
+    FOR_LOGITS(i) best = max(best, logits[i]);
+    FOR_LOGITS(i) mass += exp(logits[i] - best);
+    partial[THREAD % SHARERS * SLICES + THREAD / SHARERS] = all_finite ? vec2(best, mass) : vec2(0);
+    barrier();
+    if (THREAD * SLICE < count) store_summary(THREAD, adjusts && touches[THREAD] != 0);
 }

@@ -23,6 +23,7 @@ enum class Logits : uint8_t {
     kFlat,      // all within a small fraction of one another
     kHigh,      // their exponentials overflow
     kNegative,  // all of them
+    kFalling,   // low ids lead, as in real vocabularies, so the best ones are neighbours
     kNan,
     kPlusInfinity,
     kMinusInfinity,
@@ -41,6 +42,9 @@ std::vector<float> make_logits(Logits kind, uint32_t vocabulary, Random& random)
         if (kind == kFlat) logit = 3 + logit / 1024;
         if (kind == kHigh) logit += 100;
         if (kind == kNegative) logit -= 14;
+    }
+    for (uint32_t token = 0; kind == kFalling && token < vocabulary; ++token) {
+        logits[token] -= 4 * std::log1p(static_cast<float>(token));
     }
     float& spoiled = logits[random.below(vocabulary)];
     if (kind == kNan) spoiled = std::numeric_limits<float>::quiet_NaN();
@@ -77,6 +81,10 @@ constexpr auto kSettings = std::to_array<Setting>({
     {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F},
     {.temperature = kHot, .top_k = 3},
     {.temperature = kHot, .top_k = 2, .logits = Logits::kTied},
+    {.temperature = kHot, .top_k = 6, .top_p = 0.99F, .logits = Logits::kFalling},
+    {.temperature = kHot, .top_k = 40, .top_p = 0.999F, .biases = Biases::kSome, .logits = Logits::kFalling},
+    {.temperature = kHot, .top_k = 90},
+    {.temperature = kHot, .top_k = 200, .top_p = 0.98F, .repeat = 2, .recent = 64},
     {.temperature = kHot, .top_k = 700, .logits = Logits::kNegative},
     {.temperature = kHot, .top_k = 1000000},
     {.temperature = kHot, .top_k = 40, .logits = Logits::kFlat},
@@ -217,7 +225,7 @@ Case score_case(uint32_t vocabulary) {
         using enum Logits;
         std::vector<float> logits;
         std::vector<Token> chosen;
-        for (const Logits kind : {kSpread, kTied, kNan, kEqual, kFlat, kHigh, kNegative}) {
+        for (const Logits kind : {kSpread, kTied, kNan, kEqual, kFlat, kHigh, kNegative, kFalling}) {
             const std::vector<float> row = make_logits(kind, vocabulary, random);
             logits.insert(logits.end(), row.begin(), row.end());
             chosen.push_back(kind == kNan ? kNonFiniteLogits : static_cast<Token>(random.below(vocabulary)));
