@@ -8,7 +8,6 @@
 #include <numbers>
 
 #include "engine/base/error.h"
-#include "engine/base/half.h"
 #include "engine/base/host.h"
 #include "engine/base/integers.h"
 #include "engine/cpu/kernels.h"
@@ -72,10 +71,6 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
     const auto input = [&](uint32_t head) {
         return row_of(op.qkv, uint64_t{row} * (heads.query + 2 * heads.kv) + head, heads.size);
     };
-    const auto store = [&](const float* values, Region half, uint32_t head) {
-        std::transform(values, values + heads.size, cache_cell(op.cache, half, heads, row, head, position).begin(),
-                       float_to_half_saturating);
-    };
     for (uint32_t head = 0; head < heads.query; ++head) {
         float* query = row_of(op.queries, uint64_t{row} * heads.query + head, heads.size).data();
         normalise(input(head), op.query_norm, query);
@@ -85,8 +80,7 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
         std::array<float, kMaxHeadSize> key;
         normalise(input(heads.query + head), op.key_norm, key.data());
         rotation.apply(key.data());
-        store(key.data(), op.cache.keys, head);
-        store(input(heads.query + heads.kv + head).data(), op.cache.values, head);
+        append_to_cache(op.cache, heads, row, head, key, input(heads.query + heads.kv + head));
     }
 }
 
@@ -130,16 +124,18 @@ void attend_heads(const Attention& op, uint32_t row, uint32_t first_head, uint32
     if (place.position >= op.max_context)
         fail("position {} is outside a context of {}", place.position, op.max_context);
     const uint64_t first = (uint64_t{row} * heads.query + first_head) * heads.size;
-    const uint64_t head_halves = uint64_t{kPageTokens} * heads.size;
     const uint32_t kv_head = first_head / (heads.query / heads.kv);
+    const auto head_of = [&](CacheType type, Region half) {
+        const uint64_t slab = CacheLayout{type, heads.size}.slab_bytes();
+        return CachedHead{type, row_of<std::byte>(half, kv_head, slab).data(), heads.kv * slab};
+    };
     attend({
         .queries = elements<float>(op.queries, first, count * heads.size).data(),
         .count = count,
         .head_size = heads.size,
         .scale = op.scale,
-        .keys = row_of<uint16_t>(op.cache.keys, kv_head, head_halves).data(),
-        .values = row_of<uint16_t>(op.cache.values, kv_head, head_halves).data(),
-        .page_stride = heads.kv * head_halves,
+        .keys = head_of(op.cache.types.keys, op.cache.keys),
+        .values = head_of(op.cache.types.values, op.cache.values),
         .pages = elements<uint32_t>(op.cache.page_lists, place.first_page, place.position / kPageTokens + 1).data(),
         .context = place.position + 1,
         .scores = scores,

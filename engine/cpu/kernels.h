@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "engine/ops/cache.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::cpu {
@@ -26,15 +27,21 @@ void multiply(const ProductTask& task);
 
 inline constexpr uint32_t kTaskQueries = 4;  // heads in one AttentionTask, at most
 
+/// The keys, or the values, of one KV head.
+struct CachedHead {
+    ops::CacheType type;
+    const std::byte* slab;  // in page 0
+    size_t page_stride;     // bytes
+};
+
 /// Query heads of one row that read the same KV head.
 struct AttentionTask {
     const float* queries;  // [count][head_size]
     uint32_t count;
     uint32_t head_size;
     float scale;
-    const uint16_t* keys;  // the KV head's [kPageTokens][head_size] in page 0
-    const uint16_t* values;
-    size_t page_stride;  // halves
+    CachedHead keys;
+    CachedHead values;
     const uint32_t* pages;
     uint32_t context;  // positions
     float* scores;     // scratch: [count][context]

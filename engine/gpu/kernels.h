@@ -140,6 +140,7 @@ struct Rotate {
         Workgroup workgroup;
         uint32_t head_size, kv_heads, query_heads, pairs;
         Flag adjacent, norm;
+        uint32_t key_type, value_type, head_threads;
     };
     struct Args {
         Address qkv, frequencies, query_norm, key_norm, queries, keys, values, places, page_lists;
@@ -148,7 +149,7 @@ struct Rotate {
 };
 
 struct HeadConstants {
-    uint32_t head_size, kv_heads, group;
+    uint32_t head_size, kv_heads, group, key_type, value_type;
 };
 
 struct FlashArgs {

@@ -12,7 +12,14 @@ constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
 constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
 
-kernels::HeadConstants constants_of(ops::Heads heads) { return {heads.size, heads.kv, heads.query / heads.kv}; }
+kernels::HeadConstants constants_of(const ops::Attention& op) {
+    return {op.heads.size, op.heads.kv, op.heads.query / op.heads.kv, static_cast<uint32_t>(op.cache.types.keys),
+            static_cast<uint32_t>(op.cache.types.values)};
+}
+
+bool fits_halves(ops::CacheTypes types) {
+    return types.keys != ops::CacheType::kBf16 && types.values != ops::CacheType::kBf16;
+}
 
 std::vector<ops::Region> reads_of(const ops::Attention& op) {
     return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs};
@@ -44,17 +51,23 @@ void Lowering::lower(const ops::RotateAndCache& op) {
     const ops::Heads& heads = op.heads;
     const ops::RmsNorm query_norm = op.query_norm.value_or(ops::RmsNorm{});
     const ops::RmsNorm key_norm = op.key_norm.value_or(ops::RmsNorm{});
+    const ops::CacheTypes types = op.cache.types;
+    const bool in_blocks = quantized(types.keys) || quantized(types.values);
+    const uint32_t head_threads = round_up(heads.size / 2, in_blocks ? ops::kCacheBlock : 1);
     const Launch rotate = launch<kernels::Rotate>(
         {.head_size = heads.size,
          .kv_heads = heads.kv,
          .query_heads = heads.query,
          .pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t)),
          .adjacent = op.pairing == ops::RopePairs::kAdjacent,
-         .norm = op.query_norm.has_value()},
+         .norm = op.query_norm.has_value(),
+         .key_type = static_cast<uint32_t>(types.keys),
+         .value_type = static_cast<uint32_t>(types.values),
+         .head_threads = head_threads},
         {op.qkv.address, op.frequencies.address, query_norm.weight.address, key_norm.weight.address, op.queries.address,
          op.cache.keys.address, op.cache.values.address, op.cache.places.address, op.cache.page_lists.address,
          query_norm.epsilon, key_norm.epsilon, op.magnitude},
-        {ceil_div((heads.query + 2 * heads.kv) * heads.size / 2, kBaselineThreads), op.rows, 1});
+        {ceil_div((heads.query + 2 * heads.kv) * head_threads, kBaselineThreads), op.rows, 1});
     stages_.push_back(
         {{rotate},
          {op.qkv, op.frequencies, query_norm.weight, key_norm.weight, op.cache.places, op.cache.page_lists},
@@ -62,9 +75,8 @@ void Lowering::lower(const ops::RotateAndCache& op) {
 }
 
 void Lowering::lower(const ops::Attention& op) {
-    const uint64_t addresses = op.queries.address | op.out.address | op.cache.keys.address | op.cache.values.address;
     std::optional<AttentionTiling> tiling;
-    if (ladder_.matrix_attention && addresses % 16 == 0) {
+    if (ladder_.matrix_attention && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types)) {
         tiling = attention_tiling(device_, *ladder_.matrix_attention, op.heads, op.max_run);
     }
     if (!op.fused) {
@@ -77,7 +89,7 @@ void Lowering::lower(const ops::Attention& op) {
 }
 
 void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling) {
-    const kernels::HeadConstants heads = constants_of(op.heads);
+    const kernels::HeadConstants heads = constants_of(op);
     const uint32_t queries = tiling.subgroups * shape.m;
     const uint32_t tiles = ceil_div(std::min(op.max_run, op.rows) * heads.group, queries);
     const uint32_t busy_tiles = std::max(op.run_count, ceil_div(op.rows * heads.group, queries));
@@ -89,7 +101,7 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
 }
 
 void Lowering::baseline_attention(const ops::Attention& op) {
-    const kernels::HeadConstants heads = constants_of(op.heads);
+    const kernels::HeadConstants heads = constants_of(op);
     uint32_t at_once = 4;
     while (heads.group % at_once != 0) --at_once;
     const uint32_t head_sets = op.heads.query / at_once;
@@ -119,7 +131,7 @@ void Lowering::add_attention(const ops::Attention& op, const Splits& splits, Lau
 }
 
 void Lowering::unfused_attention(const ops::Attention& op) {
-    const kernels::UnfusedPass::Constants constants{.heads = constants_of(op.heads)};
+    const kernels::UnfusedPass::Constants constants{.heads = constants_of(op)};
     const uint64_t score_row = uint64_t{op.heads.query} * op.max_context * sizeof(float);
     const uint64_t query_row = uint64_t{op.heads.query} * op.heads.size * sizeof(float);
     const ops::Region scores = scratch(std::max(score_row, std::min(score_row * op.rows, kScoreMatrixBytes)));

@@ -44,7 +44,8 @@ private:
     }
 
     [[nodiscard]] ops::PagedKv cache(const LoadedPart::CachedLayer& layer, uint32_t first_row, uint32_t rows) const {
-        return {layer.keys, layer.values, entries<ops::RowPlace>(inputs_.places, first_row, rows), inputs_.lists};
+        return {layer.keys, layer.values, entries<ops::RowPlace>(inputs_.places, first_row, rows), inputs_.lists,
+                part_.cache_types};
     }
 
     void embed(const ops::Matrix& table) {

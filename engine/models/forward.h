@@ -77,6 +77,7 @@ struct LoadedPart {
     std::optional<Head> head;
     ops::Region frequencies;  // Rotation::frequencies
     Workspace workspace;
+    ops::CacheTypes cache_types;
     bool fused_attention = true;
 };
 

@@ -28,8 +28,13 @@ struct Hyperparameters {
     [[nodiscard]] uint32_t kv_width() const { return heads.kv * heads.size; }
     [[nodiscard]] uint32_t qkv_width() const { return query_width() + (2 * kv_width()); }
 
-    /// The keys and values that one position leaves in one layer, as halves.
-    [[nodiscard]] uint64_t kv_bytes() const { return uint64_t{2} * kv_width() * sizeof(uint16_t); }
+    /// The keys, or the values, that one position leaves in one layer.
+    [[nodiscard]] uint64_t cached_bytes(ops::CacheType type) const {
+        return heads.kv * ops::CacheLayout{type, heads.size}.cell_bytes();
+    }
+    [[nodiscard]] uint64_t kv_bytes(ops::CacheTypes types) const {
+        return cached_bytes(types.keys) + cached_bytes(types.values);
+    }
 };
 
 }  // namespace vkserve::models

@@ -1,5 +1,5 @@
 // Which shapes the self-test tries. A GPU compiles a kernel for each format, width, epilogue and norm of a Matmul
-// and for each shape of heads, so those are few, and everything else varies freely.
+// and for each shape of heads and type of cache, so those are few, and everything else varies freely.
 
 #include "engine/ops/cases.h"
 
@@ -135,6 +135,27 @@ void add_attention(Cases& cases, const Heads& heads, bool fused) {
     }
 }
 
+/// Each type for keys and for values. A head of 96 has an odd number of scales.
+void add_cache_types(Cases& cases) {
+    using enum CacheType;
+    const std::vector<std::pair<Heads, CacheTypes>> caches{
+        {{8, 2, 128}, {kQ8, kQ4}}, {{6, 3, 96}, {kQ4, kQ8}}, {{3, 3, 100}, {kBf16, kBf16}}, {{4, 2, 32}, {kQ8, kBf16}}};
+    const std::vector<RunShape> runs{{0, 19}, {300, 1}, {141, 5}};
+    for (const auto& [heads, types] : caches) {
+        const RopePairs pairing = types.keys == kQ4 ? RopePairs::kHalves : RopePairs::kAdjacent;
+        for (const bool saturating : {false, true}) {
+            cases.push_back(rotation_case(
+                {.heads = heads, .runs = runs, .pairing = pairing, .saturating = saturating, .types = types}));
+        }
+        for (const bool fused : {true, false}) {
+            for (const AttentionData data : {AttentionData::kOrdinary, AttentionData::kLargeValues}) {
+                cases.push_back(
+                    attention_case({.heads = heads, .runs = runs, .fused = fused, .data = data, .types = types}));
+            }
+        }
+    }
+}
+
 }  // namespace
 
 std::vector<Case> all_cases() {
@@ -158,6 +179,7 @@ std::vector<Case> all_cases() {
         add_attention(cases, heads, false);
     }
     cases.push_back(attention_case({.heads = kHeadShapes[0], .runs = {{0, 130}, {77, 200}}}));
+    add_cache_types(cases);
     cases.push_back(sample_case(5, 8));
     cases.push_back(sample_case(1000, 16));
     cases.push_back(sample_case(49153, 2));

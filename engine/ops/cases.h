@@ -79,6 +79,7 @@ struct AttentionShape {
     uint32_t max_run = 0;  // raised to what the runs need
     uint32_t max_context = 0;
     AttentionData data = AttentionData::kOrdinary;
+    CacheTypes types;
 };
 Case attention_case(const AttentionShape& shape);
 
@@ -89,7 +90,8 @@ struct RotationShape {
     bool head_norms = false;
     uint32_t pairs = 0;  // 0: the whole head
     float magnitude = 1;
-    bool saturating = false;  // some inputs are beyond the largest half, and two are NaN
+    bool saturating = false;  // some inputs are beyond the largest half, and three are not finite
+    CacheTypes types;
 };
 Case rotation_case(const RotationShape& shape);
 

@@ -40,11 +40,17 @@ Token resolve(Token token, Region latest) {
     return token >= 0 ? token : std::max(element<Token>(latest, -1 - token), 0);
 }
 
-std::span<uint16_t> cache_cell(const PagedKv& cache, Region half, const Heads& heads, uint32_t row, uint32_t head,
-                               uint32_t position) {
+uint64_t cache_cell(const PagedKv& cache, const Heads& heads, uint32_t row, uint32_t head, uint32_t position) {
     const uint32_t first_page = element<RowPlace>(cache.places, row).first_page;
     const uint64_t page = element<uint32_t>(cache.page_lists, first_page + position / kPageTokens);
-    return row_of<uint16_t>(half, (page * heads.kv + head) * kPageTokens + position % kPageTokens, heads.size);
+    return (page * heads.kv + head) * kPageTokens + position % kPageTokens;
+}
+
+void append_to_cache(const PagedKv& cache, const Heads& heads, uint32_t row, uint32_t head, std::span<const float> key,
+                     std::span<const float> value) {
+    const uint64_t cell = cache_cell(cache, heads, row, head, element<RowPlace>(cache.places, row).position);
+    CacheLayout{cache.types.keys, heads.size}.encode(key, bytes_of(cache.keys), cell);
+    CacheLayout{cache.types.values, heads.size}.encode(value, bytes_of(cache.values), cell);
 }
 
 HostExecutor::HostExecutor() : budget_(available_memory() / 10 * 9) {}

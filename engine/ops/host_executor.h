@@ -39,9 +39,14 @@ inline const std::byte* row_of(const Matrix& matrix, uint32_t row) {
 /// The token that an entry of a list stands for: see latest_of().
 Token resolve(Token token, Region latest);
 
-/// The halves of one KV head at one position of a row's sequence. `half` is `cache.keys` or `cache.values`.
-std::span<uint16_t> cache_cell(const PagedKv& cache, Region half, const Heads& heads, uint32_t row, uint32_t head,
-                               uint32_t position);
+inline std::span<std::byte> bytes_of(Region region) { return elements<std::byte>(region, 0, region.bytes); }
+
+/// The cell (see CacheLayout) of one KV head at one position of a row's sequence.
+uint64_t cache_cell(const PagedKv& cache, const Heads& heads, uint32_t row, uint32_t head, uint32_t position);
+
+/// Encodes a KV head's key and value at a row's own position.
+void append_to_cache(const PagedKv& cache, const Heads& heads, uint32_t row, uint32_t head, std::span<const float> key,
+                     std::span<const float> value);
 
 class HostExecutor : public Executor {
 public:

@@ -11,6 +11,7 @@
 
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
+#include "engine/ops/cache.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::ops {
@@ -109,10 +110,11 @@ struct RowPlace {
 
 /// One layer's cache, and the way into it for the rows of an op. Cells that no row has written hold anything.
 struct PagedKv {
-    Region keys;        // f16 [pages][heads.kv][kPageTokens][heads.size]
+    Region keys;        // [pages][heads.kv] slabs (see CacheLayout), aligned to 16 bytes
     Region values;      // the same
     Region places;      // RowPlace [rows]
     Region page_lists;  // u32 []
+    CacheTypes types;
 };
 
 enum class RopePairs : uint8_t {
@@ -120,8 +122,8 @@ enum class RopePairs : uint8_t {
     kHalves,    // pair i is (i, i + pairs)
 };
 
-/// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache,
-/// saturating at the largest half. Dimensions past the rotated pairs pass unchanged.
+/// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache.
+/// Dimensions past the rotated pairs pass unchanged.
 struct RotateAndCache {
     Heads heads;
     std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm

@@ -7,7 +7,6 @@
 #include <future>
 #include <numbers>
 
-#include "engine/base/half.h"
 #include "engine/base/integers.h"
 #include "engine/ops/host_executor.h"
 #include "engine/ops/reference_sampling.h"
@@ -132,20 +131,15 @@ void compute(const RotateAndCache& op) {
     const Heads& heads = op.heads;
     for (uint64_t r = 0; r < op.rows; ++r) {
         const uint32_t position = element<RowPlace>(op.cache.places, r).position;
-        const auto input = [&](uint32_t h) {
-            return widen(row_of(op.qkv, r * (heads.query + 2 * heads.kv) + h, heads.size));
-        };
-        const auto store = [&](const Vector& head, Region half, uint32_t h) {
-            const std::span<uint16_t> cell = cache_cell(op.cache, half, heads, r, h, position);
-            for (size_t i = 0; i < head.size(); ++i) cell[i] = float_to_half_saturating(static_cast<float>(head[i]));
-        };
+        const auto input = [&](uint32_t h) { return row_of(op.qkv, r * (heads.query + 2 * heads.kv) + h, heads.size); };
         for (uint32_t h = 0; h < heads.query; ++h) {
-            narrow(rotate(normalise(input(h), op.query_norm), op, position),
+            narrow(rotate(normalise(widen(input(h)), op.query_norm), op, position),
                    row_of(op.queries, r * heads.query + h, heads.size));
         }
+        std::vector<float> key(heads.size);
         for (uint32_t h = 0; h < heads.kv; ++h) {
-            store(rotate(normalise(input(heads.query + h), op.key_norm), op, position), op.cache.keys, h);
-            store(input(heads.query + heads.kv + h), op.cache.values, h);
+            narrow(rotate(normalise(widen(input(heads.query + h)), op.key_norm), op, position), key);
+            append_to_cache(op.cache, heads, r, h, key, input(heads.query + heads.kv + h));
         }
     }
 }
@@ -167,17 +161,22 @@ void attend(const Attention& op, uint32_t row, uint32_t head) {
     const uint64_t index = uint64_t{row} * heads.query + head;
     const std::span<const float> query = row_of(op.queries, index, heads.size);
 
+    std::vector<float> cell(heads.size);
+    const auto read_cell = [&](CacheType type, Region half, uint32_t position) {
+        CacheLayout{type, heads.size}.decode(bytes_of(half), cache_cell(op.cache, heads, row, kv_head, position), cell);
+    };
+
     Vector scores(element<RowPlace>(op.cache.places, row).position + 1);
     for (uint32_t p = 0; p < scores.size(); ++p) {
-        const auto key = cache_cell(op.cache, op.cache.keys, heads, row, kv_head, p);
-        for (size_t i = 0; i < heads.size; ++i) scores[p] += double{query[i]} * half_to_float(key[i]);
+        read_cell(op.cache.types.keys, op.cache.keys, p);
+        for (size_t i = 0; i < heads.size; ++i) scores[p] += double{query[i]} * cell[i];
         scores[p] *= op.scale;
     }
     const Vector shares = soft_max(scores);
     Vector mix(heads.size);
     for (uint32_t p = 0; p < shares.size(); ++p) {
-        const auto value = cache_cell(op.cache, op.cache.values, heads, row, kv_head, p);
-        for (size_t i = 0; i < heads.size; ++i) mix[i] += shares[p] * half_to_float(value[i]);
+        read_cell(op.cache.types.values, op.cache.values, p);
+        for (size_t i = 0; i < heads.size; ++i) mix[i] += shares[p] * cell[i];
     }
     narrow(mix, row_of(op.out, index, heads.size));
 }

@@ -100,7 +100,7 @@ double run(Runner& runner, const std::vector<Step>& steps) {
 }
 
 /// A step reads each layer once, the head if it samples, and the keys and values of its sequences.
-uint64_t bytes_read(const models::Model& model, const std::vector<Step>& steps) {
+uint64_t bytes_read(const models::Model& model, ops::CacheTypes cache_types, const std::vector<Step>& steps) {
     uint64_t layer_bytes = 0;
     for (const models::StoredLayer& layer : model.weights.layers) {
         for (const models::StoredMatrix& matrix : layer.matrices()) layer_bytes += matrix.data.size();
@@ -110,7 +110,7 @@ uint64_t bytes_read(const models::Model& model, const std::vector<Step>& steps) 
         bytes += layer_bytes;
         if (std::ranges::any_of(step, &Chunk::sampling)) bytes += model.weights.head().data.size();
         for (const Chunk& chunk : step) {
-            bytes += (chunk.position + chunk.tokens.size()) * model.hyper.kv_bytes() * model.hyper.layers;
+            bytes += (chunk.position + chunk.tokens.size()) * model.hyper.kv_bytes(cache_types) * model.hyper.layers;
         }
     }
     return bytes;
@@ -120,8 +120,8 @@ uint64_t bytes_read(const models::Model& model, const std::vector<Step>& steps) 
 
 uint64_t BenchCase::cache_tokens() const { return sequences * round_up(uint64_t{depth} + tokens, kPageTokens); }
 
-Measurement measure(ModelRunner& runner, const models::Model& model, const BenchCase& bench_case, uint32_t repetitions,
-                    bool profile) {
+Measurement measure(ModelRunner& runner, const models::Model& model, ops::CacheTypes cache_types,
+                    const BenchCase& bench_case, uint32_t repetitions, bool profile) {
     const Workload workload(bench_case, model.hyper.vocabulary, runner.limits().step_tokens);
     const uint32_t begin = bench_case.depth;
     const uint32_t end = begin + bench_case.tokens;
@@ -131,7 +131,7 @@ Measurement measure(ModelRunner& runner, const models::Model& model, const Bench
     run(runner, workload.prefill(0, begin));
     for (double warm = 0; warm < kWarmUpSeconds;) warm += run(runner, steps);
 
-    Measurement measurement{.bytes = bytes_read(model, steps)};
+    Measurement measurement{.bytes = bytes_read(model, cache_types, steps)};
     for (uint32_t i = 0; i < repetitions; ++i) measurement.seconds.push_back(run(runner, steps));
     if (profile) {
         runner.start_profile();

@@ -29,7 +29,7 @@ struct Measurement {
 };
 
 /// Fills the cache to the depth, warms up, and then times each repetition. Fails if logits are not finite.
-Measurement measure(ModelRunner& runner, const models::Model& model, const BenchCase& bench_case, uint32_t repetitions,
-                    bool profile);
+Measurement measure(ModelRunner& runner, const models::Model& model, ops::CacheTypes cache_types,
+                    const BenchCase& bench_case, uint32_t repetitions, bool profile);
 
 }  // namespace vkserve::runtime

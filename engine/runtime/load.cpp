@@ -49,7 +49,7 @@ std::unique_ptr<ops::Executor> open_host(const LoadOptions& options) {
     return ops::make_reference_executor(options.threads > 0 ? options.threads : cores);
 }
 
-void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t layers) {
+void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t layers, ops::CacheTypes types) {
     for (size_t i = 0; i < sites.size(); ++i) {
         spdlog::info("{} runs {} of {} layers{}: {}", sites[i].device, sites[i].part.layers, layers,
                      sites[i].part.head ? " and the output layer" : "", to_string(plan.footprints[i]));
@@ -57,6 +57,7 @@ void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t laye
     const Runner::Limits& limits = plan.limits;
     spdlog::info("KV cache of {} tokens; up to {} tokens in a sequence, {} sequences at once, {} tokens in a step",
                  limits.pages * kPageTokens, limits.context, limits.sequences, limits.step_tokens);
+    spdlog::info("keys are cached as {} and values as {}", name_of(types.keys), name_of(types.values));
 }
 
 }  // namespace
@@ -77,12 +78,12 @@ std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Mod
     if (!placement.gpu.empty()) add_site(gpu::open_device(gpu->name, options.device_profile), true, placement.gpu);
 
     const MemoryPlan plan = plan_memory(*model, sites, options);
-    log_plan(plan, sites, model->hyper.layers);
+    log_plan(plan, sites, model->hyper.layers, options.cache_types);
 
     std::vector<std::unique_ptr<Stage>> stages;
     for (size_t i = 0; i < sites.size(); ++i) {
-        stages.push_back(
-            std::make_unique<Stage>(model, std::move(executors[i]), sites[i], plan.limits, options.flash_attention));
+        stages.push_back(std::make_unique<Stage>(model, std::move(executors[i]), sites[i], plan.limits,
+                                                 options.flash_attention, options.cache_types));
         warm_up(*stages.back(), plan.limits, sites[i].gpu && !gpu->software);
         stages.back()->executor().save_kernels();
     }

@@ -24,6 +24,7 @@ struct LoadOptions {
     uint32_t batch = 0;           // -b: a step has at most this many tokens,
     uint32_t micro_batch = 0;     // -ub: and at most this many, unless there are more sequences
     bool flash_attention = true;  // -fa; "auto" is on
+    ops::CacheTypes cache_types;  // -ctk, -ctv
 };
 
 class ModelRunner : public Runner {

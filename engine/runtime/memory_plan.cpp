@@ -47,8 +47,8 @@ uint64_t weight_bytes(const models::Model& model, const Part& part) {
     return bytes;
 }
 
-uint64_t page_bytes(const models::Model& model, const Part& part) {
-    return model.hyper.kv_bytes() * kPageTokens * part.layers;
+uint64_t page_bytes(const models::Model& model, const Part& part, ops::CacheTypes types) {
+    return model.hyper.kv_bytes(types) * kPageTokens * part.layers;
 }
 
 /// An executor may copy a matmul's input into its own format, and the logits to adjust them.
@@ -59,13 +59,14 @@ uint64_t scratch_bytes(const models::Hyperparameters& hyper, const Part& part, c
     return kFixedScratchBytes + ((inputs + logits) * sizeof(float));
 }
 
-Footprint footprint_of(const models::Model& model, const Part& part, const Runner::Limits& limits) {
+Footprint footprint_of(const models::Model& model, const Part& part, const Runner::Limits& limits,
+                       ops::CacheTypes types) {
     uint64_t step = scratch_bytes(model.hyper, part, limits) + max_input_bytes(limits);
     make_workspace(model, part, limits, [&](uint64_t bytes) {
         step += bytes;
         return ops::Region{};
     });
-    return {.weights = weight_bytes(model, part), .cache = limits.pages * page_bytes(model, part), .step = step};
+    return {.weights = weight_bytes(model, part), .cache = limits.pages * page_bytes(model, part, types), .step = step};
 }
 
 Runner::Limits limits_for(uint32_t cache_tokens, uint32_t trained_context, const LoadOptions& options,
@@ -83,20 +84,27 @@ Runner::Limits limits_for(uint32_t cache_tokens, uint32_t trained_context, const
 }
 
 /// One full context comes first and may take all the memory. Room for many sequences takes no more than half.
-uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> sites, Runner::Limits largest) {
+uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> sites, Runner::Limits largest,
+                              ops::CacheTypes types) {
     largest.pages = 0;
     uint64_t fitting = std::numeric_limits<uint64_t>::max();
     for (const Site& site : sites) {
         if (site.part.layers == 0) continue;
         const uint64_t spare =
-            site.free_bytes - std::min(site.free_bytes, footprint_of(model, site.part, largest).total());
-        fitting = std::min(fitting, spare / page_bytes(model, site.part) * kPageTokens);
+            site.free_bytes - std::min(site.free_bytes, footprint_of(model, site.part, largest, types).total());
+        fitting = std::min(fitting, spare / page_bytes(model, site.part, types) * kPageTokens);
     }
     const uint64_t trained = model.hyper.context;
     const uint64_t for_one = std::max(std::min(trained, fitting), std::min<uint64_t>(trained, kSmallestContext));
     const uint64_t half = fitting / 2 / kPageTokens * kPageTokens;
     const uint64_t for_many = std::min(largest.sequences * std::min<uint64_t>(trained, kTypicalContext), half);
     return static_cast<uint32_t>(std::max(for_one, for_many));
+}
+
+void check_cache_type(std::string_view flag, ops::CacheType type, uint32_t head_size) {
+    if (!quantized(type) || head_size % ops::kCacheBlock == 0) return;
+    fail("{} {} needs a head size that is a multiple of {}, but this model's is {}. Use f16 or bf16.", flag,
+         name_of(type), ops::kCacheBlock, head_size);
 }
 
 void check_fits(const Site& site, const Footprint& footprint, const Runner::Limits& limits) {
@@ -114,14 +122,17 @@ void check_fits(const Site& site, const Footprint& footprint, const Runner::Limi
 MemoryPlan plan_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options) {
     if (options.sequences > kMaxSequences) fail("-np is {}, but can be at most {}", options.sequences, kMaxSequences);
     if (options.context > kMaxCacheTokens) fail("-c is {}, but can be at most {}", options.context, kMaxCacheTokens);
+    check_cache_type("-ctk", options.cache_types.keys, model.hyper.heads.size);
+    check_cache_type("-ctv", options.cache_types.values, model.hyper.heads.size);
     const Defaults& defaults = std::ranges::all_of(sites, &Site::gpu) ? kGpuDefaults : kCpuDefaults;
     const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper.context, options, defaults); };
 
     const uint32_t cache_tokens =
-        options.context > 0 ? options.context : default_cache_tokens(model, sites, limits(kMaxCacheTokens));
+        options.context > 0 ? options.context
+                            : default_cache_tokens(model, sites, limits(kMaxCacheTokens), options.cache_types);
     MemoryPlan plan{.limits = limits(cache_tokens)};
     for (const Site& site : sites) {
-        plan.footprints.push_back(footprint_of(model, site.part, plan.limits));
+        plan.footprints.push_back(footprint_of(model, site.part, plan.limits, options.cache_types));
         check_fits(site, plan.footprints.back(), plan.limits);
     }
     return plan;

@@ -11,10 +11,10 @@ public:
     Loader(const models::Model& model, ops::Executor& executor, const Site& site)
         : model_(model), executor_(executor), site_(site) {}
 
-    models::LoadedPart load(const Runner::Limits& limits) {
+    models::LoadedPart load(const Runner::Limits& limits, ops::CacheTypes cache_types) {
         const models::StoredWeights& weights = model_.weights;
         const Part& part = site_.part;
-        models::LoadedPart loaded;
+        models::LoadedPart loaded{.cache_types = cache_types};
         if (part.embeddings) loaded.embeddings = matrix(weights.embeddings);
         for (uint32_t i = 0; i < part.layers; ++i)
             loaded.layers.push_back({layer(weights.layers[part.first_layer + i])});
@@ -24,10 +24,10 @@ public:
         }
         loaded.frequencies = vector(model_.hyper.rotation.frequencies);
 
-        const uint64_t half_cache = model_.hyper.kv_bytes() / 2 * kPageTokens * limits.pages;
+        const uint64_t positions = uint64_t{kPageTokens} * limits.pages;
         for (models::LoadedPart::CachedLayer& cached : loaded.layers) {
-            cached.keys = executor_.allocate(half_cache);
-            cached.values = executor_.allocate(half_cache);
+            cached.keys = executor_.allocate(positions * model_.hyper.cached_bytes(cache_types.keys));
+            cached.values = executor_.allocate(positions * model_.hyper.cached_bytes(cache_types.values));
         }
         loaded.workspace =
             make_workspace(model_, part, limits, [&](uint64_t size) { return executor_.allocate(size); });
@@ -82,10 +82,10 @@ private:
 }  // namespace
 
 Stage::Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
-             const Runner::Limits& limits, bool fused_attention)
+             const Runner::Limits& limits, bool fused_attention, ops::CacheTypes cache_types)
     : model_(std::move(model)),
       executor_(std::move(executor)),
-      part_(Loader(*model_, *executor_, site).load(limits)),
+      part_(Loader(*model_, *executor_, site).load(limits, cache_types)),
       inputs_(executor_->allocate(max_input_bytes(limits))) {
     part_.fused_attention = fused_attention;
 }

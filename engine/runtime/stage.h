@@ -19,7 +19,7 @@ public:
 
     /// Loads the weights and allocates everything else.
     Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
-          const Runner::Limits& limits, bool fused_attention);
+          const Runner::Limits& limits, bool fused_attention, ops::CacheTypes cache_types = {});
 
     [[nodiscard]] const models::Hyperparameters& hyper() const { return model_->hyper; }
     [[nodiscard]] ops::Executor& executor() const { return *executor_; }

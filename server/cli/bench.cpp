@@ -143,8 +143,8 @@ void run_bench(const std::shared_ptr<const models::Model>& model, runtime::LoadO
     make_room(load, cases);
     const std::unique_ptr<runtime::ModelRunner> runner = runtime::make_runner(model, load);
     const auto measure = [&](const BenchCase& bench_case) {
-        return summarise(bench_case,
-                         runtime::measure(*runner, *model, bench_case, options.repetitions, options.profile));
+        return summarise(bench_case, runtime::measure(*runner, *model, load.cache_types, bench_case,
+                                                      options.repetitions, options.profile));
     };
 
     if (!options.json) {
@@ -160,6 +160,8 @@ void run_bench(const std::shared_ptr<const models::Model>& model, runtime::LoadO
         {"devices", runner->devices()},
         {"step_tokens", runner->limits().step_tokens},
         {"flash_attention", load.flash_attention},
+        {"cache_type_k", name_of(load.cache_types.keys)},
+        {"cache_type_v", name_of(load.cache_types.values)},
     };
     for (const BenchCase& bench_case : cases) report["results"].push_back(as_json(measure(bench_case)));
     fmt::print("{}\n", dump_json(report, 2));

@@ -77,6 +77,10 @@ Reader count_into(uint32_t& setting) {
     return [&setting](const std::string& text) { setting = std::max(to_number<int32_t>(text, -1, kMostCount), 0); };
 }
 
+Reader cache_type_into(ops::CacheType& setting) {
+    return [&setting](const std::string& text) { setting = ops::parse_cache_type(text); };
+}
+
 Reader list_into(std::vector<uint32_t>& setting, uint32_t least) {
     return [&setting, least](const std::string& text) {
         setting.clear();
@@ -184,6 +188,11 @@ private:
                    [&load](const std::string& text) {
                        load.flash_attention = text == "auto" || text == "-1" || to_switch(text);
                    });
+        const std::string types = fmt::format("{}; default: f16", fmt::join(ops::kCacheTypeNames, ", "));
+        add({"-ctk", "--cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "TYPE", "How keys are cached: " + types},
+            cache_type_into(load.cache_types.keys));
+        add({"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "TYPE", "How values are cached: " + types},
+            cache_type_into(load.cache_types.values));
     }
 
     void add_generation_flags() {
@@ -305,7 +314,7 @@ private:
         app_.footer(text);
     }
 
-    /// CLI11 would read -np as -n with the value "p", and -ctk, which we lack, as -c.
+    /// CLI11 would read -np as -n with the value "p", and -cmoe, which we lack, as -c.
     void lengthen_short_names(std::vector<std::string>& arguments) {
         const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0; };
         bool is_value = false;

@@ -1,19 +1,21 @@
 #version 450
 // Fused ops::Attention in f32, for any head size. A workgroup takes HEADS queries of one row that share a KV head,
-// and goes through their positions a tile at a time: a thread per position for the scores, then a thread per word of
+// and goes through their positions a tile at a time: a thread per position for the scores, then a thread per pair of
 // the values. Grid: rows, query heads, splits.
 #include "lib/common.glsl"
 
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
 layout(constant_id = 2) const uint KV_HEADS = 1;
 layout(constant_id = 3) const uint GROUP = 1;
-layout(constant_id = 4) const uint HEADS = 1;  // divides GROUP; at most 4
+layout(constant_id = 4) const uint KEY_TYPE = 0;
+layout(constant_id = 5) const uint VALUE_TYPE = 0;
+layout(constant_id = 6) const uint HEADS = 1;  // divides GROUP; at most 4
 
 #include "attention/flash.glsl"
 
-const uint OWN_WORDS = CEIL_DIV(HEAD_WORDS, THREADS);
+const uint OWN_PAIRS = CEIL_DIV(HEAD_PAIRS, THREADS);
 
-shared vec2 queries[HEADS][HEAD_WORDS];
+shared vec2 queries[HEADS][HEAD_PAIRS];
 shared uint cells[THREADS];
 shared vec4 tile[THREADS];  // a component for each head, here and below
 shared vec4 sixteenths[16];
@@ -33,11 +35,21 @@ vec4 reduce_tile(bool largest) {
     return total;
 }
 
+vec4 products_with(vec2 key, uint pair) {
+    vec4 products = vec4(0);
+    [[unroll]] for (uint h = 0; h < HEADS; h++) products[h] = dot(key, queries[h][pair]);
+    return products;
+}
+
 vec4 scores_of(uint cell) {
     vec4 scores = vec4(0);
-    for (uint word = 0; word < HEAD_WORDS; word++) {
-        const vec2 key = unpackHalf2x16(Words(args.keys).at[cell * HEAD_WORDS + word]);
-        [[unroll]] for (uint h = 0; h < HEADS; h++) scores[h] += dot(key, queries[h][word]);
+    if (HEAD_SIZE % 8 == 0) {
+        for (uint vector = 0; vector < HEAD_SIZE / 8; vector++) {
+            const mat4x2 key = cached_floats(KEY_TYPE, load_cached(KEY_TYPE, args.keys, cell, vector));
+            [[unroll]] for (uint i = 0; i < 4; i++) scores += products_with(key[i], 4 * vector + i);
+        }
+    } else {
+        for (uint i = 0; i < HEAD_PAIRS; i++) scores += products_with(cached_pair(KEY_TYPE, args.keys, cell, i), i);
     }
     return scores * args.scale;
 }
@@ -47,14 +59,14 @@ void main() {
     const uint first_head = gl_WorkGroupID.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
     const Place place = place_of(row);
     const uvec2 range = split_range(place.position + 1, split, THREADS);
-    for (uint i = thread; i < HEADS * HEAD_WORDS; i += THREADS) {
+    for (uint i = thread; i < HEADS * HEAD_PAIRS; i += THREADS) {
         const uint index = first_query * HEAD_SIZE + 2 * i;
-        queries[i / HEAD_WORDS][i % HEAD_WORDS] = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
+        queries[i / HEAD_PAIRS][i % HEAD_PAIRS] = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
     }
 
     vec4 largest = vec4(LOWEST), own_sum = vec4(0);
-    mat2x4 mixed[OWN_WORDS];
-    [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) mixed[w] = mat2x4(0);
+    mat2x4 mixed[OWN_PAIRS];
+    [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) mixed[w] = mat2x4(0);
     for (uint start = range.x; start < range.y; start += THREADS) {
         const uint count = min(THREADS, range.y - start);
         barrier();
@@ -70,12 +82,12 @@ void main() {
         own_sum = own_sum * fade + tile[thread];
         barrier();
 
-        [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) {
-            const uint word = w * THREADS + thread;
-            if (word >= HEAD_WORDS) continue;
+        [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) {
+            const uint pair = w * THREADS + thread;
+            if (pair >= HEAD_PAIRS) continue;
             mixed[w] = mat2x4(mixed[w][0] * fade, mixed[w][1] * fade);
             for (uint i = 0; i < count; i++) {
-                mixed[w] += outerProduct(tile[i], unpackHalf2x16(Words(args.values).at[cells[i] * HEAD_WORDS + word]));
+                mixed[w] += outerProduct(tile[i], cached_pair(VALUE_TYPE, args.values, cells[i], pair));
             }
         }
     }
@@ -85,11 +97,11 @@ void main() {
     const vec4 sum = reduce_tile(false);
     [[unroll]] for (uint h = 0; h < HEADS; h++) {
         if (thread == 0) store_weight(first_query + h, split, largest[h], sum[h]);
-        [[unroll]] for (uint w = 0; w < OWN_WORDS; w++) {
-            const uint word = w * THREADS + thread;
-            if (word >= HEAD_WORDS) continue;
-            store_mix(first_query + h, split, 2 * word, mixed[w][0][h], sum[h]);
-            store_mix(first_query + h, split, 2 * word + 1, mixed[w][1][h], sum[h]);
+        [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) {
+            const uint pair = w * THREADS + thread;
+            if (pair >= HEAD_PAIRS) continue;
+            store_mix(first_query + h, split, 2 * pair, mixed[w][0][h], sum[h]);
+            store_mix(first_query + h, split, 2 * pair + 1, mixed[w][1][h], sum[h]);
         }
     }
 }

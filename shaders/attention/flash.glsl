@@ -12,6 +12,7 @@ layout(push_constant) uniform Args {
 } args;
 
 #include "attention/cache.glsl"
+#include "attention/cache_read.glsl"
 
 // The positions of one split out of `count`, in whole tiles. Late splits may be empty.
 uvec2 split_range(uint count, uint split, uint tile) {

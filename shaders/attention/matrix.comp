@@ -13,8 +13,11 @@
 layout(constant_id = 5) const uint HEAD_SIZE = 64;  // a multiple of 16
 layout(constant_id = 6) const uint KV_HEADS = 1;
 layout(constant_id = 7) const uint GROUP = 1;
-layout(constant_id = 8) const uint KEYS = 32;
+layout(constant_id = 8) const uint KEY_TYPE = 0;  // neither is BF16
+layout(constant_id = 9) const uint VALUE_TYPE = 0;
+layout(constant_id = 10) const uint KEYS = 32;
 
+#define CACHED_HALVES
 #include "attention/flash.glsl"
 
 // Strides are in 16-byte vectors, and odd, against bank conflicts.
@@ -72,8 +75,8 @@ void prefetch_tile(Place place, uint kv_head, uint start, uint end) {
     [[unroll]] for (uint s = 0; s < STAGED; s++) {
         const uint i = s * THREADS + gl_SubgroupID * LANES + gl_SubgroupInvocationID;
         const uint cell = cell_of(place, min(start + i / HEAD_VECTORS, end - 1), kv_head);
-        next_keys[s] = Words4(args.keys).at[cell * HEAD_VECTORS + i % HEAD_VECTORS];
-        next_values[s] = Words4(args.values).at[cell * HEAD_VECTORS + i % HEAD_VECTORS];
+        next_keys[s] = load_cached(KEY_TYPE, args.keys, cell, i % HEAD_VECTORS);
+        next_values[s] = load_cached(VALUE_TYPE, args.values, cell, i % HEAD_VECTORS);
     }
 }
 
@@ -81,8 +84,9 @@ void stage_tile(uint count) {
     [[unroll]] for (uint s = 0; s < STAGED; s++) {
         const uint i = s * THREADS + gl_SubgroupID * LANES + gl_SubgroupInvocationID, key = i / HEAD_VECTORS;
         if (key >= KEYS) continue;
-        staged[key * KV_STRIDE + i % HEAD_VECTORS] = next_keys[s];
-        staged[(KEYS + key) * KV_STRIDE + i % HEAD_VECTORS] = key < count ? next_values[s] : uvec4(0);
+        staged[key * KV_STRIDE + i % HEAD_VECTORS] = cached_halves(KEY_TYPE, next_keys[s]);
+        const uvec4 values = cached_halves(VALUE_TYPE, next_values[s]);
+        staged[(KEYS + key) * KV_STRIDE + i % HEAD_VECTORS] = key < count ? values : uvec4(0);
     }
 }
 

@@ -9,10 +9,10 @@ void main() {
     if (position > place.position) return;
     const uint cell = cell_of(place, position, KV_HEAD);
     float score = 0;
-    for (uint word = 0; word < HEAD_WORDS; word++) {
-        const uint index = QUERY * HEAD_SIZE + 2 * word;
+    for (uint pair = 0; pair < HEAD_PAIRS; pair++) {
+        const uint index = QUERY * HEAD_SIZE + 2 * pair;
         score += dot(vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]),
-                     unpackHalf2x16(Words(args.keys).at[cell * HEAD_WORDS + word]));
+                     cached_pair(KEY_TYPE, args.keys, cell, pair));
     }
     SCORE(position) = score * args.scale;
 }

@@ -3,6 +3,8 @@
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
 layout(constant_id = 2) const uint KV_HEADS = 1;
 layout(constant_id = 3) const uint GROUP = 1;  // query heads that read one KV head
+layout(constant_id = 4) const uint KEY_TYPE = 0;
+layout(constant_id = 5) const uint VALUE_TYPE = 0;
 
 layout(push_constant) uniform Args {
     Address queries, keys, values, places, page_lists;
@@ -13,6 +15,7 @@ layout(push_constant) uniform Args {
 } args;
 
 #include "attention/cache.glsl"
+#include "attention/cache_read.glsl"
 
 #define ROW gl_WorkGroupID.z
 #define KV_HEAD (gl_WorkGroupID.y / GROUP)

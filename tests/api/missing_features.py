@@ -34,5 +34,5 @@ MISSING_FEATURES = {
     "/v1/responses": ["test_responses"],
     "/v1/embeddings": ["test_embeddings"],
     "/slots": ["test_closing_a_stream_frees_the_slot"],
-    "a quantized KV cache and llama-server's other flags": ["test_a_typical_command_line"],
+    "llama-server's other flags": ["test_a_typical_command_line"],
 }

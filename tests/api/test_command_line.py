@@ -25,7 +25,9 @@ def call(vkserve):
         ("serf", "serf"),
         ("-m a -hf b/c", "one model"),
         ("-m a --hf-file b", "--hf-file"),
-        ("-m a -ctk q8_0", "-ctk"),
+        ("-m a -cmoe", "-cmoe"),
+        ("-m a -ctk q5_1", "takes one of f16, bf16, q8_0, q4_0, not 'q5_1'"),
+        ("bench -m a --cache-type-v f32", "--cache-type-v"),
         ("-m a --embeddings", "--embeddings"),
         ("-m a --port 70000", "--port"),
         ("-m a -c 4k", "'4k'"),
@@ -64,14 +66,16 @@ def test_help_and_version(call):
 def test_variables_count_where_there_is_no_flag(own_server, model):
     server = own_server
     settings = {"HF_REPO": "not a repository", "PORT": server.port, "CTX_SIZE": 2048, "N_PARALLEL": 3, "TOP_K": 7}
-    settings |= {"N_GPU_LAYERS": "all", "FLASH_ATTN": "true", "ALIAS": "owner/name", "CACHE_TYPE_K": "q8_0"}
+    settings |= {"N_GPU_LAYERS": "all", "FLASH_ATTN": "true", "ALIAS": "owner/name", "CACHE_REUSE": 256}
+    settings |= {"CACHE_TYPE_K": "q8_0", "CACHE_TYPE_V": "bf16"}
     variables = {f"LLAMA_ARG_{name}": str(value) for name, value in settings.items()}
     server.spawn(["-m", model.path, "-c", "1024"], variables | {"LLAMA_API_KEY": f"other, {server.key}"})
     props = server.wait().get("/props")
     defaults = props["default_generation_settings"]
     assert (defaults["n_ctx"], props["total_slots"], defaults["params"]["top_k"]) == (1024, 3, 7)
     assert server.chat().model == server.client.models.retrieve("owner/name").id == "owner/name"
-    assert "LLAMA_ARG_CACHE_TYPE_K is not supported" in server.output
+    assert "LLAMA_ARG_CACHE_REUSE is not supported" in server.output
+    assert "keys are cached as q8_0 and values as bf16" in server.output
     statuses = [server.anonymous.get("/props", headers={"X-Api-Key": key}).status_code for key in ("other", "", "o")]
     assert statuses == [200, 401, 401]
 

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
+    [-ctk TYPE] [-ctv TYPE]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
@@ -64,6 +65,10 @@ void set_option(Arguments& arguments, const std::string& flag, const std::string
         arguments.load.device_profile = value;
     } else if (flag == "-fa" && (value == "on" || value == "off")) {
         arguments.load.flash_attention = value == "on";
+    } else if (flag == "-ctk") {
+        arguments.load.cache_types.keys = ops::parse_cache_type(value);
+    } else if (flag == "-ctv") {
+        arguments.load.cache_types.values = ops::parse_cache_type(value);
     } else if (flag == "-ub") {
         arguments.load.micro_batch = std::stoul(value);
     } else if (flag == "-ngl") {

@@ -4,6 +4,7 @@
 //   drive_quant decode TYPE              blocks to floats
 //   drive_quant repack TYPE COLUMNS      rows to the bound, a float, and then their tile
 //   drive_quant narrow                   each float to a half, a saturated half and a bfloat
+//   drive_quant cache TYPE HEAD_SIZE     whole pages of heads into a KV cache: the cache, and then its values
 
 #include <fmt/format.h>
 
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "engine/base/half.h"
+#include "engine/ops/cache.h"
 #include "engine/quant/tiles.h"
 
 namespace {
@@ -58,6 +60,17 @@ void narrow() {
     }
 }
 
+void through_cache(const ops::CacheLayout& layout) {
+    auto values = read_all<float>();
+    const size_t cells = values.size() / layout.head_size;
+    const auto head = [&](size_t cell) { return std::span(values).subspan(cell * layout.head_size, layout.head_size); };
+    std::vector<std::byte> cache(cells * layout.cell_bytes());
+    for (size_t cell = 0; cell < cells; ++cell) layout.encode(head(cell), cache, cell);
+    for (size_t cell = 0; cell < cells; ++cell) layout.decode(cache, cell, head(cell));
+    write_all(cache);
+    write_all(values);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -66,4 +79,6 @@ int main(int argc, char** argv) {
     if (args.at(0) == "decode") decode(*find_format(std::stoul(args.at(1))));
     if (args.at(0) == "repack") repack(*find_format(std::stoul(args.at(1))), std::stoul(args.at(2)));
     if (args.at(0) == "narrow") narrow();
+    if (args.at(0) == "cache")
+        through_cache({ops::parse_cache_type(args.at(1)), static_cast<uint32_t>(std::stoul(args.at(2)))});
 }

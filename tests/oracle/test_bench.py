@@ -46,6 +46,14 @@ def test_json_with_a_profile(bench, device):
     assert sum(kernel["weight_bytes"] for kernel in case["kernels"]) == pytest.approx(3 * matrices, rel=0.01)
 
 
+def test_the_bytes_read_follow_the_cache_types(bench):
+    flags = "--device none -p 0 -n 1 -d 9 -r 1 --json"
+    plain, small = (json.loads(bench(flags + types).stdout) for types in ("", " -ctk q8_0 -ctv q4_0"))
+    assert (plain["cache_type_k"], small["cache_type_k"], small["cache_type_v"]) == ("f16", "q8_0", "q4_0")
+    keys = 10 * 2 * 128  # positions, layers, KV width
+    assert plain["results"][0]["bytes"] - small["results"][0]["bytes"] == keys * (16 - 8.5 + 16 - 4.5) / 8
+
+
 def test_a_model_in_hugging_faces_cache_is_named_for_its_repository(vkserve, real_model):
     command = [vkserve, "bench", "-m", real_model, "--device", "none", "-p", "0", "-n", "1", "-r", "1", "--json"]
     report = json.loads(subprocess.check_output(command, timeout=300))

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import socket
 import subprocess
 import time
@@ -47,15 +48,17 @@ def fetch(url: str, body: dict | None = None) -> dict:
 
 
 @contextmanager
-def llama_server(programs: Path, model: Path):
+def llama_server(programs: Path, model: Path, cache_flags: str):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    flags = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 -fa off -ctk f32 -ctv f32 --no-warmup"
+    flags = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 {cache_flags} --no-warmup"
+    # Without this, llama.cpp applies a Hadamard transform to keys and values before it quantizes them.
+    variables = os.environ | {"LLAMA_ATTN_ROT_DISABLE": "1"}
     log = model.with_suffix(".log")
     with log.open("w") as output:
         server = subprocess.Popen(
-            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output
+            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output, env=variables
         )
     try:
         deadline = time.monotonic() + 60
@@ -86,11 +89,11 @@ def oracle(llama_cpp, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gguf")
 
     @functools.cache
-    def ask(name: str) -> tuple[Path, np.ndarray]:
+    def ask(name: str, cache_flags: str = "-fa off -ctk f32 -ctv f32") -> tuple[Path, np.ndarray]:
         path = MODELS[name].write(folder / f"{name}.gguf")
         vocabulary = len(MODELS[name].metadata["tokenizer.ggml.tokens"])
         prefixes = [sequence.tokens[: position + 1] for sequence in SEQUENCES for position in sequence.positions]
-        with llama_server(llama_cpp, path) as url:
+        with llama_server(llama_cpp, path, cache_flags) as url:
             return path, np.array([next_logprobs(url, prefix, vocabulary) for prefix in prefixes])
 
     return ask
@@ -117,6 +120,23 @@ def test_all_prompts_in_one_step(driver, oracle, device):
 
 def test_without_flash_attention(driver, oracle, device):
     check(driver, oracle, "llama", [*device, "-fa", "off"])
+
+
+def check_cache(driver, oracle, cache_flags, flags):
+    """We must be much nearer to llama.cpp with this cache than its exact cache is."""
+    path, expected = oracle("llama", f"-fa on {cache_flags}")
+    cost = kl_divergences(expected, oracle("llama")[1]).mean()
+    print(f"the cache costs llama.cpp {cost:.2e}")
+    assert_close(expected, driver.logits(path, [*flags, *cache_flags.split()]), cost / 10)
+
+
+@pytest.mark.parametrize("cache_flags", ["-ctk q4_0 -ctv q8_0", "-ctk bf16 -ctv q4_0", "-ctk q8_0 -ctv q8_0", "-ctk bf16 -ctv bf16"])
+def test_cache_types_on_the_reference(driver, oracle, cache_flags):
+    check_cache(driver, oracle, cache_flags, REFERENCE)
+
+
+def test_cache_types(driver, oracle, device):
+    check_cache(driver, oracle, "-ctk q4_0 -ctv q8_0", device)
 
 
 @pytest.mark.parametrize("gpu_layers", [1, 2])

@@ -94,6 +94,15 @@ def test_config(driver, folder_with, cause):
     assert_refused(driver, folder_with(CONFIG_FAULTS[cause]), cause)
 
 
+@pytest.mark.parametrize("flag", ["-ctk", "-ctv"])
+def test_a_quantized_cache_needs_whole_blocks(driver, tmp_path, flag):
+    model = draft(head_dim=80).write(tmp_path / "model.gguf")
+    result = driver.run(model, [*REFERENCE, flag, "q4_0"])
+    assert result.returncode == 1
+    assert f"{flag} q4_0 needs a head size that is a multiple of 32, but this model's is 80" in result.stderr
+    assert driver.run(model, [*REFERENCE, flag, "bf16"]).returncode == 0
+
+
 def test_a_folder_without_a_model(driver, tmp_path):
     assert_refused(driver, tmp_path, "config.json")
 

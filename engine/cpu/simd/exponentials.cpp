@@ -23,16 +23,11 @@ namespace {
 
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-// These three take the number of values that are left in the array, and touch no more than that.
+// These two take the number of values that are left in the array, and touch no more than that.
 
 HWY_INLINE Vector load(const float* from, size_t left, float padding = 0) {
     if (HWY_LIKELY(left >= kLanes)) return hn::LoadU(kFloats, from);
     return hn::LoadNOr(hn::Set(kFloats, padding), kFloats, from, left);
-}
-
-HWY_INLINE Vector load(const uint16_t* from, size_t left) {
-    if (HWY_LIKELY(left >= kLanes)) return widen_halves(hn::LoadU(kTag<uint16_t>, from));
-    return widen_halves(hn::LoadN(kTag<uint16_t>, from, left));
 }
 
 HWY_INLINE void store(Vector values, float* to, size_t left) {
@@ -80,16 +75,68 @@ float exponentiate(std::span<const float> values, float offset, float* terms) {
 
 float sum_of_exponentials(std::span<const float> values, float offset) { return exponentiate(values, offset, nullptr); }
 
-template <size_t Queries>
+/// One cell of the cache, read a vector at a time.
+template <ops::CacheType Type>
+class Cell {
+public:
+    HWY_INLINE Cell(const std::byte* slab, uint32_t head_size, size_t index)
+        : codes_(slab + ops::CacheLayout{Type, head_size}.codes_of(index)),
+          scales_(slab + ops::CacheLayout{Type, head_size}.scales_of(index)) {}
+
+    /// The values from `first` on, a multiple of kLanes, of which the head has `left`.
+    [[nodiscard]] HWY_INLINE Vector at(size_t first, size_t left) const {
+        if constexpr (quantized(Type)) {
+            const uint16_t scale = reinterpret_cast<const uint16_t*>(scales_)[first / ops::kCacheBlock];
+            const auto centred = hn::Sub(codes_at(first), hn::Set(kTag<int32_t>, 1 << (kLayout.code_bits() - 1)));
+            return hn::Mul(hn::ConvertTo(kFloats, centred), widen_halves(hn::Set(kTag<uint16_t>, scale)));
+        } else {
+            const uint16_t* from = reinterpret_cast<const uint16_t*>(codes_) + first;
+            const auto bits =
+                HWY_LIKELY(left >= kLanes) ? hn::LoadU(kTag<uint16_t>, from) : hn::LoadN(kTag<uint16_t>, from, left);
+            if constexpr (Type == ops::CacheType::kF16) return widen_halves(bits);
+            return hn::PromoteTo(kFloats, hn::BitCast(kTag<hwy::bfloat16_t>, bits));
+        }
+    }
+
+private:
+    static constexpr ops::CacheLayout kLayout{Type, ops::kCacheBlock};
+    static constexpr auto kShifts = [] {
+        std::array<int32_t, ops::kCacheBlock> shifts{};
+        for (uint32_t i = 0; i < shifts.size(); ++i) shifts[i] = static_cast<int32_t>(kLayout.code_shift(i));
+        return shifts;
+    }();
+
+    [[nodiscard]] HWY_INLINE auto codes_at(size_t first) const {
+        constexpr auto kInts = kTag<int32_t>;
+        if constexpr (Type == ops::CacheType::kQ8) {
+            const auto bytes = hn::LoadU(kTag<uint8_t>, reinterpret_cast<const uint8_t*>(codes_) + first);
+            return hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::PromoteTo(kInts, bytes));
+        } else {
+            const int32_t* words = reinterpret_cast<const int32_t*>(codes_) + first / 8;
+            auto spread = hn::Set(kInts, words[0]);
+            if constexpr (kLanes > 8) spread = hn::IfThenElse(hn::FirstN(kInts, 8), spread, hn::Set(kInts, words[1]));
+            return hn::And(hn::Shr(spread, hn::LoadU(kInts, &kShifts[first % 8])), hn::Set(kInts, 0xF));
+        }
+    }
+
+    const std::byte* codes_;
+    const std::byte* scales_;
+};
+
+HWY_INLINE const std::byte* slab_of(const CachedHead& head, const AttentionTask& task, size_t position) {
+    return head.slab + task.pages[position / kPageTokens] * head.page_stride;
+}
+
+template <size_t Queries, ops::CacheType Type>
 void score_keys(const AttentionTask& task) {
     const size_t size = task.head_size;
     for (size_t p = 0; p < task.context; ++p) {
-        const uint16_t* key = task.keys + task.pages[p / kPageTokens] * task.page_stride + p % kPageTokens * size;
+        const Cell<Type> key(slab_of(task.keys, task, p), task.head_size, p % kPageTokens);
         Vector sums[Queries];
         HWY_UNROLL(4)
         for (Vector& sum : sums) sum = hn::Zero(kFloats);
         for (size_t i = 0; i < size; i += kLanes) {
-            const Vector part = load(key + i, size - i);
+            const Vector part = key.at(i, size - i);
             HWY_UNROLL(4)
             for (size_t q = 0; q < Queries; ++q) {
                 sums[q] = hn::MulAdd(part, load(task.queries + q * size + i, size - i), sums[q]);
@@ -103,19 +150,19 @@ void score_keys(const AttentionTask& task) {
 }
 
 /// Adds up the values, weighted by the scores.
-template <size_t Queries>
+template <size_t Queries, ops::CacheType Type>
 void mix_values(const AttentionTask& task) {
     const size_t size = task.head_size;
     std::fill_n(task.out, Queries * size, 0.0F);
     for (size_t first = 0; first < task.context; first += kPageTokens) {
-        const uint16_t* page = task.values + task.pages[first / kPageTokens] * task.page_stride;
+        const std::byte* slab = slab_of(task.values, task, first);
         const size_t positions = std::min<size_t>(kPageTokens, task.context - first);
         for (size_t i = 0; i < size; i += kLanes) {
             Vector sums[Queries];
             HWY_UNROLL(4)
             for (Vector& sum : sums) sum = hn::Zero(kFloats);
             for (size_t p = 0; p < positions; ++p) {
-                const Vector part = load(page + p * size + i, size - i);
+                const Vector part = Cell<Type>(slab, task.head_size, p).at(i, size - i);
                 HWY_UNROLL(4)
                 for (size_t q = 0; q < Queries; ++q) {
                     sums[q] = hn::MulAdd(part, hn::Set(kFloats, task.scores[q * task.context + first + p]), sums[q]);
@@ -132,13 +179,18 @@ void mix_values(const AttentionTask& task) {
 
 template <size_t Queries>
 void attend_with(const AttentionTask& task) {
-    score_keys<Queries>(task);
+    using enum ops::CacheType;
+    static constexpr std::array kScore{score_keys<Queries, kF16>, score_keys<Queries, kBf16>, score_keys<Queries, kQ8>,
+                                       score_keys<Queries, kQ4>};
+    static constexpr std::array kMix{mix_values<Queries, kF16>, mix_values<Queries, kBf16>, mix_values<Queries, kQ8>,
+                                     mix_values<Queries, kQ4>};
+    kScore[static_cast<size_t>(task.keys.type)](task);
     std::array<float, Queries> totals;
     for (size_t q = 0; q < Queries; ++q) {
         const std::span<float> scores(task.scores + q * task.context, task.context);
         totals[q] = exponentiate(scores, largest(scores), scores.data());
     }
-    mix_values<Queries>(task);
+    kMix[static_cast<size_t>(task.values.type)](task);
     for (size_t q = 0; q < Queries; ++q) {
         for (float& x : std::span(task.out + q * task.head_size, task.head_size)) x /= totals[q];
     }

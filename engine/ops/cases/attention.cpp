@@ -11,6 +11,7 @@
 #include "engine/base/half.h"
 #include "engine/base/integers.h"
 #include "engine/ops/cases/trial.h"
+#include "engine/ops/reference.h"
 
 namespace vkserve::ops {
 namespace {
@@ -33,26 +34,33 @@ struct Pages {
         }
         const std::vector<uint32_t> order = random.permutation(needed.size() + 2);
         for (size_t i = 0; i < needed.size(); ++i) lists[needed[i]] = 1 + order[i];
-        halves = (1 + order.size()) * heads.kv * kPageTokens * heads.size;
+        cells = (1 + order.size()) * heads.kv * kPageTokens;
     }
 
     [[nodiscard]] uint32_t rows() const { return static_cast<uint32_t>(places.size()); }
 
-    /// The index of the first half of a KV head, at a position of a row's sequence.
     [[nodiscard]] size_t cell(uint32_t row, uint32_t head, uint32_t position) const {
         const size_t page = lists[places[row].first_page + position / kPageTokens];
-        return ((page * heads.kv + head) * kPageTokens + position % kPageTokens) * heads.size;
+        return (page * heads.kv + head) * kPageTokens + position % kPageTokens;
+    }
+
+    /// Keys or values that are NaN throughout, in any type.
+    [[nodiscard]] std::vector<uint16_t> poison(CacheType type) const {
+        std::vector<uint16_t> cache(cells * CacheLayout{type, heads.size}.cell_bytes() / sizeof(kPoison), kPoison);
+        return cache;
     }
 
     /// Keys or values: `next()` in the cells that the sequences have reached, and poison in the others.
-    [[nodiscard]] std::vector<uint16_t> fill(const std::function<float()>& next) const {
-        std::vector<uint16_t> cache(halves, kPoison);
+    [[nodiscard]] std::vector<uint16_t> fill(CacheType type, const std::function<float()>& next) const {
+        std::vector<uint16_t> cache = poison(type);
+        std::vector<float> values(heads.size);
         for (const RowRun& run : runs) {
             const uint32_t last = run.first_row + run.rows - 1;
             for (uint32_t position = 0; position <= places[last].position; ++position) {
                 for (uint32_t head = 0; head < heads.kv; ++head) {
-                    std::generate_n(&cache[cell(last, head, position)], heads.size,
-                                    [&] { return float_to_half(next()); });
+                    std::ranges::generate(values, next);
+                    CacheLayout{type, heads.size}.encode(values, std::as_writable_bytes(std::span(cache)),
+                                                         cell(last, head, position));
                 }
             }
         }
@@ -63,12 +71,13 @@ struct Pages {
     std::vector<RowRun> runs;
     std::vector<RowPlace> places;
     std::vector<uint32_t> lists;
-    size_t halves = 0;  // in the keys, and in the values
+    size_t cells = 0;  // in the keys, and in the values
 };
 
-std::string describe(const Heads& heads, const std::vector<RunShape>& runs) {
+std::string describe(const Heads& heads, const std::vector<RunShape>& runs, CacheTypes types) {
     std::string name = fmt::format("{}/{} heads of {}, rows", heads.query, heads.kv, heads.size);
     for (const RunShape& run : runs) name += fmt::format(" {}@{}", run.rows, run.first_position);
+    if (types != CacheTypes{}) name += fmt::format(", {} and {}", name_of(types.keys), name_of(types.values));
     return name;
 }
 
@@ -85,6 +94,7 @@ RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random)
         for (float& x : qkv) x *= 2e4F;
         // In the last row's last key and last value. A clamp would turn it into a number.
         qkv.back() = qkv[qkv.size() - 1 - heads.kv * heads.size] = std::numeric_limits<float>::quiet_NaN();
+        qkv[qkv.size() / pages.rows() - 2] = -std::numeric_limits<float>::infinity();  // in the first row's last value
     }
     const auto norm = [&]() -> std::optional<RmsNorm> {
         if (!shape.head_norms) return std::nullopt;
@@ -99,28 +109,76 @@ RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random)
         .magnitude = shape.magnitude,
         .qkv = trial.input(qkv),
         .queries = trial.output(size_t{pages.rows()} * heads.query * heads.size),
-        .cache = {trial.output<uint16_t>(pages.halves), trial.output<uint16_t>(pages.halves), trial.input(pages.places),
-                  trial.input(pages.lists)},
+        .cache = {trial.updated(pages.poison(shape.types.keys)), trial.updated(pages.poison(shape.types.values)),
+                  trial.input(pages.places), trial.input(pages.lists), shape.types},
         .rows = pages.rows(),
     };
 }
 
-std::vector<float> widen(const std::vector<uint16_t>& halves) {
-    std::vector<float> values(halves.size());
-    std::ranges::transform(halves, values.begin(), half_to_float);
+/// All the cells of a cache.
+std::vector<float> decode(const CacheLayout& layout, const std::vector<uint16_t>& cache) {
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(cache));
+    const size_t cells = bytes.size() / layout.cell_bytes();
+    std::vector<float> values(cells * layout.head_size);
+    for (size_t cell = 0; cell < cells; ++cell) {
+        layout.decode(bytes, cell, std::span(values).subspan(cell * layout.head_size, layout.head_size));
+    }
     return values;
+}
+
+/// Whether the last bits of a block's values decide which sign has the largest magnitude, and so the scale of Q4_0.
+bool extremes_tie(std::span<const float> block) {
+    const auto [least, most] = std::ranges::minmax(block);
+    return std::abs(least + most) < 0.01F * most && most < kMaxQuantized;
+}
+
+/// A value halfway between two of a coarse type's steps may go either way. So this leaves, as the difference from
+/// `expected`, only how much further from the `fine` value the actual one is, or how much nearer.
+void forgive_ties(CacheType type, std::span<float> actual, std::span<const float> expected,
+                  std::span<const float> fine) {
+    for (size_t i = 0; i < actual.size(); ++i) {
+        if (!std::isfinite(expected[i]) || !std::isfinite(actual[i])) continue;
+        const bool free = type == CacheType::kQ4 && extremes_tie(fine.subspan(i - i % kCacheBlock, kCacheBlock));
+        actual[i] = expected[i] + (free ? 0 : std::abs(actual[i] - fine[i]) - std::abs(expected[i] - fine[i]));
+    }
+}
+
+/// The case's numbers, whatever its name, so that it can be run again with other types.
+Op make_repeatable_op(const RotationShape& shape, Trial& trial) {
+    Random random(shape.heads.size + shape.heads.query);
+    return make_op(shape, trial, random);
+}
+
+double rotation_error(const RotationShape& shape, const Trial& actual, const Trial& expected) {
+    RotationShape in_halves = shape;
+    in_halves.types = {};
+    const std::unique_ptr<Executor> reference = make_reference_executor();
+    Trial fine(*reference);
+    fine.run(make_repeatable_op(in_halves, fine));
+
+    const uint32_t size = shape.heads.size;
+    const auto cache_error = [&](CacheType type, size_t index) {
+        std::vector<float> found = decode({type, size}, actual.result<uint16_t>(index));
+        const std::vector<float> wanted = decode({type, size}, expected.result<uint16_t>(index));
+        if (type != CacheType::kF16) {
+            forgive_ties(type, found, wanted, decode({CacheType::kF16, size}, fine.result<uint16_t>(index)));
+        }
+        return worst_row_error(found, wanted, size);
+    };
+    return std::max(
+        {by_rows(size)(actual, expected), cache_error(shape.types.keys, 1), cache_error(shape.types.values, 2)});
 }
 
 /// Each query is a large multiple of one key that its row can see. That key wins by so much that rounding the
 /// scores changes nothing.
-std::vector<float> aimed_queries(const Pages& pages, const std::vector<uint16_t>& keys, Random& random) {
+std::vector<float> aimed_queries(const Pages& pages, const std::vector<float>& keys, Random& random) {
     const Heads& heads = pages.heads;
     std::vector<float> queries;
     for (uint32_t row = 0; row < pages.rows(); ++row) {
         for (uint32_t head = 0; head < heads.query; ++head) {
             const uint32_t target = random.below(pages.places[row].position + 1);
             const size_t cell = pages.cell(row, head / (heads.query / heads.kv), target);
-            for (size_t i = 0; i < heads.size; ++i) queries.push_back(100 * half_to_float(keys[cell + i]));
+            for (size_t i = 0; i < heads.size; ++i) queries.push_back(100 * keys[cell * heads.size + i]);
         }
     }
     return queries;
@@ -131,15 +189,19 @@ Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
     const bool large_values = shape.data == AttentionData::kLargeValues;
     const Pages pages(shape.heads, shape.runs, true, random);
     const size_t size = size_t{pages.rows()} * shape.heads.query * shape.heads.size;
-    const auto keys = pages.fill([&] { return huge_scores ? random.sign() : random.normal(); });
-    const auto values = pages.fill([&] { return large_values ? random.uniform(2e4F, kMaxHalf) : random.normal(); });
+    const auto keys = pages.fill(shape.types.keys, [&] { return huge_scores ? random.sign() : random.normal(); });
+    const float range = shape.types.values == CacheType::kBf16 ? 1e20F : 1;
+    const auto values = pages.fill(
+        shape.types.values, [&] { return large_values ? range * random.uniform(2e4F, kMaxHalf) : random.normal(); });
     Attention op{
         .heads = shape.heads,
         .scale = 1.1F / std::sqrt(static_cast<float>(shape.heads.size)),  // not quite what a kernel might assume
         .fused = shape.fused,
-        .queries = trial.input(huge_scores ? aimed_queries(pages, keys, random)
-                                           : random.normals(size, large_values ? 0.01F : 1.25F)),
-        .cache = {trial.input(keys), trial.input(values), trial.input(pages.places), trial.input(pages.lists)},
+        .queries =
+            trial.input(huge_scores ? aimed_queries(pages, decode({shape.types.keys, shape.heads.size}, keys), random)
+                                    : random.normals(size, large_values ? 0.01F : 1.25F)),
+        .cache = {trial.input(keys), trial.input(values), trial.input(pages.places), trial.input(pages.lists),
+                  shape.types},
         .runs = trial.input(pages.runs),
         .out = trial.output(size),
         .rows = pages.rows(),
@@ -158,23 +220,19 @@ Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
 
 Case rotation_case(const RotationShape& shape) {
     const std::string name =
-        fmt::format("{}, {}{}{}{}", describe(shape.heads, shape.runs),
+        fmt::format("{}, {}{}{}{}", describe(shape.heads, shape.runs, shape.types),
                     shape.pairing == RopePairs::kAdjacent ? "adjacent" : "halves", shape.head_norms ? ", norms" : "",
                     shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "");
-    const Measure measure = [size = shape.heads.size](const Trial& actual, const Trial& expected) {
-        const auto cache_error = [&](size_t index) {
-            return worst_row_error(widen(actual.result<uint16_t>(index)), widen(expected.result<uint16_t>(index)),
-                                   size);
-        };
-        return std::max({by_rows(size)(actual, expected), cache_error(1), cache_error(2)});
+    const Measure measure = [shape](const Trial& actual, const Trial& expected) {
+        return rotation_error(shape, actual, expected);
     };
-    const Setup setup = [shape](Trial& trial, Random& random) { return make_op(shape, trial, random); };
+    const Setup setup = [shape](Trial& trial, Random&) { return make_repeatable_op(shape, trial); };
     return make_case("RotateAndCache", name, kNarrowedTolerance, setup, measure);
 }
 
 Case attention_case(const AttentionShape& shape) {
     static constexpr std::array kData{"", ", large values", ", huge scores"};
-    const std::string name = fmt::format("{}, {}{}", describe(shape.heads, shape.runs),
+    const std::string name = fmt::format("{}, {}{}", describe(shape.heads, shape.runs, shape.types),
                                          shape.fused ? "fused" : "unfused", kData.at(static_cast<size_t>(shape.data)));
     const Setup setup = [shape](Trial& trial, Random& random) { return make_op(shape, trial, random); };
     return make_case("Attention", name, kNarrowedTolerance, setup, by_rows(shape.heads.size));

@@ -132,9 +132,19 @@ TEST(Cases, CatchAttentionThatIsOnePositionOff) {
 TEST(Cases, CatchAWriteToACellThatNoRowOwns) {
     const auto spill = [](const RotateAndCache& op, const auto& run) {
         run(op);
-        cache_cell(op.cache, op.cache.values, op.heads, 0, 0, 4)[0] = 0;
+        element<uint16_t>(op.cache.values, cache_cell(op.cache, op.heads, 0, 0, 4) * op.heads.size) = 0;
     };
     EXPECT_FALSE(run_with<RotateAndCache>(rotation_case({.heads = {2, 2, 64}, .runs = {{3, 1}}}), spill).passed());
+}
+
+TEST(Cases, CatchOneCodeThatIsOneStepOff) {
+    const auto nudge = [](const RotateAndCache& op, const auto& run) {
+        run(op);
+        const CacheLayout layout{op.cache.types.keys, op.heads.size};
+        element<uint8_t>(op.cache.keys, layout.codes_of(cache_cell(op.cache, op.heads, 0, 1, 3))) ^= 1;
+    };
+    const Case test = rotation_case({.heads = {2, 2, 64}, .runs = {{3, 1}}, .types = {.keys = CacheType::kQ4}});
+    EXPECT_FALSE(run_with<RotateAndCache>(test, nudge).passed());
 }
 
 TEST(Cases, CatchEachSamplerSettingGoingWrong) {

@@ -99,6 +99,14 @@ TEST(PlanMemory, CountsWeightsAndCacheAndTiedEmbeddingsOnce) {
               uint64_t{128256} * 4096 * 9 / 16);
 }
 
+TEST(PlanMemory, CountsEachCacheTypeAtItsOwnSize) {
+    const ops::CacheTypes types{ops::CacheType::kQ8, ops::CacheType::kQ4};  // 8.5 + 4.5 bits in place of 32
+    EXPECT_EQ(plan_on(true, 80 * kGiB, {.context = 4096, .cache_types = types}).footprints[0].cache,
+              4096 * kKvBytesPerToken * 13 / 32);
+    EXPECT_NEAR(plan_on(true, 8 * kGiB, {.cache_types = types}).limits.pages,
+                plan_on(true, 8 * kGiB, {}).limits.pages * 32.0 / 13, 3);
+}
+
 TEST(PlanMemory, GivesOneRequestTheWholePoolUpToTheTrainedContext) {
     const Runner::Limits small = plan_on(true, 80 * kGiB, {.context = 1000, .sequences = 4}).limits;
     EXPECT_EQ(small.pages, 63);

@@ -275,7 +275,7 @@ TEST(Benchmark, RunsTheStepsThatItCounts) {
     constexpr uint64_t kPositionBytes = kLayers * 2 * 8 * sizeof(uint16_t);
     const Rig rig;
     const auto check = [&](const BenchCase& bench_case, uint64_t weight_bytes, uint64_t positions) {
-        const Measurement measurement = measure(*rig.runner, *rig.model, bench_case, 2, true);
+        const Measurement measurement = measure(*rig.runner, *rig.model, {}, bench_case, 2, true);
         EXPECT_EQ(measurement.seconds.size(), 2);
         EXPECT_EQ(measurement.bytes, weight_bytes + (positions * kPositionBytes));
         uint64_t read_by_kernels = 0;
