@@ -34,10 +34,10 @@ public:
     }
 
     /// Full steps over one sequence after another; each sequence draws a token at its end.
-    [[nodiscard]] std::vector<Step> prefill(uint32_t begin, uint32_t end) const {
+    [[nodiscard]] std::vector<Step> prefill(uint32_t begin, uint32_t end, uint32_t first_slot = 0) const {
         std::vector<Step> steps;
         uint32_t room = 0;
-        for (uint32_t slot = 0; slot < sequences_.size(); ++slot) {
+        for (uint32_t slot = first_slot; slot < sequences_.size(); ++slot) {
             for (uint32_t position = begin; position < end;) {
                 if (room == 0) {
                     steps.emplace_back();
@@ -121,14 +121,16 @@ uint64_t bytes_read(const models::Model& model, ops::CacheTypes cache_types, con
 uint64_t BenchCase::cache_tokens() const { return sequences * round_up(uint64_t{depth} + tokens, kPageTokens); }
 
 Measurement measure(ModelRunner& runner, const models::Model& model, ops::CacheTypes cache_types,
-                    const BenchCase& bench_case, uint32_t repetitions, bool profile) {
+                    const BenchCase& bench_case, uint32_t repetitions, bool profile, const BenchCase& previous) {
     const Workload workload(bench_case, model.hyper.vocabulary, runner.limits().step_tokens);
     const uint32_t begin = bench_case.depth;
     const uint32_t end = begin + bench_case.tokens;
     const std::vector<Step> steps =
         bench_case.work == BenchCase::Work::kPrefill ? workload.prefill(begin, end) : workload.decode(begin, end);
 
-    run(runner, workload.prefill(0, begin));
+    // Cases of equal lengths give a slot the same tokens and pages, and timed steps write only past the depth.
+    const bool same_lengths = previous.depth == bench_case.depth && previous.tokens == bench_case.tokens;
+    run(runner, workload.prefill(0, begin, same_lengths ? previous.sequences : 0));
     for (double warm = 0; warm < kWarmUpSeconds;) warm += run(runner, steps);
 
     Measurement measurement{.bytes = bytes_read(model, cache_types, steps)};

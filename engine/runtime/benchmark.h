@@ -29,7 +29,8 @@ struct Measurement {
 };
 
 /// Fills the cache to the depth, warms up, and then times each repetition. Fails if logits are not finite.
+/// `previous` is the case that this runner measured last: what it left in the cache is not computed again.
 Measurement measure(ModelRunner& runner, const models::Model& model, ops::CacheTypes cache_types,
-                    const BenchCase& bench_case, uint32_t repetitions, bool profile);
+                    const BenchCase& bench_case, uint32_t repetitions, bool profile, const BenchCase& previous = {});
 
 }  // namespace vkserve::runtime

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "engine/base/error.h"
 #include "engine/base/json.h"
@@ -142,9 +143,11 @@ void run_bench(const std::shared_ptr<const models::Model>& model, runtime::LoadO
     const std::vector<BenchCase> cases = list_cases(options, model->hyper.context);
     make_room(load, cases);
     const std::unique_ptr<runtime::ModelRunner> runner = runtime::make_runner(model, load);
+    BenchCase previous;
     const auto measure = [&](const BenchCase& bench_case) {
-        return summarise(bench_case, runtime::measure(*runner, *model, load.cache_types, bench_case,
-                                                      options.repetitions, options.profile));
+        return summarise(bench_case,
+                         runtime::measure(*runner, *model, load.cache_types, bench_case, options.repetitions,
+                                          options.profile, std::exchange(previous, bench_case)));
     };
 
     if (!options.json) {

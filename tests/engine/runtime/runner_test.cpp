@@ -287,5 +287,18 @@ TEST(Benchmark, RunsTheStepsThatItCounts) {
     check({BenchCase::Work::kDecode, 2, 20, 3}, 2 * (kLayerBytes + kHeadBytes), 3 * (21 + 22));
 }
 
+TEST(Benchmark, ACaseSeesTheSameCacheWhateverCameBefore) {
+    constexpr auto kDecode = BenchCase::Work::kDecode;
+    const auto logits_after = [](const BenchCase& previous) {
+        const Rig rig;
+        measure(*rig.runner, *rig.model, {}, previous, 1, false);
+        measure(*rig.runner, *rig.model, {}, {kDecode, 2, 20, 3}, 1, false, previous);
+        return rig.runner->read_logits();
+    };
+    const std::vector<float> expected = logits_after({kDecode, 2, 5, 2});
+    EXPECT_EQ(logits_after({kDecode, 2, 20, 2}), expected);
+    EXPECT_EQ(logits_after({kDecode, 14, 20, 2}), expected);
+}
+
 }  // namespace
 }  // namespace vkserve::runtime
