@@ -1,173 +1,152 @@
 #!/usr/bin/env python3
-"""Check vkserve's logits on a GPU, then race it against llama.cpp on the same card and file.
+"""Race vkserve against llama.cpp on the same card and files, and check its logits in the same run.
 
-    tools/make_model.py llama3-8b q4_k_m 8b.gguf
-    bench/race.py 8b.gguf --peer PEER/bin
+    bench/race.py --peer PEER/bin --work /tmp/race --out race
 
-Needs numpy, and the programs of `scripts/build vkserve drive_logits`. tools/pack_peer.sh packs the peer.
-Prints Markdown tables. Exits 1, before any timing, if the logits disagree, and later if a request fails.
+Needs Linux, Python 3.11 with numpy, and the programs of `scripts/build vkserve drive_logits`.
+tools/pack_peer.sh packs the peer. docs/benchmarks.md gives the method.
+
+Prints Markdown tables, and writes race.json, race.md and the charts again after every step. A step that fails
+does not stop the others. Exits 1 if one did, or if logits disagree; a missed target is only reported.
 """
 
 import argparse
-import json
-import random
-import socket
-import subprocess
+import math
+import os
+import signal
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from racing import ROOT, benchmarks, chart, logits, models, report, serving, verdicts
+from racing.host import Host, RaceError
+from racing.results import Results
+from racing.table import MODELS, OURS, PEER, TINY_MODELS, Row, make_rows
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tools"))
-from compare_logits import kl_divergences  # noqa: E402
+# In the order in which they run. `start` empties the caches, which the others then fill and share.
+PARTS = ("start", "logits", "single", "batches", "serve", "depth", "models")
 
-KL_LIMIT = 2e-3
-LOWEST_VOCABULARY = 2048  # of make_model.py's shapes
-CLIENTS = (1, 32)
-SERVING = ["-np", "32", "-c", "98304"]
-PEER_BEST = ["-ngl", "99", "-fa", "on", "--cache-ram", "0", "-ub", "2048"]
-
-Command = list[str | Path]
-Figures = dict[str, float]  # tokens a second, by the name of the work
+Step = tuple[str, Callable[[], None]]
 
 
-def output_of(command: Command) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
-    return done.stdout
+def describe_machine(host: Host, results: Results) -> None:
+    """Also wakes the driver, so that the first timed launch does not pay for that."""
+    results.machine |= {"cores": os.cpu_count(), "used_device_bytes": host.used_device_bytes()}
+    if cards := host.ask_nvidia("name,driver_version"):
+        results.machine["card"] = cards[0].replace(", ", ", driver ")
+    results.machine["devices"] = host.run(["vkserve", "devices"], OURS).splitlines()
 
 
-def token_ids(count: int, seed: int) -> str:
-    return ",".join(map(str, random.Random(seed).choices(range(LOWEST_VOCABULARY), k=count)))
+def steps_of(part: str, host: Host, results: Results, table: list[Row]) -> Iterator[tuple[str, Step]]:
+    """Yield each step of a timed part with the side that it runs."""
+    rows = [row for row in table if row.part == part]
+    if part == "start":
+        request = next(row for row in table if row.part == "serve")
+        yield OURS, ("caches empty", partial(serving.start_cold, host, results, OURS, request))
+        yield OURS, ("caches warm", partial(serving.start_warm, host, results, request))
+        yield PEER, ("caches empty", partial(serving.start_cold, host, results, PEER, request))
+    elif part == "batches":
+        yield OURS, ("", partial(benchmarks.curve_ours, host, results, rows))
+        yield PEER, ("", partial(benchmarks.curve_peer, host, results, rows))
+    elif part == "serve":
+        yield OURS, ("", partial(serving.serve, host, results, OURS, rows))
+        yield PEER, ("tuned", partial(serving.serve, host, results, PEER, rows, serving.PEER_TUNED))
+        # Tuning is a sure gain only where many long prompts arrive at once.
+        doubtful = [row for row in rows if row.sequences == 1 or row.depth]
+        yield PEER, ("default flags", partial(serving.serve, host, results, PEER, doubtful))
+    else:
+        yield OURS, ("", partial(benchmarks.bench_ours, host, results, rows))
+        yield PEER, ("", partial(benchmarks.bench_peer, host, results, rows))
 
 
-def logits(args: argparse.Namespace, flags: list[str]) -> NDArray[np.float32]:
-    with tempfile.NamedTemporaryFile() as file:
-        rows = output_of([args.build / "drive_logits", "-m", args.model, "-o", file.name, *flags]).splitlines()
-        return np.fromfile(file.name, "<f4").reshape(len(rows), -1)
+def plan(args: argparse.Namespace, host: Host, results: Results) -> Iterator[Step]:
+    table = make_rows(TINY_MODELS if args.tiny else MODELS, args.shrink)
+    rows = [row for row in table if row.part in args.parts]
+    for row in rows:
+        results.expect(row)
+    needed = list(dict.fromkeys(row.model for row in [table[0], *rows]))
+    yield "machine", partial(describe_machine, host, results)
+    yield "generate models", partial(models.generate, host, needed)
+    for part in (part for part in PARTS if part in args.parts):
+        if part == "logits":
+            yield part, partial(logits.check_logits, host, results, needed, args.shrink, args.jobs)
+            continue
+        for side, (detail, action) in steps_of(part, host, results, table):
+            if side in host.folders:
+                yield ", ".join(filter(None, (part, side, detail))), action
 
 
-def check_logits(args: argparse.Namespace) -> bool:
-    """Compare the kernels that the race will time: a prefill, one sequence, and a batch."""
-    gpu = ["--device", args.device]
-    baseline = [*gpu, "--device-profile", "baseline"]
-
-    def sequence(prompt: int, decoded: int, seed: int = 0) -> list[str]:
-        return ["--prompt", token_ids(prompt, seed), "--continuation", token_ids(decoded, seed + 1000)]
-
-    checks = [
-        ("The reference: 16 prompt tokens, 4 decoded", ["--device", "reference"], sequence(16, 4)),
-        ("The baseline rung: 512 prompt tokens, 16 decoded", baseline, sequence(512, 16)),
-        (
-            "The baseline rung: 512 prompt tokens in 8 chunks",
-            baseline,
-            [*sequence(512, 1), "-ub", "64", "--every-chunk"],
-        ),
-        ("The baseline rung: 32 sequences at once", baseline, [f for i in range(32) for f in sequence(20 + i, 2, i)]),
-    ]
-    print("| Logits against | Rows | Mean KL | Largest KL |\n|---|---|---|---|")
-    agree = True
-    for name, other, tokens in checks:
-        divergences = kl_divergences(logits(args, other + tokens), logits(args, gpu + tokens))
-        print(f"| {name} | {len(divergences)} | {divergences.mean():.1e} | {divergences.max():.1e} |")
-        agree = agree and bool(divergences.mean() < KL_LIMIT)
-    return agree
-
-
-def bench_ours(args: argparse.Namespace) -> Figures:
-    command = [args.build / "vkserve", "bench", "-m", args.model, "--device", args.device, "--json"]
-    results = json.loads(output_of([*command, "-p", "512,4096", "-n", "128"]))["results"]
-    return {f"{row['work'].capitalize()} {row['tokens']}": row["tokens_per_second"] for row in results}
-
-
-def bench_peer(args: argparse.Namespace) -> Figures:
-    """The peer compiles kernels on first use, so each shape runs twice and the better figure counts."""
-    command = [args.peer / "llama-bench", "-m", args.model, "-dev", args.device, "-ngl", "99", "-fa", "1", "-o", "json"]
-    figures: Figures = {}
-    for row in json.loads(output_of([*command, "-ub", "2048", "-p", "512,512,4096,4096", "-n", "128,128"])):
-        name = f"Prefill {row['n_prompt']}" if row["n_prompt"] else f"Decode {row['n_gen']}"
-        figures[name] = max(figures.get(name, 0), row["avg_ts"])
-    return figures
-
-
-@contextmanager
-def serving(command: Command) -> Iterator[str]:
-    """Run a server on a free loopback port, and give its URL once it is ready."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen([*command, "--port", str(port)], stdout=log, stderr=log) as server,
-    ):
-        try:
-            deadline = time.monotonic() + 300
-            while not healthy(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    sys.exit(f"{command[0]} did not become ready:\n{log.read()[-2000:]}")
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-def healthy(port: int) -> bool:
+def attempt(action: Callable[[], None]) -> str | None:
+    """Return what went wrong, whatever it was: the steps after it are still worth running."""
     try:
-        with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-    except OSError:
-        return False
+        action()
+    except RaceError as error:
+        return str(error)
+    except Exception as error:
+        return repr(error)
+    return None
 
 
-def load(url: str, clients: int, seed: int) -> Any:
-    """Exits if a request fails."""
-    settings = {"url": url, "clients": clients, "requests": 4 * clients, "temperature": 0.8, "seed": seed}
-    with tempfile.NamedTemporaryFile("r") as file:
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        output_of([sys.executable, ROOT / "tests/stress/load.py", *flags, "--json", file.name])
-        return json.load(file)
+def save(results: Results, folder: Path) -> None:
+    results.save(folder / "race.json")
+    (folder / "race.md").write_text(report.markdown(results), encoding="utf-8")
+    chart.write_all(results, folder)
 
 
-def serve_figures(command: Command) -> tuple[Figures, float]:
-    """Also returns the p99 gap between tokens under the heaviest load, in ms. Each load's second run counts."""
-    with serving(command) as url:
-        runs = {
-            clients: [load(url, clients, 10 * clients + attempt) for attempt in range(2)][-1] for clients in CLIENTS
-        }
-    figures = {f"Serving, {clients} at once": run["output_tok_s"] for clients, run in runs.items()}
-    return figures, runs[max(CLIENTS)]["gap_ms"]["p99"]
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    peer = parser.add_mutually_exclusive_group(required=True)
+    peer.add_argument("--peer", type=Path, help="the folder with llama-bench, llama-batched-bench and llama-server")
+    peer.add_argument("--no-peer", action="store_true", help="time only vkserve")
+    add = parser.add_argument
+    add("--build", type=Path, default=ROOT / "build", help="the folder with vkserve and drive_logits")
+    add("--work", type=Path, default=ROOT / "build/race", help="the folder for the models (14 GB) and the caches")
+    add("--out", type=Path, help="the folder for the results (default: that of --work)")
+    add("--device", default="Vulkan0", help="a name that both programs know, or none for the CPU")
+    add("--parts", type=lambda text: text.split(","), default=PARTS, help=f"some of {','.join(PARTS)}")
+    add("--bandwidth", type=float, metavar="GB/S", help="the card's ceiling for streaming reads")
+    add("--teraflops", type=float, metavar="TFLOP/S", help="the card's ceiling for fp16 matrices with fp32 sums")
+    add("--time-limit", type=float, default=math.inf, metavar="S", help="stop and report after this long")
+    add("--child-limit", type=float, default=120, metavar="S", help="for each benchmark, launch and load (120)")
+    add("--jobs", type=int, default=8, metavar="N", help="checks of logits at once, each with 6 GB on the GPU (8)")
+    add("--tiny", action="store_true", help="use tiny models, to try the script")
+    add("--shrink", type=int, default=1, metavar="N", help="divide all lengths in tokens by this, to try the script")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}; there are {', '.join(PARTS)}")
+    if not 1 <= args.shrink <= 64:
+        parser.error("--shrink must be from 1 to 64")
+    programs = [args.build / "vkserve", *([args.build / "drive_logits"] if "logits" in args.parts else [])]
+    programs += [args.peer / f"llama-{name}" for name in ("bench", "batched-bench", "server") if args.peer]
+    for program in programs:
+        if not os.access(program, os.X_OK):
+            parser.error(f"there is no program {program}")
+    return args
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("--peer", type=Path, required=True, help="the folder with llama-bench and llama-server")
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder with vkserve and drive_logits")
-    parser.add_argument("--device", default="Vulkan0")
-    args = parser.parse_args()
-    if not check_logits(args):
-        return 1
+    args = parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding stops the children
+    began, out = time.monotonic(), args.out or args.work
+    for folder in (args.work, out):
+        folder.mkdir(parents=True, exist_ok=True)
+    folders = {side: folder.absolute() for side, folder in ((OURS, args.build), (PEER, args.peer)) if folder}
+    host = Host(folders, args.work.absolute(), args.device, began + args.time_limit, args.child_limit)
+    results = Results(ceilings={"gigabytes_per_second": args.bandwidth, "teraflops": args.teraflops})
 
-    common = ["-m", args.model, "--device", args.device, *SERVING]
-    ours, peer = bench_ours(args), bench_peer(args)
-    our_serving, our_gap = serve_figures([args.build / "vkserve", *common])
-    peer_serving, peer_gap = serve_figures([args.peer / "llama-server", *common, *PEER_BEST])
-    print("\n| Tokens a second | vkserve | llama.cpp | Ratio |\n|---|---|---|---|")
-    for name, figure in (ours | our_serving).items():
-        theirs = (peer | peer_serving)[name]
-        print(f"| {name} | {figure:,.0f} | {theirs:,.0f} | {figure / theirs:.2f} |")
-    print(f"\np99 gap between tokens with {max(CLIENTS)} clients: {our_gap:.0f} ms against {peer_gap:.0f} ms")
-    return 0
+    for name, action in plan(args, host, results):
+        start = time.monotonic()
+        error = attempt(action)
+        now = time.monotonic()
+        results.steps.append({"name": name, "seconds": round(now - start, 1), "error": error})
+        outcome = f" FAILED: {error}" if error else ""
+        print(f"[{now - began:4.0f} s] {name}: {now - start:.1f} s{outcome}", file=sys.stderr, flush=True)
+        if error := attempt(partial(save, results, out)):
+            print(f"cannot write the results: {error}", file=sys.stderr)
+    print(report.markdown(results), end="")
+    return int(any(step["error"] for step in results.steps) or not all(map(verdicts.agrees, results.logits)))
 
 
 if __name__ == "__main__":

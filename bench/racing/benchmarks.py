@@ -1,0 +1,106 @@
+"""The rows that need no server: `vkserve bench` against llama-bench and llama-batched-bench.
+
+Our figure is the mean of the timed runs. The peer's is its best run on its best settings, since it compiles
+pipelines during the first run of a shape.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from racing.host import Command, Host, RaceError
+from racing.models import flops_per_token
+from racing.results import Json, Results
+from racing.table import CURVE, OURS, PEER, Row
+
+PEER_BATCH_CONTEXT = 49152
+
+
+def listed(values: Iterable[object]) -> str:
+    return ",".join(map(str, values))
+
+
+def lengths(values: Iterable[int]) -> list[int]:
+    return sorted(set(values) - {0}) or [0]
+
+
+def bench(host: Host, rows: list[Row], repetitions: int) -> list[tuple[Row, Json]]:
+    """Time rows of one model and depth in one process."""
+    flags = {
+        "-m": host.path_of(rows[0].model),
+        "--device": host.device,
+        "-p": listed(lengths(row.prompt for row in rows)),
+        "-n": listed(lengths(row.output for row in rows)),
+        "-d": rows[0].depth,
+        "--sequences": listed(lengths(row.sequences for row in rows)),
+        "-r": repetitions,
+    }
+    report = json.loads(host.run(["vkserve", "bench", "--json", *(w for pair in flags.items() for w in pair)], OURS))
+    cases = {(case["work"], case["tokens"], case["sequences"]): case for case in report["results"]}
+    return [
+        (row, cases["prefill" if row.prompt else "decode", row.prompt or row.output, row.sequences]) for row in rows
+    ]
+
+
+def record(results: Results, row: Row, case: Json) -> None:
+    rate = case["tokens_per_second"]
+    teraflops = rate * flops_per_token(row) / 1e12
+    results.offer(row, OURS, rate, gigabytes_per_second=case["gigabytes_per_second"], teraflops=teraflops)
+
+
+def bench_ours(host: Host, results: Results, rows: list[Row]) -> None:
+    for model in dict.fromkeys(row.model for row in rows):
+        for row, case in bench(host, [row for row in rows if row.model == model], repetitions=3):
+            record(results, row, case)
+
+
+def curve_ours(host: Host, results: Results, rows: list[Row]) -> None:
+    cases = bench(host, [replace(rows[0], sequences=count) for count in CURVE], repetitions=1)
+    by_count = {row.sequences: case for row, case in cases}
+    results.curves[OURS] = [(count, case["tokens_per_second"]) for count, case in by_count.items()]
+    for row in rows:
+        record(results, row, by_count[row.sequences])
+
+
+def peer_lines(host: Host, command: Command) -> Iterator[Json]:
+    """Yield the JSON lines that it printed, and only then raise if it failed."""
+    failure = None
+    try:
+        output = host.run(command, PEER)
+    except RaceError as error:
+        output, failure = error.output, error
+    yield from (json.loads(line) for line in output.splitlines() if line.startswith("{") and line.endswith("}"))
+    if failure:
+        raise failure
+
+
+def bench_peer(host: Host, results: Results, rows: list[Row]) -> None:
+    """Time rows of one depth in one process, which keeps its pipelines from one model to the next."""
+    prompts = lengths(row.prompt for row in rows)
+    command: list[object] = ["llama-bench", "-dev", host.device, "-ngl", 99, "-fa", 1, "-o", "jsonl"]
+    command += ["-m", listed(dict.fromkeys(host.path_of(row.model) for row in rows))]
+    command += ["-p", listed(prompts), "-n", listed(lengths(row.output for row in rows)), "-d", rows[0].depth]
+    command += ["-r", 5, "-ub", "512,2048" if len(prompts) > 1 else "512"]  # -ub matters only to the longer prompt
+    by_work = {(str(host.path_of(row.model)), row.prompt, row.output): row for row in rows}
+    for line in peer_lines(host, command):
+        row = by_work[line["model_filename"], line["n_prompt"], line["n_gen"]]
+        results.offer(row, PEER, max(line["samples_ts"]), flags=f"-ub {line['n_ubatch']}", runs=line["samples_ts"])
+
+
+def curve_peer(host: Host, results: Results, rows: list[Row]) -> None:
+    """Each count up to 8 has pipelines of its own. Running those once puts them in the driver's cache, so that the
+    peer's server does not compile them while it is timed."""
+    by_count = {row.sequences: row for row in rows}
+    timed = {1, *by_count}
+    counts = sorted([*timed, *(timed | set(range(1, 9)))])
+    command: list[object] = ["llama-batched-bench", "-m", host.path_of(rows[0].model), "-dev", host.device]
+    command += ["-ngl", 99, "-fa", "on", "-c", PEER_BATCH_CONTEXT, "--output-format", "jsonl"]
+    command += ["-npp", rows[0].depth, "-ntg", rows[0].output, "-npl", listed(counts)]
+    best: dict[int, float] = {}
+    for line in peer_lines(host, command):
+        count, rate = line["pl"], line["speed_tg"]
+        if count in timed:
+            best[count] = max(best.get(count, 0), rate)
+            results.curves[PEER] = sorted(best.items())
+        if count in by_count:
+            results.offer(by_count[count], PEER, rate)
