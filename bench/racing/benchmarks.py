@@ -96,11 +96,11 @@ def curve_peer(host: Host, results: Results, rows: list[Row]) -> None:
     command: list[object] = ["llama-batched-bench", "-m", host.path_of(rows[0].model), "-dev", host.device]
     command += ["-ngl", 99, "-fa", "on", "-c", PEER_BATCH_CONTEXT, "--output-format", "jsonl"]
     command += ["-npp", rows[0].depth, "-ntg", rows[0].output, "-npl", listed(counts)]
-    best: dict[int, float] = {}
+    runs: dict[int, list[float]] = {}
     for line in peer_lines(host, command):
-        count, rate = line["pl"], line["speed_tg"]
-        if count in timed:
-            best[count] = max(best.get(count, 0), rate)
-            results.curves[PEER] = sorted(best.items())
-        if count in by_count:
-            results.offer(by_count[count], PEER, rate)
+        count = line["pl"]
+        runs.setdefault(count, []).append(line["speed_tg"])
+        if len(runs[count]) == 2:  # a first run alone would be unfair
+            results.curves.setdefault(PEER, []).append((count, max(runs[count])))
+            if count in by_count:
+                results.offer(by_count[count], PEER, max(runs[count]), runs=runs[count])

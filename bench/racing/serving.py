@@ -39,7 +39,7 @@ def start_warm(host: Host, results: Results, request: Row) -> None:
         time.sleep(0.2)
         before = cpu_seconds(server.pid)
         time.sleep(IDLE_SECONDS)
-        figures["idle_cores"] = (cpu_seconds(server.pid) - before) / IDLE_SECONDS
+        figures["idle_cores"] = round((cpu_seconds(server.pid) - before) / IDLE_SECONDS, 4)
 
 
 def kernels_built(log: str) -> int:
