@@ -4,7 +4,7 @@
     bench/race.py --peer PEER/bin --work /tmp/race --out race
 
 Needs Linux, Python 3.11 with numpy, and the programs of `scripts/build vkserve drive_logits`.
-tools/pack_peer.sh packs the peer. docs/benchmarks.md gives the method.
+tools/pack_peer.sh packs the peer. docs/race.md gives the method.
 
 Prints Markdown tables, and writes race.json, race.md and the charts again after every step. A step that fails
 does not stop the others. Exits 1 if one did, or if logits disagree; a missed target is only reported.
