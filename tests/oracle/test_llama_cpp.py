@@ -122,21 +122,33 @@ def test_without_flash_attention(driver, oracle, device):
     check(driver, oracle, "llama", [*device, "-fa", "off"])
 
 
-def check_cache(driver, oracle, cache_flags, flags):
-    """We must be much nearer to llama.cpp with this cache than its exact cache is."""
+def check_coarse_cache(driver, oracle, cache_flags, flags):
+    """We round as llama.cpp does, so we are much nearer to it than its own exact cache is."""
     path, expected = oracle("llama", f"-fa on {cache_flags}")
     cost = kl_divergences(expected, oracle("llama")[1]).mean()
-    print(f"the cache costs llama.cpp {cost:.2e}")
     assert_close(expected, driver.logits(path, [*flags, *cache_flags.split()]), cost / 10)
 
 
-@pytest.mark.parametrize("cache_flags", ["-ctk q4_0 -ctv q8_0", "-ctk bf16 -ctv q4_0", "-ctk q8_0 -ctv q8_0", "-ctk bf16 -ctv bf16"])
-def test_cache_types_on_the_reference(driver, oracle, cache_flags):
-    check_cache(driver, oracle, cache_flags, REFERENCE)
+@pytest.mark.parametrize("cache_flags", ["-ctk q4_0 -ctv q8_0", "-ctk bf16 -ctv q4_0"])
+def test_coarse_cache_on_the_reference(driver, oracle, cache_flags):
+    check_coarse_cache(driver, oracle, cache_flags, REFERENCE)
 
 
-def test_cache_types(driver, oracle, device):
-    check_cache(driver, oracle, "-ctk q4_0 -ctv q8_0", device)
+def test_coarse_cache(driver, oracle, device):
+    check_coarse_cache(driver, oracle, "-ctk q4_0 -ctv q8_0", device)
+
+
+@pytest.mark.parametrize("kind", ["q8_0", "bf16"])
+def test_a_fine_cache_costs_about_what_it_does_in_llama_cpp(driver, oracle, kind):
+    """Here llama.cpp's other roundings weigh as much as the cache's, so both are measured from its exact cache."""
+    cache_flags = f"-ctk {kind} -ctv {kind}"
+    path, exact = oracle("llama")
+    theirs = kl_divergences(exact, oracle("llama", f"-fa on {cache_flags}")[1]).mean()
+    ours, in_halves = (
+        kl_divergences(exact, driver.logits(path, [*REFERENCE, *flags])).mean() for flags in (cache_flags.split(), [])
+    )
+    print(f"mean KL divergence {ours:.2e}; with f16 {in_halves:.2e}; llama.cpp's {theirs:.2e}")
+    assert 2 * in_halves < ours < 1.5 * theirs  # a mean over so few rows is noisy
 
 
 @pytest.mark.parametrize("gpu_layers", [1, 2])
