@@ -51,6 +51,7 @@ struct Norm {
     struct Constants {
         Workgroup workgroup;
         Flag picks;
+        Flag normalises;
     };
     struct Args {
         Address source, picks, weight, result;

@@ -39,11 +39,11 @@ void Lowering::lower(const ops::Embed& op) {
 }
 
 void Lowering::lower(const ops::Norm& op) {
+    const ops::RmsNorm rms = op.norm.value_or(ops::RmsNorm{});
     const Launch norm = launch<kernels::Norm>(
-        {.picks = !op.picks.empty()},
-        {op.in.address, op.picks.address, op.norm.weight.address, op.out.address, op.width, op.norm.epsilon},
-        {op.rows, 1, 1});
-    stages_.push_back({{norm}, {op.in, op.picks, op.norm.weight}, {op.out}});
+        {.picks = !op.picks.empty(), .normalises = op.norm.has_value()},
+        {op.in.address, op.picks.address, rms.weight.address, op.out.address, op.width, rms.epsilon}, {op.rows, 1, 1});
+    stages_.push_back({{norm}, {op.in, op.picks, rms.weight}, {op.out}});
 }
 
 void Lowering::lower(const ops::SiluGate& op) {

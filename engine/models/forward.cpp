@@ -18,15 +18,30 @@ Region entries(Region array, uint32_t first, uint32_t count, uint32_t width = 1)
 class Pass {
 public:
     Pass(const Hyperparameters& hyper, const LoadedPart& part, const StepShape& shape, const StepInputs& inputs)
-        : hyper_(hyper), part_(part), work_(part.workspace), shape_(shape), inputs_(inputs), rows_(shape.rows()) {}
+        : hyper_(hyper),
+          part_(part),
+          work_(part.workspace),
+          shape_(shape),
+          inputs_(inputs),
+          rows_(shape.rows()),
+          residual_(work_.residual),
+          attended_(work_.attended) {}
 
     std::vector<ops::Op> emit() && {
         if (part_.embeddings) embed(*part_.embeddings);
         for (const LoadedPart::CachedLayer& layer : part_.layers) {
-            attention_block(layer);
+            // Later steps need only the last layer's cache, and the head needs only the rows that draw.
+            const bool feeds_head = part_.head && &layer == &part_.layers.back();
+            fill_cache(layer);
+            if (feeds_head && shape_.sampled == 0) break;
+            attend(layer, shape_.single, 0);
+            attend(layer, shape_.longer, shape_.single.rows);
+            if (feeds_head) keep_sampled_rows();
+            add_to_residual(layer.weights.attention_output, layer.weights.attention_output_bias, attended_);
             feed_forward_block(layer.weights);
         }
         if (part_.head && shape_.sampled > 0) {
+            if (part_.layers.empty()) keep_sampled_rows();
             compute_logits(*part_.head);
             sample();
         }
@@ -35,7 +50,7 @@ public:
 
 private:
     [[nodiscard]] Region all_rows(Region buffer, uint32_t width) const { return entries(buffer, 0, rows_, width); }
-    [[nodiscard]] Region residual() const { return all_rows(work_.residual, hyper_.width); }
+    [[nodiscard]] Region residual() const { return all_rows(residual_, hyper_.width); }
     [[nodiscard]] Region logits() const { return entries(work_.logits, 0, shape_.sampled, hyper_.vocabulary); }
 
     [[nodiscard]] std::optional<ops::RmsNorm> norm(Region weight) const {
@@ -53,7 +68,7 @@ private:
             .table = table, .tokens = inputs_.tokens, .latest = work_.latest, .out = residual(), .rows = rows_});
     }
 
-    void attention_block(const LoadedPart::CachedLayer& layer) {
+    void fill_cache(const LoadedPart::CachedLayer& layer) {
         const LoadedLayer& weights = layer.weights;
         const Region qkv = all_rows(work_.qkv, hyper_.qkv_width());
         ops_.emplace_back(ops::Matmul{
@@ -76,9 +91,6 @@ private:
             .cache = cache(layer, 0, rows_),
             .rows = rows_,
         });
-        attend(layer, shape_.single, 0);
-        attend(layer, shape_.longer, shape_.single.rows);
-        add_to_residual(weights.attention_output, weights.attention_output_bias, work_.attended);
     }
 
     /// `first` counts both rows and runs, since only runs of one row come before a group.
@@ -97,6 +109,25 @@ private:
             .max_run = group.max_run,
             .max_context = group.max_context,
         });
+    }
+
+    /// From here on, the pass has only the rows that draw, in the order of their draws.
+    void keep_sampled_rows() {
+        if (shape_.sampled == rows_ && shape_.longer.rows == 0) return;  // the picks are the rows, in order
+        residual_ = pick(residual_, work_.picked, hyper_.width);
+        // Attention is done with the queries, so their memory is free.
+        if (!part_.layers.empty()) attended_ = pick(attended_, work_.queries, hyper_.query_width());
+        rows_ = shape_.sampled;
+    }
+
+    Region pick(Region from, Region to, uint32_t width) {
+        const Region picked = entries(to, 0, shape_.sampled, width);
+        ops_.emplace_back(ops::Norm{.in = all_rows(from, width),
+                                    .picks = inputs_.picks,
+                                    .out = picked,
+                                    .rows = shape_.sampled,
+                                    .width = width});
+        return picked;
     }
 
     void feed_forward_block(const LoadedLayer& weights) {
@@ -130,23 +161,8 @@ private:
     }
 
     void compute_logits(const LoadedPart::Head& head) {
-        const ops::RmsNorm final_norm{head.norm, hyper_.norm_epsilon};
-        ops::Matmul product{.segments = {head.output}, .out = logits(), .rows = shape_.sampled};
-        if (shape_.sampled == rows_ && shape_.longer.rows == 0) {  // the picks are the rows, in order
-            product.norm = final_norm;
-            product.in = residual();
-        } else {
-            product.in = entries(work_.picked, 0, shape_.sampled, hyper_.width);
-            ops_.emplace_back(ops::Norm{
-                .norm = final_norm,
-                .in = residual(),
-                .picks = inputs_.picks,
-                .out = product.in,
-                .rows = shape_.sampled,
-                .width = hyper_.width,
-            });
-        }
-        ops_.emplace_back(std::move(product));
+        ops_.emplace_back(ops::Matmul{
+            .segments = {head.output}, .norm = norm(head.norm), .in = residual(), .out = logits(), .rows = rows_});
     }
 
     void sample() {
@@ -176,7 +192,10 @@ private:
     const Workspace& work_;
     const StepShape& shape_;
     const StepInputs& inputs_;
+    // keep_sampled_rows() changes these three.
     uint32_t rows_;
+    Region residual_;
+    Region attended_;
     std::vector<ops::Op> ops_;
 };
 

@@ -167,6 +167,7 @@ std::vector<Case> all_cases() {
         cases.push_back(norm_case(1, width, false));
         cases.push_back(norm_case(33, width, false));
         cases.push_back(norm_case(5, width, true));
+        cases.push_back(norm_case(5, width, true, false));
     }
     add_plain_matmuls(cases);
     add_fused_matmuls(cases);

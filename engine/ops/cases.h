@@ -96,7 +96,7 @@ struct RotationShape {
 Case rotation_case(const RotationShape& shape);
 
 Case embed_case(const Format& format, uint32_t columns);
-Case norm_case(uint32_t rows, uint32_t width, bool picks);
+Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);
 Case silu_gate_case(uint32_t rows, uint32_t width);
 
 /// One op whose rows go through every sampler setting in turn, `rounds` times.

@@ -55,10 +55,10 @@ struct RmsNorm {
 
 /// out[r] = norm(in[picks[r]])
 struct Norm {
-    RmsNorm norm;
-    Region in;     // [any][width]
-    Region picks;  // u32 [rows]; empty: row r
-    Region out;    // [rows][width]
+    std::optional<RmsNorm> norm;  // none: the rows are only picked
+    Region in;                    // [any][width]
+    Region picks;                 // u32 [rows]; empty: row r
+    Region out;                   // [rows][width]
     uint32_t rows = 0;
     uint32_t width = 0;
 };

@@ -99,19 +99,25 @@ double run(Runner& runner, const std::vector<Step>& steps) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// A step reads each layer once, the head if it samples, and the keys and values of its sequences.
+/// A step reads each layer once, the head, and the keys and values of its sequences. One that samples nothing stops
+/// when it has written the last layer's cache.
 uint64_t bytes_read(const models::Model& model, ops::CacheTypes cache_types, const std::vector<Step>& steps) {
+    const auto bytes_of = [](const models::StoredLayer& layer) {
+        uint64_t bytes = 0;
+        for (const models::StoredMatrix& matrix : layer.matrices()) bytes += matrix.data.size();
+        return bytes;
+    };
     uint64_t layer_bytes = 0;
-    for (const models::StoredLayer& layer : model.weights.layers) {
-        for (const models::StoredMatrix& matrix : layer.matrices()) layer_bytes += matrix.data.size();
-    }
+    for (const models::StoredLayer& layer : model.weights.layers) layer_bytes += bytes_of(layer);
+    const models::StoredLayer& last = model.weights.layers.back();
+    const uint64_t tail_bytes = bytes_of(last) - last.query.data.size() - last.key.data.size() - last.value.data.size();
+
     uint64_t bytes = 0;
     for (const Step& step : steps) {
-        bytes += layer_bytes;
-        if (std::ranges::any_of(step, &Chunk::sampling)) bytes += model.weights.head().data.size();
-        for (const Chunk& chunk : step) {
-            bytes += (chunk.position + chunk.tokens.size()) * model.hyper.kv_bytes(cache_types) * model.hyper.layers;
-        }
+        const bool samples = std::ranges::any_of(step, &Chunk::sampling);
+        bytes += samples ? layer_bytes + model.weights.head().data.size() : layer_bytes - tail_bytes;
+        const uint64_t position_bytes = model.hyper.kv_bytes(cache_types) * (model.hyper.layers - (samples ? 0 : 1));
+        for (const Chunk& chunk : step) bytes += (chunk.position + chunk.tokens.size()) * position_bytes;
     }
     return bytes;
 }

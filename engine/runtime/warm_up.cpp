@@ -30,7 +30,7 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
 
 void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest) {
     const uint32_t prefill = 0;
-    // It leaves two tokens for a longer chunk, which makes the head take picked rows.
+    // It leaves two tokens for a longer chunk, which makes the last layer and the head take picked rows.
     const uint32_t mixed = std::min(limits.sequences - 1, std::max(limits.step_tokens, 2U) - 2);
     const uint32_t decode = limits.sequences;
     for (const uint32_t single_runs : {prefill, mixed, decode}) {

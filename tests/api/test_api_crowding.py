@@ -65,7 +65,7 @@ def test_preemption_cancellation_and_shared_prefixes_change_nothing(own_server, 
 
     restart("--device none -c 512 -np 1")
     alone = [complete(letters, cache_prompt=False) for letters in CYCLES]
-    restart(f"{flags} -c 320 -np 4 -ub 32")
+    restart(f"{flags} -c 320 -np 4 -ub 32 -v")
     with ThreadPoolExecutor() as pool:
         left = pool.submit(leave_early, own_server, "JKL")
         crowded = list(pool.map(complete, CYCLES))
@@ -76,3 +76,5 @@ def test_preemption_cancellation_and_shared_prefixes_change_nothing(own_server, 
         np.testing.assert_allclose(logprobs_of(reply), logprobs_of(expected), rtol=0, atol=TOLERANCE)
         assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] >= 2 * 32
     assert "the KV cache is full" in own_server.output
+    loading, _, serving = own_server.output.rpartition("serving ")
+    assert ("building " in loading) == ("Vulkan" in flags) and "building " not in serving, "kernels are built before"

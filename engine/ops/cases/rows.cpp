@@ -26,7 +26,7 @@ Case embed_case(const Format& format, uint32_t columns) {
     return make_case("Embed", fmt::format("{} x{}", format.name, columns), kSingleTolerance, setup, by_rows(columns));
 }
 
-Case norm_case(uint32_t rows, uint32_t width, bool picks) {
+Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
     const Setup setup = [=](Trial& trial, Random& random) {
         static constexpr std::array kSizes{1.0F, 1e5F, 3e-3F, 1e-7F, 0.0F};  // at 3e-3, epsilon weighs as much
         const uint32_t in_rows = picks ? 3 * rows : rows;
@@ -34,8 +34,9 @@ Case norm_case(uint32_t rows, uint32_t width, bool picks) {
         for (size_t i = 0; i < in.size(); ++i) in[i] *= kSizes[i / width % kSizes.size()];
         std::vector<uint32_t> picked = random.permutation(in_rows);
         picked.resize(picks ? rows : 0);
+        const RmsNorm norm{trial.input(random.normals(width, 0.25F, 1)), 1e-5F};
         return Norm{
-            .norm = {trial.input(random.normals(width, 0.25F, 1)), 1e-5F},
+            .norm = normalises ? std::optional(norm) : std::nullopt,
             .in = trial.input(in),
             .picks = trial.input(picked),
             .out = trial.output(size_t{rows} * width),
@@ -43,7 +44,8 @@ Case norm_case(uint32_t rows, uint32_t width, bool picks) {
             .width = width,
         };
     };
-    const std::string name = fmt::format("{} rows of {}{}", rows, width, picks ? ", picked" : "");
+    const std::string name =
+        fmt::format("{} rows of {}{}{}", rows, width, picks ? ", picked" : "", normalises ? "" : ", as they are");
     return make_case("Norm", name, kSingleTolerance, setup, by_rows(width));
 }
 

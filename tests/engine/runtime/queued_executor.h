@@ -19,7 +19,8 @@ public:
         uint64_t written_bytes = 0;
         uint32_t loads = 0;
         uint32_t waits = 0;
-        uint32_t most_picked_rows = 0;  // of any Norm prepared
+        uint32_t most_picked_rows = 0;       // of any Norm prepared
+        std::vector<uint32_t> product_rows;  // of each Matmul compiled
     };
     Counts counts;
 
@@ -40,6 +41,9 @@ public:
     }
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override {
         ++counts.compiles;
+        for (const ops::Op& op : ops) {
+            if (const auto* product = std::get_if<ops::Matmul>(&op)) counts.product_rows.push_back(product->rows);
+        }
         return inner_->compile(std::move(ops));
     }
     void write(ops::Region to, std::span<const std::byte> from) override {

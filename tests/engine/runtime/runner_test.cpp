@@ -159,6 +159,21 @@ TEST(Runner, ResultsFollowTheOrderOfTheChunksAndMatchSeparateSteps) {
     EXPECT_NEAR(drawn[0].logprobs.value().chosen.logprob, together[5] - std::log(total), 1e-4);
 }
 
+TEST(Runner, TheLastLayerFinishesOnlyTheRowsThatDrawAndChangesNoLogit) {
+    const Sampling sampling;
+    const std::vector<Token> tokens = counting(7);
+    const auto logits_of = [&](const Rig& rig) {
+        *rig.counts = {};
+        std::ignore = rig.step({chunk(0, 0, tokens, nullptr)});
+        std::ignore = rig.step({chunk(0, 7, tokens, &sampling), chunk(1, 0, counting(1), &sampling)});
+        return rig.runner->read_logits();
+    };
+    const Rig whole;
+    const Rig head_apart(1);  // its layers pass every row on
+    EXPECT_EQ(logits_of(whole), logits_of(head_apart));
+    EXPECT_THAT(whole.counts->product_rows, testing::ElementsAre(7, 7, 7, 7, 7, 8, 8, 8, 8, 8, 2, 2, 2, 2));
+}
+
 TEST(Runner, SteadyDecodingReplaysOneProgramWithOneSmallWriteAndNoWait) {
     const Rig rig;
     EXPECT_EQ(rig.counts->loads, 1 + (7 * kLayers)) << "tied embeddings are loaded once";
@@ -282,8 +297,10 @@ TEST(Benchmark, RunsTheStepsThatItCounts) {
         for (const ops::KernelTime& kernel : measurement.kernels) read_by_kernels += kernel.weight_bytes;
         EXPECT_EQ(read_by_kernels, weight_bytes);
     };
-    // Steps of 24, 6 + 18 and 12 tokens, of which the first samples nothing.
-    check({BenchCase::Work::kPrefill, 30, 0, 2}, (3 * kLayerBytes) + (2 * kHeadBytes), 24 + 30 + 18 + 30);
+    // Steps of 24, 6 + 18 and 12 tokens, of which the first samples nothing, so it stops early in the second layer.
+    constexpr uint64_t kTailBytes = 4 * kWidth * kWidth * sizeof(float);
+    check({BenchCase::Work::kPrefill, 30, 0, 2}, (3 * kLayerBytes) - kTailBytes + (2 * kHeadBytes),
+          (24 / 2) + 30 + 18 + 30);
     check({BenchCase::Work::kDecode, 2, 20, 3}, 2 * (kLayerBytes + kHeadBytes), 3 * (21 + 22));
 }
 
