@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/base/integers.h"
 
 namespace vkserve::schedule {
 namespace {
@@ -43,13 +44,20 @@ void Scheduler::cancel(RequestId id) {
 std::span<const Chunk> Scheduler::plan() {
     if (steps_.size() == kMaxStepsInFlight || !make_room()) return {};
     chunks_.clear();
-    budget_ = limits_.step_tokens;
+    budget_ = step_budget();
     // A request starts only when every earlier prompt has been planned to its end, so only the newest can still have
     // one to compute. This order therefore serves decoding first, and leaves at least a token for each sequence.
     for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) plan_chunk(sequence);
     plan_queued();
     if (!chunks_.empty()) steps_.push_back(std::exchange(planned_, {}));
     return chunks_;
+}
+
+uint32_t Scheduler::step_budget() const {
+    const auto streams = static_cast<uint32_t>(std::ranges::count_if(running_, &Sequence::decoding));
+    if (streams == 0) return limits_.step_tokens;
+    const uint32_t for_many = ceil_div(streams + kLeastPromptShare, kRowGranule) * kRowGranule;
+    return std::min(limits_.step_tokens, std::max(kPacedStepTokens, for_many));
 }
 
 /// Gives each running sequence the pages for its next chunk. Fails if that takes a preemption while a step is in

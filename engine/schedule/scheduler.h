@@ -36,6 +36,13 @@ public:
     /// right after it starts, and a preempted request stays out until room has really been made.
     static constexpr uint32_t kHeadroomTokens = 64;
 
+    /// Every stream waits for the whole step, so one with a decoding sequence holds at most this many tokens. That is
+    /// enough for products to be bound by arithmetic, so a larger step would gain a percent or two on any device.
+    static constexpr uint32_t kPacedStepTokens = 768;
+    /// With very many streams the bound grows to leave prompts this much, in multiples of kRowGranule.
+    static constexpr uint32_t kLeastPromptShare = 384;
+    static constexpr uint32_t kRowGranule = 128;  // products pad their rows to about this
+
     explicit Scheduler(Runner::Limits limits);
 
     /// Those given, with `context` lowered to what the pages can hold.
@@ -72,6 +79,7 @@ private:
         bool draws;
     };
 
+    [[nodiscard]] uint32_t step_budget() const;
     bool make_room();
     void preempt_newest();
     void plan_chunk(Sequences::iterator sequence);

@@ -29,6 +29,11 @@ public:
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] bool ran_before() const { return ran_before_; }
 
+    /// Whether its next chunk is one generated token.
+    [[nodiscard]] bool decoding() const {
+        return planned_ >= prompt_length_ && planned_ + 1 == length() && length() < max_length_;
+    }
+
     /// The tokens that may come from the prefix cache: never the last, whose logits are needed.
     [[nodiscard]] std::span<const Token> reusable_tokens() const;
 

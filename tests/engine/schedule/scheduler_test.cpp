@@ -21,6 +21,7 @@ struct Rig {
         std::vector<Token> tokens;
         std::optional<uint32_t> cached;
         std::optional<Finish> finish;
+        size_t latest_step = 0;  // that drew for it
     };
 
     explicit Rig(Runner::Limits limits) : runner(limits), scheduler(limits) {}
@@ -44,6 +45,7 @@ struct Rig {
             runner.submit(step);
         } else if (busy) {
             scheduler.apply(runner.collect());
+            ++collected;
         }
         for (const Update& update : scheduler.take_updates()) note(update);
         scheduler.audit();
@@ -59,6 +61,8 @@ struct Rig {
         }
         if (update.drawn) {
             EXPECT_EQ(update.drawn->logprobs.has_value(), record.request.sampling.logprobs);
+            stalls += !record.tokens.empty() && record.latest_step + 1 != collected;
+            record.latest_step = collected;
             record.tokens.push_back(update.drawn->token);
         }
         record.finish = update.finish;
@@ -96,6 +100,8 @@ struct Rig {
     std::vector<RequestId> finish_order;
     std::vector<Sizes> steps;  // the tokens in each chunk
     size_t computed_tokens = 0;
+    size_t collected = 0;  // steps
+    size_t stalls = 0;     // tokens that did not come in the step after their predecessor's
 };
 
 TEST(Scheduler, ChunksAPromptAndLaunchesNothingPastMaxTokens) {
@@ -152,6 +158,58 @@ TEST(Scheduler, KeepsDecodingThroughALongPrompt) {
     rig.add(make_request(200, 100, 1));
     rig.finish();
     EXPECT_EQ(rig.steps, (std::vector<Sizes>{{2, 2, 28}, {1, 1, 30}, {1, 1, 30}, {1, 1, 12}, {1, 1}, {1, 1}}));
+}
+
+constexpr Runner::Limits kLarge{.step_tokens = 2048, .sequences = 1024, .pages = 2048, .context = 8192};
+
+Request uncached(size_t prompt_tokens, uint32_t max_tokens) {
+    Request request{.prompt = std::vector<Token>(prompt_tokens), .max_tokens = max_tokens};
+    request.use_cache = false;
+    return request;
+}
+
+TEST(Pacing, BoundsAStepOnlyWhileAStreamWaitsForIt) {
+    Rig rig(kLarge);
+    rig.add(uncached(2100, 3));
+    rig.add(uncached(6000, 1));
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{2048}, {52, 1996}, {1, 767}, {1, 767}, {2048}, {422}}));
+}
+
+TEST(Pacing, NeverRaisesTheRunnersLimit) {
+    Rig rig({.step_tokens = 500, .sequences = 2, .pages = 128, .context = 2048});
+    rig.add(uncached(10, 4));
+    rig.add(uncached(1000, 1));
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{10, 490}, {1, 499}, {1, 11}, {1}}));
+}
+
+TEST(Pacing, LeavesPromptsAShareBesideVeryManyStreams) {
+    constexpr size_t kStreams = 800;
+    Rig rig(kLarge);
+    for (size_t i = 0; i < kStreams; ++i) rig.add(uncached(1, 2));
+    rig.add(uncached(2000, 1));
+    rig.finish();
+    ASSERT_EQ(rig.steps.at(1).size(), kStreams + 1);
+    EXPECT_EQ(rig.steps[1].back(), 1280 - kStreams);
+}
+
+TEST(Pacing, GivesEveryStreamATokenInEveryStepOfAClosedLoop) {
+    constexpr size_t kClients = 8;
+    constexpr size_t kRequests = 20;
+    constexpr uint32_t kAnswer = 12;
+    Rig rig(kLarge);
+    do {
+        while (rig.records.size() < std::min(kRequests, rig.finish_order.size() + kClients)) {
+            rig.add(uncached(523, kAnswer));
+        }
+    } while (rig.advance());
+    rig.finish();
+    EXPECT_EQ(rig.finish_order.size(), kRequests);
+    EXPECT_EQ(rig.stalls, 0);
+    for (const Sizes& step : std::span(rig.steps).subspan(1)) {
+        EXPECT_LE(std::accumulate(step.begin(), step.end(), size_t{0}), Scheduler::kPacedStepTokens);
+    }
 }
 
 TEST(Scheduler, ServesInOrderOfArrival) {
