@@ -114,6 +114,7 @@ public:
         : runner_(std::move(runner)),
           scheduler_(runner_->limits()),
           capacity_(uint64_t{options.max_queued} + limits().sequences),
+          on_failure_(std::move(options.on_failure)),
           thread_([this] { run(); }) {}
 
     [[nodiscard]] const Runner::Limits& limits() const { return scheduler_.limits(); }
@@ -173,6 +174,7 @@ private:
                 failure_ = error.what();
             }
             fail_all(error.what());
+            if (on_failure_) on_failure_();
         }
     }
 
@@ -250,6 +252,7 @@ private:
     std::unordered_map<RequestId, std::shared_ptr<Generation::Channel>> channels_;  // of the unfinished requests
     RequestId last_id_ = 0;
     const uint64_t capacity_;  // in unfinished requests
+    const std::function<void()> on_failure_;
 
     mutable std::mutex mutex_;  // guards the rest of this group, and is never held while the runner works
     std::condition_variable work_arrived_;
@@ -264,7 +267,7 @@ private:
 };
 
 Engine::Engine(std::unique_ptr<Runner> runner, Options options)
-    : loop_(std::make_unique<Loop>(std::move(runner), options)) {}
+    : loop_(std::make_unique<Loop>(std::move(runner), std::move(options))) {}
 
 Engine::~Engine() { stop(); }
 

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,7 +55,8 @@ private:
 class Engine {
 public:
     struct Options {
-        uint32_t max_queued = 1024;  // requests that may wait, beyond the Limits::sequences that can run
+        uint32_t max_queued = 1024;        // requests that may wait, beyond the Limits::sequences that can run
+        std::function<void()> on_failure;  // called on the engine thread, once failure() has its message
     };
 
     struct Counters {

@@ -46,7 +46,7 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
       shows_metrics(options.shows_metrics),
       tokenizer(model->vocabulary),
       chat_template(load_template(tokenizer, options.chat_template_file)),
-      engine(runtime::make_runner(model, options.load), {}),
+      engine(runtime::make_runner(model, options.load), options.engine),
       loaded_at(std::time(nullptr)) {}
 
 std::vector<Token> Backend::encode_chat(const ChatInput& input) const {

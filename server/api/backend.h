@@ -17,6 +17,7 @@ namespace vkserve::api {
 
 struct BackendOptions {
     runtime::LoadOptions load;
+    Engine::Options engine;
     std::string alias;                         // empty: the model's file name
     std::filesystem::path chat_template_file;  // empty: the model's own template
     Settings defaults;

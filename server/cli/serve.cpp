@@ -24,11 +24,22 @@ constexpr std::chrono::milliseconds kTimeToDisconnect{500};
 constexpr std::chrono::milliseconds kPollInterval{25};
 
 std::atomic<int> stop_signals{0};
+std::atomic<int> time_to_stop{0};  // the main thread sleeps on this while it serves
+
+/// Lock-free, so a signal handler may call it.
+void wake_main_thread() {
+    time_to_stop = 1;
+    time_to_stop.notify_one();
+}
 
 bool asked_to_stop() { return stop_signals > 0; }
 
 void count_stop_signals() {
-    for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int /*number*/) { ++stop_signals; });
+    const auto handler = [](int /*number*/) {
+        ++stop_signals;
+        wake_main_thread();
+    };
+    for (const int number : {SIGINT, SIGTERM}) std::signal(number, handler);
 }
 
 void wait_until(const std::function<bool()>& condition) {
@@ -36,7 +47,8 @@ void wait_until(const std::function<bool()>& condition) {
 }
 
 /// Loading cannot be interrupted, and leaves nothing to tidy up, so a signal ends the process on the spot.
-std::shared_ptr<api::Backend> load(const std::filesystem::path& path, const api::BackendOptions& options) {
+std::shared_ptr<api::Backend> load(const std::filesystem::path& path, api::BackendOptions options) {
+    options.engine.on_failure = wake_main_thread;
     auto loading = std::async(std::launch::async, [&] { return std::make_shared<api::Backend>(path, options); });
     while (loading.wait_for(kPollInterval) != std::future_status::ready) {
         if (!asked_to_stop()) continue;
@@ -68,7 +80,7 @@ void serve(const Options& options, api::Service& service, const std::string& url
     service.open(backend);
     spdlog::info("serving {} at {}", printable(backend->name), url);
 
-    wait_until([&backend] { return asked_to_stop() || backend->engine.failure(); });
+    time_to_stop.wait(0);
     const std::optional<std::string> failure = backend->engine.failure();
     service.close();
     drain(backend);

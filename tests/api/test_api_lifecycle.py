@@ -9,7 +9,7 @@ import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -173,6 +173,27 @@ def test_a_large_request_that_waits_holds_up_no_other(own_server):
         while "\nllamacpp:requests_deferred 255\n" not in server.http.get("/metrics").text:
             assert time.monotonic() < deadline
         assert server.tokenize("a", **padding) == [ord("a")]
+
+
+@pytest.mark.parametrize("flags", ["--device none -t 2", "--device Vulkan0 --device-profile baseline"])
+def test_no_thread_of_an_idle_server_ever_runs(own_server, flags):
+    server = own_server.start(f"-c 512 -np 1 {flags}")
+    assert server.chat(max_tokens=2).usage.completion_tokens == 2
+
+    def activity() -> list:
+        """A thread that polls is switched to, and one that spins has processor time."""
+        process = Path(f"/proc/{server.process.pid}")
+        switches = [re.findall(r"ctxt_switches:.*", task.read_text()) for task in process.glob("task/*/status")]
+        assert switches and all(switches)
+        return [switches, (process / "stat").read_text().rpartition(")")[2].split()[11:13]]
+
+    for _ in range(20):  # the request's own threads may still be ending
+        with suppress(FileNotFoundError, ProcessLookupError):
+            before = activity()
+            time.sleep(0.6)
+            if activity() == before:
+                return
+    pytest.fail("the server never comes to rest")
 
 
 def test_a_taken_port_is_an_error(server, own_server, model):
