@@ -37,7 +37,7 @@ public:
     static constexpr uint32_t kHeadroomTokens = 64;
 
     /// Every stream waits for the whole step, so one with a decoding sequence holds at most this many tokens. That is
-    /// enough for products to be bound by arithmetic, so a larger step would gain a percent or two on any device.
+    /// enough for products to be bound by arithmetic, so a larger step would gain little.
     static constexpr uint32_t kPacedStepTokens = 768;
     /// With very many streams the bound grows to leave prompts this much, in multiples of kRowGranule.
     static constexpr uint32_t kLeastPromptShare = 384;
