@@ -35,7 +35,7 @@ PEER_SWITCHES = {
 PEER_LINES = {"mean": r"Mean +KLD", "p99": r"99\.0% +KLD", "max": r"Maximum KLD", "same_top_token": r"Same top p"}
 
 Command = list[str | Path]
-Figures = dict[str, Any]  # the keys of PEER_LINES, or else "error"
+Figures = dict[str, Any]  # the keys of PEER_LINES; or "error"; or none, if the program was not run
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,8 @@ def measure_peer(args: argparse.Namespace, base: Path, device: Device, step: Ste
     kept = base.with_suffix(f".{device.name}-{device.profile}-{step.rows}.json")
     if args.reuse_peer and kept.exists():
         return dict(json.loads(kept.read_text()))
+    if args.peer is None:
+        return {}
     flags = f"--device {device.name} -ngl 99 -fa on -c {args.ctx_size} -ub {step.rows} --kl-divergence".split()
     command = [args.peer / "llama-perplexity", "-m", args.model, *flags, "--kl-divergence-base", base]
     done = run(command, PEER_SWITCHES[device.profile])
@@ -185,7 +187,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("model", type=Path, help="a GGUF file")
     add("--work", type=Path, required=True, help="the folder that keeps the base")
-    add("--peer", type=Path, help="the folder with llama-perplexity")
+    add("--peer", type=Path, help="the folder with llama-perplexity; without it, the limit is 1e-4")
     add("--build", type=Path, default=ROOT / "build", help="the folder with vkserve")
     add("--text", type=Path, default=ROOT / "bench/quality.txt")
     add("-c", "--ctx-size", type=int, default=512, help="tokens in a window (default: %(default)s)")
@@ -200,12 +202,10 @@ def parse_arguments() -> argparse.Namespace:
         help="what one step holds (default: 512 16 2x1 1)",
     )
     add("--jobs", type=int, default=1, help="programs that run at once")
-    add("--base-only", action="store_true", help="make the base and stop; this needs no GPU and no peer")
+    add("--base-only", action="store_true", help="make the base and stop; this needs no GPU")
     add("--reuse-peer", action="store_true", help="take llama.cpp's figures from an earlier run on this machine")
     add("--json", type=Path, help="also write the figures to this file")
     args = parser.parse_args()
-    if not args.base_only and args.peer is None:
-        parser.error("--peer is needed")
     needed = [args.model, args.text, args.build / "vkserve", *([args.peer / "llama-perplexity"] if args.peer else [])]
     if missing := [str(path) for path in needed if not path.is_file()]:
         parser.error(f"there is no {', '.join(missing)}")
