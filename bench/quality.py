@@ -24,6 +24,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 PEER_FACTOR, MARGIN = 1.2, 1e-4
 PEER_LEAST_SCORED = 100  # it prints no statistics for fewer tokens
+PEER_ATTEMPTS = 5  # on a busy machine it can exit with 0 before it has printed its last lines
 
 # What takes from llama.cpp the features that each of our device profiles lacks.
 NO_MATRICES = ["GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2"]
@@ -130,8 +131,11 @@ def measure_peer(args: argparse.Namespace, base: Path, device: Device, step: Ste
         return {}
     flags = f"--device {device.name} -ngl 99 -fa on -c {args.ctx_size} -ub {step.rows} --kl-divergence".split()
     command = [args.peer / "llama-perplexity", "-m", args.model, *flags, "--kl-divergence-base", base]
-    done = run(command, PEER_SWITCHES[device.profile])
-    found = {name: re.search(rf"{label}: *(\S+)", done.stdout) for name, label in PEER_LINES.items()}
+    for _ in range(PEER_ATTEMPTS):
+        done = run(command, PEER_SWITCHES[device.profile])
+        found = {name: re.search(rf"{label}: *(\S+)", done.stdout) for name, label in PEER_LINES.items()}
+        if done.returncode != 0 or all(found.values()):
+            break
     figures: Figures = {name: float(match[1]) for name, match in found.items() if match}
     if done.returncode != 0 or len(figures) < len(found):
         return failure(done)

@@ -14,6 +14,7 @@ import pytest
 from compare_logits import kl_divergences, log_softmax
 from lavapipe import ROOT
 from logits import FLOAT_BOUND, REFERENCE, Sequence
+from make_model import Tensor
 from tiny_gguf import SHAPE, Draft, draft
 
 WINDOW, WINDOWS = 71, 3  # odd, and no multiple of a page; llama-perplexity wants 100 scored tokens
@@ -29,6 +30,7 @@ MODELS = {
     "plain": MODEL,
     "bos": Draft(MODEL.metadata | {"tokenizer.ggml.add_bos_token": True}, MODEL.tensors),
     "worse": MODEL.set({"rope.freq_base": 1200.0}),
+    "nan": MODEL.drop("output_norm.weight").add(Tensor("output_norm.weight", (SHAPE.width,), "f32", np.nan)),
     "other-vocabulary": draft(shape=replace(SHAPE, vocab=516)),
 }
 
@@ -60,9 +62,11 @@ class Lab:
     def peer(self, *flags, model="plain") -> str:
         exact = f"--device none -t 1 -fa off -ctk f32 -ctv f32 -b {WINDOW} --no-warmup".split()
         command = [self.peer_program, "-m", self.models[model], *exact, *map(str, flags)]
-        return subprocess.check_output(
-            command, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace", timeout=60
-        )
+        for _ in range(8):  # on a busy machine it can exit before it has printed its last lines
+            output = subprocess.check_output(command, stderr=subprocess.STDOUT, timeout=60).decode(errors="replace")
+            if "Final estimate" in output or "Same top p:" in output:
+                break
+        return output
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +149,8 @@ def test_a_base_is_never_replaced_nor_left_half_written(lab, tmp_path):
     for flag in ("--save-base", "--kl-divergence-base", "--save-all-logits"):
         assert "the file exists" in lab.refusal("-f", lab.text, *CUT, flag, lab.base, model="worse")
     assert lab.base.read_bytes() == before
-    assert "no device" in lab.refusal("-f", lab.text, *CUT, "--save-base", tmp_path / "new", "--device", "Vulkan9")
+    saving = ["-f", lab.text, *CUT, "--save-base", tmp_path / "new"]
+    assert "position 35 of window 1 are not finite" in lab.refusal(*saving, model="nan")
     assert list(tmp_path.iterdir()) == []
     assert "cannot write it" in lab.refusal("-f", lab.text, *CUT, "--save-base", tmp_path / "absent/new")
 
