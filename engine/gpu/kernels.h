@@ -74,6 +74,7 @@ struct ProductArgs {
     uint32_t tile_bytes, outputs, tokens, result_stride;
     Flag residual;
     float epsilon;
+    uint32_t padded_tokens, zero;
 };
 
 struct BaselineProduct {
@@ -93,7 +94,7 @@ struct OneRowProduct {
         Subgroups subgroups;
         uint32_t columns;
         Flag aligned, gated, norm;
-        uint32_t tiles, rounds;
+        uint32_t tiles, rounds, tokens;
     };
     using Args = ProductArgs;
 };
@@ -106,6 +107,7 @@ struct MatrixProduct {
         uint32_t columns;
         Flag gated;
         uint32_t a_tiles, b_tiles, split;
+        Flag staged, aligned;
     };
     using Args = ProductArgs;
 };
@@ -121,6 +123,7 @@ struct Narrow {
     struct Args {
         Address source, norm_weight, halves, scales;
         float epsilon;
+        uint32_t padded_tokens;
     };
 };
 

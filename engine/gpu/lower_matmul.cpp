@@ -80,8 +80,8 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
 void Lowering::lower(const ops::Matmul& op) {
     std::vector<Product> products = products_of(op);
     const bool matrices = !ladder_.matrix_products.empty() && std::ranges::all_of(op.segments, &ops::Matrix::fits_half);
-    // The one-row kernel reads the weights again for each row, which still beats the baseline for a few.
-    const uint32_t one_row_limit = matrices ? 1 : 4;
+    // The one-row kernel reads the weights again for every two rows, which still beats the baseline for a few.
+    const uint32_t one_row_limit = matrices ? 2 : 8;
     Stage stage;
     if (ladder_.one_row && !tuning_.matrix && op.rows <= one_row_limit) {
         stage = one_row_products(op, products);
@@ -97,13 +97,14 @@ void Lowering::lower(const ops::Matmul& op) {
 
 Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& products) {
     Stage stage{.reads = {op.in, norm_weight(op)}};
+    const uint32_t tokens = std::min(op.rows, 2U);
     for (const Product& product : products) {
         const ProductSize& size = product.size;
         const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, size));
         stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
             {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), size.gated,
-             op.norm.has_value(), tiling.tiles, tiling.rounds},
-            1, tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
+             op.norm.has_value(), tiling.tiles, tiling.rounds, tokens},
+            tokens, tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
     }
     return stage;
 }
@@ -124,11 +125,14 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
         const ProductSize& size = products[i].size;
         const MatrixTiling& tiling = tilings[i];
         const Fragments& fragments = ladder_.matrix_products[tiling.shape];
-        products[i].args.source = source.halves.address;
-        products[i].args.factors = source.scales.address;
+        kernels::ProductArgs& args = products[i].args;
+        args.source = source.halves.address;
+        args.factors = source.scales.address;
+        args.padded_tokens = padded_tokens;
+        const bool aligned_results = (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
         stage.launches.push_back(products[i].launch_with<kernels::MatrixProduct>(
             {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
-             tiling.split},
+             tiling.split, tiling.staged, aligned_results},
             tiling.b_tiles * fragments.shape.n,
             tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m / (size.gated ? 2 : 1)));
     }
@@ -147,7 +151,7 @@ Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_token
         launch<kernels::Narrow>({subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)),
                                  op.norm.has_value(), steps, slots},
                                 {op.in.address, norm_weight(op).address, narrowed.halves.address,
-                                 narrowed.scales.address, op.norm ? op.norm->epsilon : 0},
+                                 narrowed.scales.address, op.norm ? op.norm->epsilon : 0, padded_tokens},
                                 {op.rows, 1, 1});
     stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.halves, narrowed.scales}});
     return narrowed;

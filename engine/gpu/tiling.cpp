@@ -52,7 +52,7 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
     const uint32_t steps = ceil_div(size.columns, fragments.slots() * kBlockColumns);
     tiling.split = std::bit_floor(std::clamp(wanted / unsplit, 1U, std::min(steps, small_batch ? 16U : 8U)));
     tiling.subgroups = std::max(tiling.split, small_batch ? 8U : 4U);
-    while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > device.limits.shared_bytes) {
+    while (tiling.subgroups > most_subgroups(device) || shared_bytes(fragments, tiling) > device.limits.shared_bytes) {
         tiling.subgroups /= 2;
     }
     tiling.split = std::min(tiling.split, tiling.subgroups);
@@ -71,8 +71,11 @@ std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::
     return std::nullopt;
 }
 
-uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
-    return tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
+uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling) {
+    const vk::MatrixShape shape = fragments.shape;
+    const uint32_t slabs = tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
+    const uint32_t panel = tiling.b_tiles * shape.n * fragments.slots() * kBlockColumns * 2;
+    return std::max(slabs, tiling.staged ? panel * (panel <= 16384 ? 2 : 1) : 0);
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {

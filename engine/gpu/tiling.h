@@ -36,6 +36,7 @@ struct MatrixTiling {
     uint32_t split;
     uint32_t a_tiles;
     uint32_t b_tiles;
+    bool staged;
 };
 
 /// See shaders/attention/matrix.comp.
@@ -58,7 +59,7 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                                 uint32_t max_run);
 
-uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
+uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
 
 }  // namespace vkserve::gpu

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 #include <span>
+#include <vector>
 
 #include "engine/quant/planes.h"
 
@@ -22,12 +23,15 @@ struct Floats {
         const size_t row_bytes = columns * sizeof(Bits);
         const size_t whole = row_bytes / sizeof(Entry);
         const size_t rest = row_bytes % sizeof(Entry);
-        const Plane<Entry> floats(tile, ceil_div(row_bytes, sizeof(Entry)));
+        constexpr size_t kPlanes = kBlockColumns * sizeof(Bits) / sizeof(Entry);
+        std::vector<Plane<Entry>> planes;
+        planes.reserve(kPlanes);
+        while (planes.size() < kPlanes) planes.emplace_back(tile, ceil_div(columns, kBlockColumns));
         Largest<Bits, Widen> largest;
         for (uint32_t row = 0; row < row_count; ++row) {
             const std::byte* from = rows + row * row_bytes;
             const auto put = [&](size_t group, const Entry& entry) {
-                floats.put(group, row, entry);
+                planes[group % kPlanes].put(group / kPlanes, row, entry);
                 for (const Bits bits : entry) largest.add(bits);
             };
             for (size_t group = 0; group < whole; ++group) put(group, load<Entry>(from + group * sizeof(Entry)));

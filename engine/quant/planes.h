@@ -18,22 +18,28 @@ namespace vkserve::quant {
 template <size_t N>
 using Words = std::array<uint32_t, N>;
 
-/// [group][row of the tile][Entry]
-template <typename Entry>
+/// [index / Run][row of the tile][index % Run]
+template <typename Entry, size_t Run = kStripeBlocks>
 class Plane {
 public:
     /// Takes its place at `cursor`, and moves that on to the next plane.
-    Plane(std::byte*& cursor, size_t groups) : start_(cursor) { cursor += groups * kTileRows * sizeof(Entry); }
+    Plane(std::byte*& cursor, size_t entries) : start_(cursor) {
+        cursor += round_up(entries, Run) * kTileRows * sizeof(Entry);
+    }
 
-    void put(size_t group, uint32_t row, const Entry& entry) const {
-        std::memcpy(start_ + (group * kTileRows + row) * sizeof(Entry), &entry, sizeof(Entry));
+    void put(size_t index, uint32_t row, const Entry& entry) const {
+        std::memcpy(start_ + ((index / Run * kTileRows + row) * Run + index % Run) * sizeof(Entry), &entry, sizeof(Entry));
     }
 
 private:
     std::byte* start_;
 };
 
-/// Calls visit(block, its index in the row, row), in the order in which the planes are laid out.
+/// With an entry for 8 blocks.
+template <typename Entry>
+using SuperPlane = Plane<Entry, 1>;
+
+/// Calls visit(block, its index in the row, row), nearly in the order in which the planes are laid out.
 template <typename Block>
 void for_each_block(const std::byte* rows, uint32_t row_count, size_t blocks_per_row, auto visit) {
     const auto* blocks = reinterpret_cast<const Block*>(rows);

@@ -18,7 +18,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     const size_t groups = columns / kBlockColumns;
     const size_t blocks = groups / kGroupsPerKBlock;
     const Plane<Words<4>> nibbles(tile, groups);
-    const Plane<Words<4>> scales(tile, blocks);
+    const SuperPlane<Words<4>> scales(tile, blocks);
     KBound bound;
     for_each_block<BlockQ4K>(rows, row_count, blocks, [&](const BlockQ4K& block, size_t index, uint32_t row) {
 #pragma GCC unroll 8

@@ -25,7 +25,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     const Plane<Words<4>> nibbles(tile, groups);
     const Plane<Words<2>> top_pairs(tile, groups);
     const Plane<Bytes<2>> sub_scales(tile, groups);
-    const Plane<Half> super_scales(tile, blocks);
+    const SuperPlane<Half> super_scales(tile, blocks);
     LargestHalf largest;
     for_each_block<BlockQ6K>(rows, row_count, blocks, [&](const BlockQ6K& block, size_t index, uint32_t row) {
 #pragma GCC unroll 8

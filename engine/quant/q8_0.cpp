@@ -14,14 +14,14 @@ void decode(const std::byte* blocks, std::span<float> values) {
 
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
-    const Plane<Words<4>> bytes(tile, 2 * groups);
+    const std::array halves{Plane<Words<4>>(tile, groups), Plane<Words<4>>(tile, groups)};
     const Plane<Half> scales(tile, groups);
     LargestHalf largest;
     for_each_block<BlockQ8>(rows, row_count, groups, [&](const BlockQ8& block, size_t index, uint32_t row) {
         for (size_t half = 0; half < 2; ++half) {
             auto quads = load<Words<4>>(&block.codes[16 * half]);
             for (uint32_t& quad : quads) quad = tile_order(quad);
-            bytes.put(2 * index + half, row, quads);
+            halves[half].put(index, row, quads);
         }
         scales.put(index, row, block.scale);
         largest.add(block.scale.bits());

@@ -1,16 +1,15 @@
 struct Block {
     uvec4 nibbles;
-    uint scale;
+    Word scale;
 };
 
-Block load_block(Spot spot) {
-    return Block(load_16_bytes(spot, 0, spot.block), load_2_bytes(spot, PLANE(16), spot.block));
-}
+Block load_block(Spot spot) { return Block(load_16_bytes(spot, 0), load_2_bytes(spot, PLANE(16))); }
 
 const int ZERO_CODE = 8;
 const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) { return nibbles_of(block.nibbles, quad); }
-vec2 block_scales(Block block) { return unpackHalf2x16(block.scale).xx; }
+vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
 float block_minimum(Block block) { return 0; }
 
+#define ONLY_NIBBLES
 #include "lib/codes.glsl"

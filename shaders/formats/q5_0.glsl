@@ -1,12 +1,11 @@
 struct Block {
     uvec4 nibbles;
     uint fifth_bits;
-    uint scale;
+    Word scale;
 };
 
 Block load_block(Spot spot) {
-    return Block(load_16_bytes(spot, 0, spot.block), load_4_bytes(spot, PLANE(16), spot.block),
-                 load_2_bytes(spot, PLANE(20), spot.block));
+    return Block(load_16_bytes(spot, 0), load_4_bytes(spot, PLANE(16)), load_2_bytes(spot, PLANE(20)));
 }
 
 const int ZERO_CODE = 16;
@@ -14,7 +13,7 @@ const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) {
     return nibbles_of(block.nibbles, quad) | fifth_bits_of(block.fifth_bits, quad);
 }
-vec2 block_scales(Block block) { return unpackHalf2x16(block.scale).xx; }
+vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
 float block_minimum(Block block) { return 0; }
 
 #include "lib/codes.glsl"

@@ -1,12 +1,11 @@
 struct Block {
     uvec4 nibbles;
     uint fifth_bits;
-    vec2 scale_and_minimum;
+    KScales scales;
 };
 
 Block load_block(Spot spot) {
-    return Block(load_16_bytes(spot, 0, spot.block), load_4_bytes(spot, PLANE(16), spot.block),
-                 load_k_scales(spot, PLANE(20)));
+    return Block(load_16_bytes(spot, 0), load_4_bytes(spot, PLANE(16)), load_k_scales(spot, PLANE(20)));
 }
 
 const int ZERO_CODE = 0;
@@ -14,7 +13,7 @@ const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) {
     return nibbles_of(block.nibbles, quad) | fifth_bits_of(block.fifth_bits, quad);
 }
-vec2 block_scales(Block block) { return block.scale_and_minimum.xx; }
-float block_minimum(Block block) { return block.scale_and_minimum.y; }
+vec2 block_scales(Block block) { return scale_and_minimum(block.scales).xx; }
+float block_minimum(Block block) { return scale_and_minimum(block.scales).y; }
 
 #include "lib/codes.glsl"

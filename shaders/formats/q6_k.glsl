@@ -1,13 +1,13 @@
 struct Block {
     uvec4 nibbles;
     uvec2 top_pairs;
-    uint sub_scales;
-    uint super_scale;
+    Word sub_scales;
+    Word super_scale;
 };
 
 Block load_block(Spot spot) {
-    return Block(load_16_bytes(spot, 0, spot.block), load_8_bytes(spot, PLANE(16), spot.block),
-                 load_2_bytes(spot, PLANE(24), spot.block), load_2_bytes(spot, PLANE(26), spot.block / 8));
+    return Block(load_16_bytes(spot, 0), load_8_bytes(spot, PLANE(16)),
+                 load_2_bytes(spot, PLANE(24)), load_super_2_bytes(spot, PLANE(26)));
 }
 
 const int ZERO_CODE = 32;
@@ -16,8 +16,9 @@ uint block_codes(Block block, uint quad) {
     return nibbles_of(block.nibbles, quad) | top_pairs_of(block.top_pairs, quad);
 }
 vec2 block_scales(Block block) {
-    const int bytes = int(block.sub_scales);
-    return unpackHalf2x16(block.super_scale).x * vec2(bitfieldExtract(bytes, 0, 8), bitfieldExtract(bytes, 8, 8));
+    const int bytes = int(half_of(block.sub_scales));
+    const float super_scale = unpackHalf2x16(half_of(block.super_scale)).x;
+    return super_scale * vec2(bitfieldExtract(bytes, 0, 8), bitfieldExtract(bytes, 8, 8));
 }
 float block_minimum(Block block) { return 0; }
 

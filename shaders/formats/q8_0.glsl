@@ -1,18 +1,17 @@
 struct Block {
     uvec4 first;
     uvec4 last;
-    uint scale;
+    Word scale;
 };
 
 Block load_block(Spot spot) {
-    return Block(load_16_bytes(spot, 0, 2 * spot.block), load_16_bytes(spot, 0, 2 * spot.block + 1),
-                 load_2_bytes(spot, PLANE(32), spot.block));
+    return Block(load_16_bytes(spot, 0), load_16_bytes(spot, PLANE(16)), load_2_bytes(spot, PLANE(32)));
 }
 
 const int ZERO_CODE = 0;
 const bool SIGNED_CODES = true, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) { return (quad < 4 ? block.first : block.last)[quad % 4]; }
-vec2 block_scales(Block block) { return unpackHalf2x16(block.scale).xx; }
+vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
 float block_minimum(Block block) { return 0; }
 
 #include "lib/codes.glsl"

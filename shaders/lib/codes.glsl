@@ -1,10 +1,11 @@
 // Ends a quantized decoder. In such a format, weight = scale * (code - ZERO_CODE) - minimum. The decoder supplies
 //   int ZERO_CODE
 //   bool SIGNED_CODES            otherwise they are below 128
-//   bool SCALE_PER_HALF          otherwise both scales are equal
+//   bool SCALE_PER_HALF          then there is no minimum; otherwise both scales are equal
 //   uint block_codes(Block, q)   the codes of weights 4q + (0, 2, 1, 3), a byte each
 //   vec2 block_scales(Block)     of the first 16 weights and of the last
 //   float block_minimum(Block)
+// and defines ONLY_NIBBLES if Block.nibbles is all of the codes.
 #define QUANTIZED
 
 // As bytes without a sign, in which UNSIGNED_ZERO stands for zero.

@@ -19,6 +19,13 @@ layout(buffer_reference, buffer_reference_align = 4) buffer OutWords { uint at[]
 layout(buffer_reference, buffer_reference_align = 16) buffer OutWords4 { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 4) buffer OutFloats { float at[]; };
 
+// A view from here with a constant index costs no arithmetic, where a computed index costs a 64-bit sum each time.
+Address advanced(Address address, uint bytes) {
+    uint carry;
+    const uint low = uaddCarry(address.x, bytes, carry);
+    return Address(low, address.y + carry);
+}
+
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // Stands for minus infinity, whose differences would be NaN.

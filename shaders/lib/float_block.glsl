@@ -6,6 +6,6 @@ struct Block {
 
 Block load_block(Spot spot) {
     Block block;
-    [[unroll]] for (uint i = 0; i < GROUPS; i++) block.groups[i] = load_16_bytes(spot, 0, spot.block * GROUPS + i);
+    [[unroll]] for (uint i = 0; i < GROUPS; i++) block.groups[i] = load_16_bytes(spot, i * PLANE(16));
     return block;
 }

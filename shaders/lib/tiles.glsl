@@ -2,13 +2,13 @@
 //
 // A decoder in formats/ supplies
 //   Block                      the bits of 32 weights of one row, as loaded
-//   Block load_block(Spot)
+//   Block load_block(Spot)     which computes nothing from them, so that it can run long before they are needed
 // and then, for a float format,
 //   vec4 block_quad(Block, q)  weights 4q to 4q + 3
 // or, for a quantized one, what lib/codes.glsl asks for.
 
-const uint TILE_ROWS = 8;
-const uint BLOCKS = CEIL_DIV(COLUMNS, 32);
+const uint TILE_ROWS = 8, STRIPE = 4;
+const uint BLOCKS = CEIL_DIV(COLUMNS, 32 * STRIPE) * STRIPE;
 
 // Where a block is.
 struct Spot {
@@ -18,22 +18,31 @@ struct Spot {
     uint row;  // of the tile
 };
 
+// A word, of which one half is meant.
+struct Word {
+    uint bits;
+    uint half_index;
+};
+
+// In the low half of the result.
+uint half_of(Word word) { return word.bits >> word.half_index * 16; }
+
 // The bytes in a plane with `bytes` for each row and block.
 #define PLANE(bytes) ((bytes) * TILE_ROWS * BLOCKS)
 
-// Each takes the plane's offset in the tile, in bytes, and a group of the plane.
-uvec4 load_16_bytes(Spot spot, uint plane, uint group) {
-    return Words4(spot.matrix).at[(spot.tile + plane) / 16 + group * TILE_ROWS + spot.row];
+// Each of these takes the plane's offset in the tile, in bytes. A 2-byte entry comes with its neighbour in a word.
+
+uint entry_of(Spot spot) { return (spot.block / STRIPE * TILE_ROWS + spot.row) * STRIPE + spot.block % STRIPE; }
+uvec4 load_16_bytes(Spot spot, uint plane) { return Words4(spot.matrix).at[(spot.tile + plane) / 16 + entry_of(spot)]; }
+uvec2 load_8_bytes(Spot spot, uint plane) { return Words2(spot.matrix).at[(spot.tile + plane) / 8 + entry_of(spot)]; }
+uint load_4_bytes(Spot spot, uint plane) { return Words(spot.matrix).at[(spot.tile + plane) / 4 + entry_of(spot)]; }
+Word load_2_bytes(Spot spot, uint plane) {
+    return Word(Words(spot.matrix).at[(spot.tile + plane) / 4 + entry_of(spot) / 2], spot.block % 2);
 }
-uvec2 load_8_bytes(Spot spot, uint plane, uint group) {
-    return Words2(spot.matrix).at[(spot.tile + plane) / 8 + group * TILE_ROWS + spot.row];
-}
-uint load_4_bytes(Spot spot, uint plane, uint group) {
-    return Words(spot.matrix).at[(spot.tile + plane) / 4 + group * TILE_ROWS + spot.row];
-}
-// In the low half of the result.
-uint load_2_bytes(Spot spot, uint plane, uint group) {
-    return Words(spot.matrix).at[(spot.tile + plane) / 4 + group * TILE_ROWS / 2 + spot.row / 2] >> spot.row % 2 * 16;
+
+uint super_entry_of(Spot spot) { return spot.block / 8 * TILE_ROWS + spot.row; }
+Word load_super_2_bytes(Spot spot, uint plane) {
+    return Word(Words(spot.matrix).at[(spot.tile + plane) / 4 + super_entry_of(spot) / 2], spot.row % 2);
 }
 
 // The parts of a quad's four codes, each in its place within their bytes.
@@ -44,10 +53,16 @@ uint top_pairs_of(uvec2 pairs, uint quad) {
     return (low < 4 ? word << 4 - low : word >> low - 4) & 0x30303030u;
 }
 
-// The scale and the minimum of a block of Q4_K or Q5_K.
-vec2 load_k_scales(Spot spot, uint plane) {
-    const uvec4 entry = load_16_bytes(spot, plane, spot.block / 8);
-    const uint j = spot.block % 8;
-    const uint low = (j < 4 ? entry.y : entry.z) >> j % 4 * 8;
-    return unpackHalf2x16(entry.x) * vec2(low & 63, (low >> 6 & 3) | (entry.w >> j * 4 & 15) << 2);
+struct KScales {
+    uvec4 entry;
+    uint block;  // of its 8
+};
+
+KScales load_k_scales(Spot spot, uint plane) {
+    return KScales(Words4(spot.matrix).at[(spot.tile + plane) / 16 + super_entry_of(spot)], spot.block % 8);
+}
+
+vec2 scale_and_minimum(KScales k) {
+    const uint low = (k.block < 4 ? k.entry.y : k.entry.z) >> k.block % 4 * 8;
+    return unpackHalf2x16(k.entry.x) * vec2(low & 63, (low >> 6 & 3) | (k.entry.w >> k.block * 4 & 15) << 2);
 }

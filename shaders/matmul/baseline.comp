@@ -40,6 +40,7 @@ void main() {
     if (t >= TOKENS) return;
     vec2 total = vec2(0);
     for (uint part = 0; part < PARTS; part++) total += partial[t * THREADS + part * TILE_ROWS + row];
-    store_product(first_token + t, first_output, total.x, total.y);
-    if (!GATED) store_product(first_token + t, second_output, total.y, 0);
+    const uint token = first_token + t;
+    store_result(token, first_output, epilogue(total.x, total.y, load_addends(token, first_output)));
+    if (!GATED) store_result(token, second_output, epilogue(total.y, 0, load_addends(token, second_output)));
 }

@@ -23,63 +23,108 @@ layout(constant_id = 17) const bool GATED = false;
 layout(constant_id = 18) const uint A_TILES = 2;  // matrices of M outputs in a subgroup; if GATED, half are the gate's
 layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a subgroup
 layout(constant_id = 20) const uint SPLIT = 1;    // subgroups that share out the columns of the same outputs
+layout(constant_id = 21) const bool STAGED = false;  // activations pass through shared memory; needs a SPLIT of 1
+layout(constant_id = 22) const bool ALIGNED = true;  // the results and the bias can be taken 16 bytes at a time
 
 #include "matmul/product.glsl"
+#include "matmul/halves.glsl"
 
 const uint SLOTS = K / RUN;  // blocks in one step of the main loop
-const uint STEPS = CEIL_DIV(BLOCKS, SLOTS);
+const uint STEPS = CEIL_DIV(CEIL_DIV(COLUMNS, 32), SLOTS);
 const uint OUTPUT_TILES = GATED ? A_TILES / 2 : A_TILES;
 
-// The line and the slot of one of this lane's units.
-uvec2 place(uint unit, uint lines, uint line_lanes, uint line_step, uint slot_lanes, uint slot_step) {
-    const uint lane = gl_SubgroupInvocationID, own_lines = lines / line_step;
-    return uvec2(lane / line_lanes % line_step + unit % own_lines * line_step,
-                 lane / slot_lanes % slot_step + unit / own_lines * slot_step);
-}
-uvec2 a_place(uint unit) { return place(unit, M, A_LINE_LANES, A_LINE_STEP, A_SLOT_LANES, A_SLOT_STEP); }
-uvec2 b_place(uint unit) { return place(unit, N, B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP); }
+// A *panel* is one step's activations for this workgroup. These three count 16-byte vectors.
+const uint GROUP = 8 * SLOTS;  // 8 columns of each block, of 8 tokens
+const uint OCTET = 4 * GROUP;  // all of those tokens' columns
+const uint PANEL = B_TILES * N / 8 * OCTET;
+const uint OWN_PANEL = CEIL_DIV(PANEL, THREADS);
 
-// Weights 2 * pair and 2 * pair + 1.
-f16vec2 block_pair(Block block, uint pair) {
-#ifdef QUANTIZED
-    // A byte under the bits 0x64 is the half 1024 + byte.
-    const uint biased = (unsigned_codes(block, pair / 2) >> pair % 2 * 8 & 0x00ff00ffu) | 0x64006400u;
-    const f16vec2 codes = unpackFloat2x16(biased) - float16_t(1024 + UNSIGNED_ZERO);
-    return fma(codes, f16vec2(block_scales(block)[pair / 8]), f16vec2(-block_minimum(block)));
-#else
-    const vec4 quad = block_quad(block, pair / 2);
-    return f16vec2(pair % 2 == 0 ? quad.xy : quad.zw);
-#endif
-}
+// Shared memory holds panels, two if they are small, and at the end each subgroup's sums as a slab [token][output].
+const uint PANELS = PANEL <= 1024 ? 2u : 1u;
+const uint PANEL_ROOM = STAGED ? PANELS * PANEL : 0u;
+const uint SLAB_STRIDE = A_TILES * M / 4 + 1;  // odd, against bank conflicts
+const uint SLAB = N * SLAB_STRIDE;
+shared uvec4 room[PANEL_ROOM > SUBGROUPS * SLAB ? PANEL_ROOM : SUBGROUPS * SLAB];
 
-uint first_output, first_token;
+// The line and the slot of a unit are the sums of a part from its lane and a part from its number.
+uvec2 lane_place(uint line_lanes, uint line_step, uint slot_lanes, uint slot_step) {
+    return gl_SubgroupInvocationID / uvec2(line_lanes, slot_lanes) % uvec2(line_step, slot_step);
+}
+uvec2 unit_place(uint unit, uint lines, uint line_step, uint slot_step) {
+    return uvec2(unit % (lines / line_step) * line_step, unit / (lines / line_step) * slot_step);
+}
+uint in_panel(uvec2 place) { return place.x / 8 * OCTET + place.x % 8 * SLOTS + place.y; }
+
+uint first_output, first_token, thread;
 Sums sums[A_TILES * B_TILES];
-Block weights[A_TILES * A_UNITS];
+HalfBlock weights[A_TILES * A_UNITS];
 Block next_weights[A_TILES * A_UNITS];
 uvec4 halves[B_TILES * B_UNITS];
+uvec4 next_halves[B_TILES * B_UNITS];  // unless STAGED
+uvec4 next_panel[OWN_PANEL];           // if STAGED
 
 void prefetch_weights(uint step) {
     [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint unit = 0; unit < A_UNITS; unit++) {
-        const uvec2 at = a_place(unit);
+        const uvec2 at = lane_place(A_LINE_LANES, A_LINE_STEP, A_SLOT_LANES, A_SLOT_STEP) +
+                         unit_place(unit, M, A_LINE_STEP, A_SLOT_STEP);
         next_weights[i * A_UNITS + unit] =
             load_weights(i >= OUTPUT_TILES, first_output + i % OUTPUT_TILES * M + at.x, step * SLOTS + at.y);
     }
 }
 
-// Columns 8 * group to 8 * group + 7 of each block in this step.
-void load_activations(uint step, uint group) {
-    [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint unit = 0; unit < B_UNITS; unit++) {
-        const uvec2 at = b_place(unit);
-        const uint tile = first_token / 8 + (j * N + at.x) / 8;
-        halves[j * B_UNITS + unit] =
-            Words4(args.source).at[(((tile * STEPS + step) * 4 + group) * 8 + at.x % 8) * SLOTS + at.y];
+// Past the last step, that one stands in.
+Words4 panel_from(uint step, uint vector) {
+    const uint octet = (min(step, STEPS - 1) * args.padded_tokens + first_token) / 8;
+    return Words4(advanced(args.source, (octet * OCTET + vector) * 16));
+}
+
+uint lane_in_panel() { return in_panel(lane_place(B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP)); }
+
+// Where columns 8 * group to 8 * group + 7 of halves[i] are, from lane_in_panel() on.
+uint unit_in_panel(uint i, uint group) {
+    return i / B_UNITS * N / 8 * OCTET + in_panel(unit_place(i % B_UNITS, N, B_LINE_STEP, B_SLOT_STEP)) + group * GROUP;
+}
+
+void prefetch_halves(uint step, uint group) {
+    Words4 panel = panel_from(step, lane_in_panel());
+    [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) next_halves[i] = panel.at[unit_in_panel(i, group)];
+}
+
+bool stages(uint i) { return PANEL % THREADS == 0 || i * THREADS + thread < PANEL; }
+
+void prefetch_panel(uint step) {
+    Words4 panel = panel_from(step, thread);
+    [[unroll]] for (uint i = 0; i < OWN_PANEL; i++) {
+        if (stages(i)) next_panel[i] = panel.at[i * THREADS];
     }
+}
+
+void stage_panel(uint step) {
+    if (PANELS == 1) barrier();
+    [[unroll]] for (uint i = 0; i < OWN_PANEL; i++) {
+        if (stages(i)) room[step % PANELS * PANEL + i * THREADS + thread] = next_panel[i];
+    }
+    barrier();
+    prefetch_panel(step + 1);
+}
+
+void take_halves(uint step, uint group) {
+    const uint staged = step % PANELS * PANEL + lane_in_panel();
+    [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) {
+        if (STAGED) halves[i] = room[staged + unit_in_panel(i, group)];
+        if (!STAGED) halves[i] = next_halves[i];
+    }
+    if (!STAGED) prefetch_halves(group == 3 ? step + SPLIT : step, (group + 1) % 4);
 }
 
 // A matrix takes RUN columns of each block, from `start` on.
 void multiply_step(uint step) {
+    if (STAGED) stage_panel(step);
+    [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) weights[i] = as_halves(next_weights[i]);
     [[unroll]] for (uint start = 0; start < 32; start += RUN) {
-        if (start % 8 == 0) load_activations(step, start / 8);
+        if (start % 8 == 0) take_halves(step, start / 8);
+        // Large tiles have no registers to spare until half of the step is done, and take long enough anyway.
+        if (start == (STAGED ? 16 : 0)) prefetch_weights(step + SPLIT);
         MatrixB b[B_TILES];
         [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
             const uint column = start % 8 + e % RUN;
@@ -88,7 +133,7 @@ void multiply_step(uint step) {
         MatrixA a[A_TILES];
         [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint e = 0; e < A_UNITS * RUN; e++) {
             const uint column = start + e % RUN;
-            a[i][e] = block_pair(weights[i * A_UNITS + e / RUN], column / 2)[column % 2];
+            a[i][e] = pair_of(weights[i * A_UNITS + e / RUN], column / 2)[column % 2];
         }
         [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) {
             sums[i] = coopMatMulAdd(a[i / B_TILES], b[i % B_TILES], sums[i]);
@@ -96,48 +141,19 @@ void multiply_step(uint step) {
     }
 }
 
-const uint SLAB_STRIDE = A_TILES * M + 4;  // padded against bank conflicts
-const uint SLAB = N * SLAB_STRIDE;
-shared float slabs[SUBGROUPS * SLAB];  // [subgroup][token][output]
-
-// Adds up the split parts of each product, N tokens at a time, and applies the epilogue.
-void store_sums(uint part) {
-    [[dont_unroll]] for (uint round = 0; round < B_TILES && first_token + round * N < args.tokens; round++) {
-        // An index that is not a constant would move the sums out of registers, for the whole kernel.
-        [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint i = 0; i < A_TILES; i++) {
-            if (j == round) {
-                coopMatStore(sums[i * B_TILES + j], slabs, gl_SubgroupID * SLAB + i * M, SLAB_STRIDE, BY_COLUMN);
-            }
-        }
-        barrier();
-        const uint OUTPUTS = OUTPUT_TILES * M;
-        [[unroll]] for (uint start = 0; start < N * OUTPUTS; start += SPLIT * LANES) {
-            const uint i = start + part * LANES + gl_SubgroupInvocationID;
-            const uint token = first_token + round * N + i / OUTPUTS;
-            if (i >= N * OUTPUTS || token >= args.tokens) continue;
-            vec2 total = vec2(0);
-            [[unroll]] for (uint p = 0; p < SPLIT; p++) {
-                const uint index = (gl_SubgroupID - part + p) * SLAB + i / OUTPUTS * SLAB_STRIDE + i % OUTPUTS;
-                total += vec2(slabs[index], GATED ? slabs[index + OUTPUTS] : 0);
-            }
-            total *= Floats(args.factors).at[token];
-            store_product(token, first_output + i % OUTPUTS, total.x, total.y);
-        }
-        barrier();
-    }
-}
+#include "matmul/store_sums.glsl"
 
 void main() {
     const uint part = gl_SubgroupID % SPLIT;
+    thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
     first_output = (gl_WorkGroupID.y * (SUBGROUPS / SPLIT) + gl_SubgroupID / SPLIT) * OUTPUT_TILES * M;
     first_token = gl_WorkGroupID.x * B_TILES * N;
 
     [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) sums[i] = Sums(0);
     prefetch_weights(part);
-    [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) {
-        [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) weights[i] = next_weights[i];
-        prefetch_weights(step + SPLIT);
-        multiply_step(step);
-    }
-    store_sums(part);
+    if (STAGED) prefetch_panel(0);
+    if (!STAGED) prefetch_halves(part, 0);
+    [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) multiply_step(step);
+    if (STAGED) barrier();
+    [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
 }

@@ -1,7 +1,7 @@
 #version 450
 // Prepares activations for matmul/matrix: applies the norm's weights, and narrows each token to halves with one f32
 // scale, which takes the norm's own too. A token is padded with zeros to STEPS steps of SLOTS blocks. The halves lie
-// in the order in which lanes load them: [token / 8][step][group of 8 columns in a block][token % 8][slot].
+// in the order in which lanes load them: [step][token / 8][group of 8 columns in a block][token % 8][slot].
 // Grid: tokens.
 #include "lib/common.glsl"
 #include "lib/scaling.glsl"
@@ -16,6 +16,7 @@ layout(constant_id = 6) const uint SLOTS = 4;
 layout(push_constant) uniform Args {
     Address source, norm_weight, halves, scales;
     float epsilon;
+    uint padded_tokens;
 } args;
 
 #include "lib/quads.glsl"
@@ -60,7 +61,8 @@ void main() {
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const uint group = r * THREADS + thread;
         const vec4 a = quads[2 * r] * scaling.down, b = quads[2 * r + 1] * scaling.down;
-        const uint block = group / 4, line = ((token / 8 * STEPS + block / SLOTS) * 4 + group % 4) * 8 + token % 8;
+        const uint block = group / 4, octet = (block / SLOTS * args.padded_tokens + token) / 8;
+        const uint line = (octet * 4 + group % 4) * 8 + token % 8;
         if (group < GROUPS) OutWords4(args.halves).at[line * SLOTS + block % SLOTS] = pack_halves(a, b);
     }
 }

@@ -1,9 +1,10 @@
 #version 450
-// ops::Matmul for one token, norm included, with subgroups and integer dot products. Grid: tokens, outputs.
+// ops::Matmul for a token or two, norm included, with subgroups and integer dot products. Grid: tokens, outputs.
 //
-// A workgroup takes TILES tiles of weights, and its subgroups share out the blocks. Eight neighbouring lanes hold
-// the eight rows of a block. They also load one quad each of that block's activations, narrow them together and
-// pass them round, so nothing waits for another subgroup until the final sum. The norm's scale is applied last.
+// A workgroup takes TILES tiles of weights, and its subgroups share out the blocks. A subgroup's lanes hold a few
+// neighbouring blocks of all eight rows. They also load one quad each of those blocks' activations, narrow them
+// together and pass them round, so nothing waits for another subgroup until the final sum. The norm's scale is
+// applied last.
 #extension GL_EXT_integer_dot_product : require
 #include "lib/common.glsl"
 #include "lib/scaling.glsl"
@@ -15,12 +16,16 @@ layout(constant_id = 4) const bool GATED = false;
 layout(constant_id = 5) const bool NORM = false;
 layout(constant_id = 6) const uint TILES = 2;   // if GATED, half of them are the gate's
 layout(constant_id = 7) const uint ROUNDS = 1;  // blocks that a lane loads before it starts on the first
+layout(constant_id = 8) const uint TOKENS = 1;
 
 #include "lib/quads.glsl"
 #include "matmul/product.glsl"
 
 const uint OUTPUT_TILES = GATED ? TILES / 2 : TILES;
-const uint BLOCKS_AT_ONCE = THREADS / TILE_ROWS;
+const uint SLOTS = LANES / TILE_ROWS;  // blocks that a subgroup takes at once
+
+// The first of the eight lanes that load the activations for this lane's block.
+uint first_loader() { return gl_SubgroupInvocationID % SLOTS * 8; }
 
 #ifdef QUANTIZED
 
@@ -30,7 +35,7 @@ struct Activations {
     int high[8];
     int low[8];
     float scale;
-    vec2 sums;  // of each half
+    vec2 sums;  // of each half if SCALE_PER_HALF, else of both in x
 };
 
 Activations share(vec4 quad) {
@@ -40,16 +45,16 @@ Activations share(vec4 quad) {
     const uint xy = bitfieldInsert(rounded.x, rounded.y, 16, 16), zw = bitfieldInsert(rounded.z, rounded.w, 16, 16);
     const int high = int((xy >> 8 & 0x00ff00ffu) | (zw & 0xff00ff00u));
     const int low = int(((xy & 0x00ff00ffu) | (zw << 8 & 0xff00ff00u)) ^ 0x80808080u);
-    const float half_sum = lanes_sum(quad.x + quad.y + quad.z + quad.w, 1, 4);
+    const float sum = lanes_sum(quad.x + quad.y + quad.z + quad.w, 1, SCALE_PER_HALF ? 4 : 8);
 
-    const uint first = gl_SubgroupInvocationID & ~7u;
+    const uint first = first_loader();
     Activations x;
     [[unroll]] for (uint q = 0; q < 8; q++) {
         x.high[q] = subgroupShuffle(high, first + q);
         x.low[q] = subgroupShuffle(low, first + q);
     }
-    x.scale = scaling.up;
-    x.sums = vec2(subgroupShuffle(half_sum, first), subgroupShuffle(half_sum, first + 4));
+    x.scale = subgroupShuffle(scaling.up, first);
+    x.sums = vec2(subgroupShuffle(sum, first), SCALE_PER_HALF ? subgroupShuffle(sum, first + 4) : 0);
     return x;
 }
 
@@ -61,11 +66,10 @@ float multiply(Block block, Activations x) {
         high[part] += dotPacked4x8EXT(codes, x.high[q]);
         low[part] += dotPacked4x8EXT(codes, x.low[q]);
     }
-    const vec2 products = vec2(high * 256 + low) * x.scale;
-    const float sum = x.sums.x + x.sums.y;
-    const float scaled = SCALE_PER_HALF ? dot(block_scales(block), products - ZERO_CODE * x.sums)
-                                        : block_scales(block).x * (products.x - ZERO_CODE * sum);
-    return scaled - block_minimum(block) * sum;
+    vec2 products = vec2(high * 256 + low) * x.scale;
+    if (ZERO_CODE != 0) products -= ZERO_CODE * x.sums;
+    const float scaled = SCALE_PER_HALF ? dot(block_scales(block), products) : block_scales(block).x * products.x;
+    return scaled - block_minimum(block) * (x.sums.x + x.sums.y);
 }
 
 #else
@@ -76,7 +80,7 @@ struct Activations {
 
 Activations share(vec4 quad) {
     Activations x;
-    [[unroll]] for (uint q = 0; q < 8; q++) x.quads[q] = subgroupShuffle(quad, (gl_SubgroupInvocationID & ~7u) + q);
+    [[unroll]] for (uint q = 0; q < 8; q++) x.quads[q] = subgroupShuffle(quad, first_loader() + q);
     return x;
 }
 
@@ -88,55 +92,85 @@ float multiply(Block block, Activations x) {
 
 #endif
 
-shared float partial[SUBGROUPS][TILES * TILE_ROWS];
-shared float partial_squares[SUBGROUPS];
+shared float partial[SUBGROUPS][TOKENS][TILES * TILE_ROWS];
+shared float partial_squares[SUBGROUPS][TOKENS];
+
+const uint OUTPUTS = OUTPUT_TILES * TILE_ROWS;
+const uint OWN_RESULTS = CEIL_DIV(TOKENS * OUTPUTS, THREADS);
+
+uint first_token, first_output;
+float sums[TOKENS * TILES];
+float squares[TOKENS];
+
+void add_blocks(uint start) {
+    const uint lane = gl_SubgroupInvocationID;
+    Block weights[ROUNDS * TILES];
+    vec4 quads[ROUNDS * TOKENS];
+    vec4 factors[ROUNDS];
+    [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
+        const uint first_block = (start + r * SUBGROUPS + gl_SubgroupID) * SLOTS;
+        [[unroll]] for (uint t = 0; t < TOKENS; t++) {
+            const uint token = TOKENS == 1 ? first_token : min(first_token + t, args.tokens - 1);
+            quads[r * TOKENS + t] = load_quad(args.source, token, first_block * 8 + lane);
+        }
+        if (NORM) factors[r] = load_quad(args.factors, 0, first_block * 8 + lane);
+        [[unroll]] for (uint i = 0; i < TILES; i++) {
+            const uint output_index = first_output + i % OUTPUT_TILES * TILE_ROWS + lane / SLOTS;
+            weights[r * TILES + i] = load_weights(i >= OUTPUT_TILES, output_index, first_block + lane % SLOTS);
+        }
+    }
+    [[unroll]] for (uint r = 0; r < ROUNDS; r++) [[unroll]] for (uint t = 0; t < TOKENS; t++) {
+        const vec4 quad = quads[r * TOKENS + t];
+        if (NORM) squares[t] += dot(quad, quad);
+        const Activations x = share(NORM ? quad * factors[r] : quad);
+        [[unroll]] for (uint i = 0; i < TILES; i++) sums[t * TILES + i] += multiply(weights[r * TILES + i], x);
+    }
+}
+
+void leave_sums() {
+    const uint lane = gl_SubgroupInvocationID;
+    [[unroll]] for (uint t = 0; t < TOKENS; t++) {
+        [[unroll]] for (uint i = 0; i < TILES; i++) {
+            const float sum = lanes_sum(sums[t * TILES + i], 1, SLOTS);
+            if (lane % SLOTS == 0) partial[gl_SubgroupID][t][i * TILE_ROWS + lane / SLOTS] = sum;
+        }
+        const float sum = NORM ? lanes_sum(squares[t], 1, LANES) : 0;
+        if (NORM && lane == 0) partial_squares[gl_SubgroupID][t] = sum;
+    }
+}
+
+// The product of one output, and that of its `up`.
+vec2 total_of(uint t, uint i) {
+    vec2 total = vec2(0);
+    float all_squares = 0;
+    [[unroll]] for (uint s = 0; s < SUBGROUPS; s++) {
+        total.x += partial[s][t][i];
+        if (GATED) total.y += partial[s][t][OUTPUTS + i];
+        if (NORM) all_squares += partial_squares[s][t];
+    }
+    return NORM ? total * inverse_rms(all_squares, COLUMNS, args.epsilon) : total;
+}
 
 void main() {
-    const uint lane = gl_SubgroupInvocationID, thread = gl_SubgroupID * LANES + lane, row = lane % TILE_ROWS;
-    const uint token = gl_WorkGroupID.x, first_output = gl_WorkGroupID.y * OUTPUT_TILES * TILE_ROWS;
+    const uint thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
+    first_token = gl_WorkGroupID.x * TOKENS;
+    first_output = gl_WorkGroupID.y * OUTPUTS;
 
-    float sums[TILES];
-    [[unroll]] for (uint i = 0; i < TILES; i++) sums[i] = 0;
-    float squares = 0;
-    [[dont_unroll]] for (uint start = 0; start < BLOCKS; start += ROUNDS * BLOCKS_AT_ONCE) {
-        Block weights[ROUNDS * TILES];
-        vec4 quads[ROUNDS];
-        vec4 factors[ROUNDS];
-        [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-            const uint block = start + r * BLOCKS_AT_ONCE + thread / TILE_ROWS;
-            quads[r] = load_quad(args.source, token, block * 8 + row);
-            if (NORM) factors[r] = load_quad(args.factors, 0, block * 8 + row);
-            [[unroll]] for (uint i = 0; i < TILES; i++) {
-                weights[r * TILES + i] =
-                    load_weights(i >= OUTPUT_TILES, first_output + i % OUTPUT_TILES * TILE_ROWS + row, block);
-            }
-        }
-        [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-            if (NORM) squares += dot(quads[r], quads[r]);
-            const Activations x = share(NORM ? quads[r] * factors[r] : quads[r]);
-            [[unroll]] for (uint i = 0; i < TILES; i++) sums[i] += multiply(weights[r * TILES + i], x);
-        }
+    vec2 addends[OWN_RESULTS];
+    [[unroll]] for (uint r = 0; r < OWN_RESULTS; r++) {
+        const uint i = r * THREADS + thread;
+        if (i < TOKENS * OUTPUTS) addends[r] = load_addends(first_token + i / OUTPUTS, first_output + i % OUTPUTS);
     }
-
-    [[unroll]] for (uint i = 0; i < TILES; i++) {
-        const float sum = lanes_sum(sums[i], TILE_ROWS, LANES);
-        if (lane < TILE_ROWS) partial[gl_SubgroupID][i * TILE_ROWS + row] = sum;
-    }
-    if (NORM) {
-        squares = lanes_sum(squares, 1, LANES);
-        if (lane == 0) partial_squares[gl_SubgroupID] = squares;
-    }
+    [[unroll]] for (uint i = 0; i < TOKENS * TILES; i++) sums[i] = 0;
+    [[unroll]] for (uint t = 0; t < TOKENS; t++) squares[t] = 0;
+    [[dont_unroll]] for (uint start = 0; start * SLOTS < BLOCKS; start += ROUNDS * SUBGROUPS) add_blocks(start);
+    leave_sums();
     barrier();
 
-    for (uint i = thread; i < OUTPUT_TILES * TILE_ROWS; i += THREADS) {
-        vec2 total = vec2(0);
-        float all_squares = 0;
-        [[unroll]] for (uint s = 0; s < SUBGROUPS; s++) {
-            total.x += partial[s][i];
-            if (GATED) total.y += partial[s][OUTPUT_TILES * TILE_ROWS + i];
-            if (NORM) all_squares += partial_squares[s];
-        }
-        if (NORM) total *= inverse_rms(all_squares, COLUMNS, args.epsilon);
-        store_product(token, first_output + i, total.x, total.y);
+    [[unroll]] for (uint r = 0; r < OWN_RESULTS; r++) {
+        const uint i = r * THREADS + thread;
+        if (i >= TOKENS * OUTPUTS) return;
+        const vec2 total = total_of(i / OUTPUTS, i % OUTPUTS);
+        store_result(first_token + i / OUTPUTS, first_output + i % OUTPUTS, epilogue(total.x, total.y, addends[r]));
     }
 }

@@ -15,6 +15,8 @@ layout(push_constant) uniform Args {
     uint result_stride;
     uint residual;  // not 0: add to the result
     float epsilon;
+    uint padded_tokens;  // of narrowed activations
+    uint zero;           // 0, which no compiler can know
 } args;
 
 #include "lib/tiles.glsl"
@@ -25,18 +27,26 @@ layout(push_constant) uniform Args {
 Block load_weights(bool up, uint output_index, uint block) {
     const uint tile = min(output_index / TILE_ROWS, (args.outputs - 1) / TILE_ROWS);
     const Address matrix = GATED && up ? args.up_weights : args.weights;
-    return load_block(Spot(matrix, tile * args.tile_bytes, min(block, BLOCKS - 1), output_index % TILE_ROWS));
+    const uint inside = min(block / STRIPE, BLOCKS / STRIPE - 1) * STRIPE + block % STRIPE;
+    return load_block(Spot(matrix, tile * args.tile_bytes, inside, output_index % TILE_ROWS));
+}
+
+bool in_result(uint token, uint output_index) { return token < args.tokens && output_index < args.outputs; }
+
+// The bias and the residual. Load these before any store, which a compiler must assume might change them.
+vec2 load_addends(uint token, uint output_index) {
+    vec2 addends = vec2(0);
+    if (GATED || !in_result(token, output_index)) return addends;
+    if (args.bias != Address(0)) addends.x = Floats(args.bias).at[output_index];
+    if (args.residual != 0) addends.y = OutFloats(args.result).at[token * args.result_stride + output_index];
+    return addends;
 }
 
 // `up` counts only if GATED.
-void store_product(uint token, uint output_index, float product, float up) {
-    if (token >= args.tokens || output_index >= args.outputs) return;
-    const uint index = token * args.result_stride + output_index;
-    if (GATED) {
-        product = silu(product) * up;
-    } else {
-        if (args.bias != Address(0)) product += Floats(args.bias).at[output_index];
-        if (args.residual != 0) product += OutFloats(args.result).at[index];
-    }
-    OutFloats(args.result).at[index] = product;
+float epilogue(float product, float up, vec2 addends) {
+    return GATED ? silu(product) * up : product + addends.x + addends.y;
+}
+
+void store_result(uint token, uint output_index, float value) {
+    if (in_result(token, output_index)) OutFloats(args.result).at[token * args.result_stride + output_index] = value;
 }

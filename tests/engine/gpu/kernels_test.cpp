@@ -75,8 +75,9 @@ TEST(Tilings, ChangeNoResult) {
         executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .rounds = 2}});
         expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 70;
-        for (const uint32_t split : {1U, 8U}) {
-            executor->set_tuning({.matrix = MatrixTiling{.subgroups = 8, .split = split, .a_tiles = 2, .b_tiles = 4}});
+        for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 3, .split = 1, .a_tiles = 2, .b_tiles = 4, .staged = true},
+                                           MatrixTiling{.subgroups = 6, .split = 3, .a_tiles = 2, .b_tiles = 2}}) {
+            executor->set_tuning({.matrix = tiling});
             expect_pass(*executor, ops::matmul_case(shape));
         }
     }

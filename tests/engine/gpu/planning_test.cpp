@@ -217,7 +217,7 @@ void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
     EXPECT_LE(tiling.subgroups, most);
     EXPECT_EQ(tiling.subgroups % tiling.split, 0);
     EXPECT_TRUE(!size.gated || tiling.a_tiles % 2 == 0);
-    EXPECT_LE(shared_bytes(kSixteens, tiling), device.limits.shared_bytes);
+    EXPECT_LE(shared_bytes(kFullLadder.matrix_products[0], tiling), device.limits.shared_bytes);
 }
 
 TEST(Tilings, StayWithinTheLimitsOfAnyDevice) {

@@ -78,11 +78,15 @@ class Tile:
 
     def __init__(self, data, columns):
         self.rest = np.frombuffer(data, np.uint8)
-        self.blocks = -(-columns // 32)
+        self.blocks = -(-columns // 128) * 4
 
     def plane(self, groups, entry_bytes):
         plane, self.rest = np.split(self.rest, [groups * 8 * entry_bytes])
-        return plane.reshape(groups, 8, entry_bytes).transpose(1, 0, 2).copy()
+        run = 4 if groups == self.blocks else 1
+        return plane.reshape(-1, 8, run, entry_bytes).transpose(1, 0, 2, 3).reshape(8, groups, entry_bytes).copy()
+
+    def joined_planes(self, count):
+        return np.concatenate([self.plane(self.blocks, 16) for _ in range(count)], axis=-1)
 
     def codes(self, width):
         words = self.plane(self.blocks, 4 * width).reshape(8, self.blocks, width, 1, 4)[..., [0, 2, 1, 3]]
@@ -90,7 +94,7 @@ class Tile:
         return ((words >> shifts) & ((1 << width) - 1)).reshape(8, self.blocks, 32)
 
     def signed_bytes(self):
-        words = self.plane(2 * self.blocks, 16).view(np.int8).reshape(8, -1, 4)
+        words = self.joined_planes(2).view(np.int8).reshape(8, -1, 4)
         return words[..., [0, 2, 1, 3]].reshape(8, self.blocks, 32)
 
     def scale(self, blocks_per_group=1):
@@ -120,13 +124,13 @@ class Tile:
                 codes = self.codes(4) + 16 * self.codes(2) - 32
                 return codes * self.plane(self.blocks, 2).view(np.int8).repeat(16, axis=-1) * self.scale(8)
             case _:
-                return gguf.dequantize(self.plane(2 * self.blocks * gguf.GGML_QUANT_SIZES[kind][1], 16), kind)
+                return gguf.dequantize(self.joined_planes(2 * gguf.GGML_QUANT_SIZES[kind][1]), kind)
 
 
 @each_format
 @pytest.mark.parametrize("row_count", [8, 3])
 def test_a_tile_holds_the_same_values(drive, kind, row_count):
-    columns = 99 if kind in FLOATS else 3 * gguf.GGML_QUANT_SIZES[kind][0]
+    columns = 199 if kind in FLOATS else 5 * gguf.GGML_QUANT_SIZES[kind][0]
     rows = finite_rows(kind, row_count, columns)
     bound, tile = repack(drive, kind, rows, columns)
 
