@@ -122,8 +122,8 @@ struct Narrow {
     };
     struct Args {
         Address source, norm_weight, halves, scales;
-        float epsilon;
         uint32_t padded_tokens;
+        float epsilon;
     };
 };
 

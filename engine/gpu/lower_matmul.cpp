@@ -151,7 +151,7 @@ Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_token
         launch<kernels::Narrow>({subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)),
                                  op.norm.has_value(), steps, slots},
                                 {op.in.address, norm_weight(op).address, narrowed.halves.address,
-                                 narrowed.scales.address, op.norm ? op.norm->epsilon : 0, padded_tokens},
+                                 narrowed.scales.address, padded_tokens, op.norm ? op.norm->epsilon : 0},
                                 {op.rows, 1, 1});
     stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.halves, narrowed.scales}});
     return narrowed;

@@ -8,8 +8,8 @@ vec2 pair_to_cache(uint index);
 const uint NAN_BITS = 0x7fffu;  // as a half and as a bfloat; ORed into any other bits, it still is NaN
 const float MAX_QUANTIZED = 65024;
 
-// For F16 and BF16, where any thread can store a pair by itself.
-void store_cached_pair(uint type, Address cache, uint cell, uint pair, vec2 x) {
+// For F16 and BF16.
+uint cached_word(uint type, vec2 x) {
     uint word;
     if (type == F16) {
         word = packHalf2x16(clamp(x, -65504, 65504));
@@ -18,7 +18,12 @@ void store_cached_pair(uint type, Address cache, uint cell, uint pair, vec2 x) {
         const uvec2 rounded = (bits & 0x80000000u | size + 0x7fffu + (size >> 16 & 1u)) >> 16;
         word = rounded.x | rounded.y << 16;
     }
-    OutWords(cache).at[cell * HEAD_PAIRS + pair] = word | (finite(x.x) ? 0 : NAN_BITS) | (finite(x.y) ? 0 : NAN_BITS << 16);
+    return word | (finite(x.x) ? 0 : NAN_BITS) | (finite(x.y) ? 0 : NAN_BITS << 16);
+}
+
+// For F16 and BF16, where any thread can store a pair by itself.
+void store_cached_pair(uint type, Address cache, uint cell, uint pair, vec2 x) {
+    OutWords(cache).at[cell * HEAD_PAIRS + pair] = cached_word(type, x);
 }
 
 struct BlockScale {

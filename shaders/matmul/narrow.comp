@@ -15,8 +15,8 @@ layout(constant_id = 6) const uint SLOTS = 4;
 
 layout(push_constant) uniform Args {
     Address source, norm_weight, halves, scales;
-    float epsilon;
     uint padded_tokens;
+    float epsilon;
 } args;
 
 #include "lib/quads.glsl"
