@@ -96,9 +96,11 @@ std::vector<std::string> climb_ladder(Executor& executor) {
     }
     if (why_no_matrices(device).empty()) {
         try_rung("the matrix product", [&](Ladder& ladder) { ladder.matrix_products = probe_all_shapes(executor); },
-                 {product_case(2), product_case(40)});  // the narrowest shape and the widest
+                 {product_case(3), product_case(40)});  // the narrowest shape and the widest
         try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = usable_shapes(device).front(); },
                  {attention_case()});
+        try_rung("decode attention", [&](Ladder& ladder) { ladder.decode_attention = usable_shapes(device).back(); },
+                 {ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}})});
     }
     return rejections;
 }

@@ -73,6 +73,7 @@ std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {
         for (const ops::Op& op : ops) lowering.add(op);
         if (lowering.scratch_bytes() <= scratch_.bytes) return std::move(lowering).stages();
         scratch_ = arenas_.allocate(lowering.scratch_bytes());  // earlier programs keep the old one
+        write(scratch_, std::as_bytes(std::span<const uint32_t>(std::vector<uint32_t>(Lowering::kCounters))));
     }
 }
 

@@ -183,6 +183,22 @@ struct MatrixAttention {
     using Args = FlashArgs;
 };
 
+struct DecodeAttention {
+    static constexpr std::string_view kShader = "attention/decode";
+    struct Constants {
+        Subgroups subgroups;
+        vk::MatrixShape shape;
+        HeadConstants heads;
+        Flag rotate;
+        uint32_t pairs;
+        Flag adjacent, norm;
+    };
+    struct Args {
+        Address qkv, frequencies, query_norm, key_norm, keys, values, places, page_lists, result, parts, arrivals;
+        float query_epsilon, key_epsilon, magnitude, scale;
+    };
+};
+
 struct MergeSplits {
     static constexpr std::string_view kShader = "attention/merge";
     using Constants = Workgroup;

@@ -16,6 +16,7 @@ struct Ladder {
     bool one_row = false;
     std::vector<Fragments> matrix_products;  // one for each usable shape, the widest first; empty: none
     std::optional<vk::MatrixShape> matrix_attention;
+    std::optional<vk::MatrixShape> decode_attention;
 };
 
 // Why a device's features do not nominate it for something; empty if they do.

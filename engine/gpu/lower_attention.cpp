@@ -25,6 +25,27 @@ std::vector<ops::Region> reads_of(const ops::Attention& op) {
     return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs};
 }
 
+ops::RmsNorm or_absent(const std::optional<ops::RmsNorm>& norm) { return norm.value_or(ops::RmsNorm{}); }
+
+std::vector<ops::Region> reads_of(const ops::RotateAndCache& op) {
+    return {op.qkv,          op.frequencies,     or_absent(op.query_norm).weight, or_absent(op.key_norm).weight,
+            op.cache.places, op.cache.page_lists};
+}
+
+/// Fills in what shaders/attention/rotation.glsl needs, for any kernel that includes it.
+void take_rotation(const ops::RotateAndCache& op, auto& constants, auto& args) {
+    constants.pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t));
+    constants.adjacent = op.pairing == ops::RopePairs::kAdjacent;
+    constants.norm = op.query_norm.has_value();
+    args.qkv = op.qkv.address;
+    args.frequencies = op.frequencies.address;
+    args.query_norm = or_absent(op.query_norm).weight.address;
+    args.key_norm = or_absent(op.key_norm).weight.address;
+    args.query_epsilon = or_absent(op.query_norm).epsilon;
+    args.key_epsilon = or_absent(op.key_norm).epsilon;
+    args.magnitude = op.magnitude;
+}
+
 }  // namespace
 
 /// How many workgroups share each query's positions, and where they leave their results.
@@ -49,43 +70,78 @@ struct Lowering::Splits {
 
 void Lowering::lower(const ops::RotateAndCache& op) {
     const ops::Heads& heads = op.heads;
-    const ops::RmsNorm query_norm = op.query_norm.value_or(ops::RmsNorm{});
-    const ops::RmsNorm key_norm = op.key_norm.value_or(ops::RmsNorm{});
     const ops::CacheTypes types = op.cache.types;
     const bool in_blocks = quantized(types.keys) || quantized(types.values);
     const uint32_t head_threads = round_up(heads.size / 2, in_blocks ? ops::kCacheBlock : 1);
-    const Launch rotate = launch<kernels::Rotate>(
-        {.head_size = heads.size,
-         .kv_heads = heads.kv,
-         .query_heads = heads.query,
-         .pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t)),
-         .adjacent = op.pairing == ops::RopePairs::kAdjacent,
-         .norm = op.query_norm.has_value(),
-         .key_type = static_cast<uint32_t>(types.keys),
-         .value_type = static_cast<uint32_t>(types.values),
-         .head_threads = head_threads},
-        {op.qkv.address, op.frequencies.address, query_norm.weight.address, key_norm.weight.address, op.queries.address,
-         op.cache.keys.address, op.cache.values.address, op.cache.places.address, op.cache.page_lists.address,
-         query_norm.epsilon, key_norm.epsilon, op.magnitude},
-        {ceil_div((heads.query + 2 * heads.kv) * head_threads, kBaselineThreads), op.rows, 1});
+    kernels::Rotate::Constants constants{.head_size = heads.size,
+                                         .kv_heads = heads.kv,
+                                         .query_heads = heads.query,
+                                         .key_type = static_cast<uint32_t>(types.keys),
+                                         .value_type = static_cast<uint32_t>(types.values),
+                                         .head_threads = head_threads};
+    kernels::Rotate::Args args{.queries = op.queries.address,
+                               .keys = op.cache.keys.address,
+                               .values = op.cache.values.address,
+                               .places = op.cache.places.address,
+                               .page_lists = op.cache.page_lists.address};
+    take_rotation(op, constants, args);
+    const vk::Grid grid{ceil_div((heads.query + 2 * heads.kv) * head_threads, kBaselineThreads), op.rows, 1};
     stages_.push_back(
-        {{rotate},
-         {op.qkv, op.frequencies, query_norm.weight, key_norm.weight, op.cache.places, op.cache.page_lists},
-         {op.queries, op.cache.keys, op.cache.values}});
+        {{launch<kernels::Rotate>(constants, args, grid)}, reads_of(op), {op.queries, op.cache.keys, op.cache.values}});
 }
 
 void Lowering::lower(const ops::Attention& op) {
-    std::optional<AttentionTiling> tiling;
-    if (ladder_.matrix_attention && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types)) {
-        tiling = attention_tiling(device_, *ladder_.matrix_attention, op.heads, op.max_run);
+    const bool matrices = op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types);
+    if (matrices && op.max_run == 1 && ladder_.decode_attention) {
+        if (const auto tiling = decode_tiling(device_, *ladder_.decode_attention, op.heads, op.rows)) {
+            decode_attention(op, *ladder_.decode_attention, tuning_.decode.value_or(*tiling));
+            return;
+        }
     }
-    if (!op.fused) {
-        unfused_attention(op);
-    } else if (ladder_.matrix_attention && tiling) {
-        matrix_attention(op, *ladder_.matrix_attention, tuning_.attention.value_or(*tiling));
-    } else {
+    if (op.rotation) lower(*op.rotation);
+    if (matrices && ladder_.matrix_attention) {
+        if (const auto tiling = attention_tiling(device_, *ladder_.matrix_attention, op.heads)) {
+            matrix_attention(op, *ladder_.matrix_attention, tuning_.attention.value_or(*tiling));
+            return;
+        }
+    }
+    if (op.fused) {
         baseline_attention(op);
+    } else {
+        unfused_attention(op);
     }
+}
+
+void Lowering::decode_attention(const ops::Attention& op, vk::MatrixShape shape, const DecodeTiling& tiling) {
+    const kernels::HeadConstants heads = constants_of(op);
+    const uint32_t columns = heads.kv_heads * ceil_div(heads.group, shape.n);  // of the grid
+    const uint32_t workgroups = std::min(tiling.workgroups, kCounters);
+    const uint32_t rounds = ceil_div(op.max_context, tiling.subgroups * kPageTokens);
+    const uint32_t splits = std::clamp(workgroups / (op.rows * columns), 1U, std::min(kMaxSplits, rounds));
+    const ops::Region parts = scratch(uint64_t{workgroups} * shape.n * (heads.head_size + 4) * sizeof(float));
+    const ops::Region arrivals{scratch_address_, kCounters * sizeof(uint32_t)};
+
+    kernels::DecodeAttention::Constants constants{subgroups(tiling.subgroups), shape, heads};
+    kernels::DecodeAttention::Args args{.qkv = op.queries.address,
+                                        .keys = op.cache.keys.address,
+                                        .values = op.cache.values.address,
+                                        .places = op.cache.places.address,
+                                        .page_lists = op.cache.page_lists.address,
+                                        .result = op.out.address,
+                                        .parts = parts.address,
+                                        .arrivals = arrivals.address,
+                                        .scale = op.scale};
+    Stage stage{.reads = reads_of(op), .writes = {op.out, parts, arrivals}};
+    if (op.rotation && op.cache.types == ops::CacheTypes{}) {
+        take_rotation(*op.rotation, constants, args);
+        constants.rotate = true;
+        std::ranges::copy(reads_of(*op.rotation), std::back_inserter(stage.reads));
+        stage.writes.insert(stage.writes.end(), {op.cache.keys, op.cache.values});
+    } else if (op.rotation) {
+        lower(*op.rotation);
+    }
+    stage.launches = {launch<kernels::DecodeAttention>(constants, args, {splits, columns, op.rows})};
+    stages_.push_back(std::move(stage));
 }
 
 void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling) {

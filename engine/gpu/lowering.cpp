@@ -9,7 +9,7 @@ namespace vkserve::gpu {
 using kernels::kBaselineThreads;
 
 void Lowering::add(const ops::Op& op) {
-    scratch_in_use_ = 0;
+    scratch_in_use_ = kCounters * sizeof(uint32_t);
     std::visit(
         [this](const auto& one) {
             if (one.rows > 0) lower(one);
@@ -55,7 +55,7 @@ void Lowering::lower(const ops::SiluGate& op) {
 std::vector<ops::Op> smaller_variants(const ops::Op& op) {
     std::vector<ops::Op> variants;
     if (const auto* matmul = std::get_if<ops::Matmul>(&op)) {
-        for (uint32_t rows = 1; rows < matmul->rows; rows *= 2) {
+        for (uint32_t rows = 1; rows < matmul->rows; rows = tiling_tokens(rows + 1)) {
             std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
         }
     } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
@@ -63,6 +63,10 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
             auto& variant = std::get<ops::Attention>(variants.emplace_back(*attention));
             variant.rows = variant.max_run = rows;
             variant.run_count = 1;
+        }
+        for (uint32_t rows = 2; rows < attention->rows && attention->max_run == 1; rows *= 2) {
+            auto& variant = std::get<ops::Attention>(variants.emplace_back(*attention));
+            variant.rows = variant.run_count = rows;
         }
     }
     return variants;

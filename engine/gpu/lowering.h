@@ -17,6 +17,9 @@ public:
     Lowering(const vk::Snapshot& device, const Ladder& ladder, const Tuning& tuning, uint64_t scratch_address)
         : device_(device), ladder_(ladder), tuning_(tuning), scratch_address_(scratch_address) {}
 
+    /// The scratch memory starts with this many u32 counters. They must be zero at first, and stages leave them so.
+    static constexpr uint32_t kCounters = 4096;
+
     void add(const ops::Op& op);
 
     [[nodiscard]] std::vector<Stage> stages() && { return std::move(stages_); }
@@ -48,6 +51,7 @@ private:
     void lower(const ops::RotateAndCache& op);
     void lower(const ops::Attention& op);
     void matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling);
+    void decode_attention(const ops::Attention& op, vk::MatrixShape shape, const DecodeTiling& tiling);
     void baseline_attention(const ops::Attention& op);
     void unfused_attention(const ops::Attention& op);
     Splits plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,
@@ -65,7 +69,7 @@ private:
     const Tuning& tuning_;
     uint64_t scratch_address_;
     uint64_t scratch_in_use_ = 0;
-    uint64_t scratch_bytes_ = 0;
+    uint64_t scratch_bytes_ = kCounters * sizeof(uint32_t);
     std::vector<Stage> stages_;
 };
 

@@ -18,6 +18,8 @@ bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceK
 // The thresholds below are from sweeps on an H100. They aim to give every core enough subgroups to hide the wait for
 // memory: a matrix with few rows gets there by sharing each row's columns among more of them.
 
+uint32_t tiling_tokens(uint32_t tokens) { return tokens <= 32 ? std::bit_ceil(tokens) : round_up(tokens, tokens <= 64 ? 16U : 64U); }
+
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size) {
     const uint32_t rows = size.weight_rows();
     const uint32_t columns_at_once = kBlockColumns * device.features.subgroup_size / kTileRows;
@@ -59,9 +61,8 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
     return tiling;
 }
 
-std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
-                                                uint32_t max_run) {
-    AttentionTiling tiling{.subgroups = max_run == 1 ? 2U : 4U, .keys = 32, .workgroups = 256};
+std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads) {
+    AttentionTiling tiling{.subgroups = 4, .keys = 32, .workgroups = 2 * device.cores};
     if (is_software(device)) tiling = {.subgroups = 4, .keys = 16, .workgroups = 32};
     if (heads.size % 16 != 0 || tiling.keys % (8 * device.features.subgroup_size / shape.m) != 0) return std::nullopt;
     for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
@@ -69,6 +70,26 @@ std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::
         if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
     }
     return std::nullopt;
+}
+
+std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
+                                          uint32_t rows) {
+    if (heads.size % 16 != 0 || device.features.subgroup_size > 8 * shape.n) return std::nullopt;
+    const bool few = std::bit_ceil(rows) * heads.kv <= device.cores;
+    DecodeTiling tiling{.subgroups = few ? 8U : 4U, .workgroups = (few ? 1 : 3) * device.cores};
+    if (is_software(device)) tiling = {.subgroups = 2, .workgroups = 32};
+    for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
+        const bool fits = shared_bytes(shape, heads, tiling) <= device.limits.shared_bytes;
+        if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
+    }
+    return std::nullopt;
+}
+
+uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling) {
+    const uint32_t slab = shape.n > 8 ? shape.n * (4 * heads.size + 16) : kPageTokens * (2 * heads.size + 16);
+    const uint32_t scores = shape.n * ((4 * kPageTokens + 16) + (2 * kPageTokens + 16) + 8);
+    const uint32_t queries = std::min(heads.query / heads.kv, shape.n);
+    return tiling.subgroups * (slab + scores) + (queries + 1) * heads.size * 4 + 16;
 }
 
 uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // How kernels share out their work: pure functions of the device and the sizes. A choice depends on a row count
-// only through its next power of two, so a model needs few pipelines. bench/sweep.cpp times the alternatives.
+// only through tiling_tokens(), so a model needs few pipelines. bench/sweep.cpp times the alternatives.
 
 #include <cstdint>
 #include <optional>
@@ -46,20 +46,32 @@ struct AttentionTiling {
     uint32_t workgroups;  // positions are split until there are about this many
 };
 
+/// See shaders/attention/decode.comp.
+struct DecodeTiling {
+    uint32_t subgroups;
+    uint32_t workgroups;  // as above
+};
+
 /// Replaces the choices below, for sweeps and tests.
 struct Tuning {
     std::optional<OneRowTiling> one_row;
     std::optional<MatrixTiling> matrix;
     std::optional<AttentionTiling> attention;
+    std::optional<DecodeTiling> decode;
 };
+
+/// The token count, at least this one, whose tilings a product gets.
+uint32_t tiling_tokens(uint32_t tokens);
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
-/// Nothing if the matrix kernel cannot take this head size.
-std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
-                                                uint32_t max_run);
+/// These two give nothing if the kernel cannot take this head size.
+std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads);
+std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
+                                          uint32_t rows);
 
 uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
+uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling);
 
 }  // namespace vkserve::gpu

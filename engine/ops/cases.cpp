@@ -135,6 +135,17 @@ void add_attention(Cases& cases, const Heads& heads, bool fused) {
     }
 }
 
+/// The last has more queries to a KV head than a narrow matrix has columns.
+void add_rotated_attention(Cases& cases) {
+    const std::vector<RunShape> runs{{0, 1}, {15, 1}, {16, 1}, {1400, 1}, {64, 1}, {255, 1}};
+    for (const RotationShape& shape : std::vector<RotationShape>{
+             {.heads = {8, 2, 128}, .runs = runs},
+             {.heads = {8, 2, 128}, .runs = {{0, 19}, {40, 1}}},
+             {.heads = {22, 2, 48}, .runs = runs, .pairing = RopePairs::kHalves, .head_norms = true, .pairs = 20, .magnitude = 1.1F}}) {
+        cases.push_back(rotated_attention_case(shape));
+    }
+}
+
 /// Each type for keys and for values. A head of 96 has an odd number of scales.
 void add_cache_types(Cases& cases) {
     using enum CacheType;
@@ -147,6 +158,7 @@ void add_cache_types(Cases& cases) {
             cases.push_back(rotation_case(
                 {.heads = heads, .runs = runs, .pairing = pairing, .saturating = saturating, .types = types}));
         }
+        cases.push_back(attention_case({.heads = heads, .runs = {{0, 1}, {300, 1}}, .types = types}));
         for (const bool fused : {true, false}) {
             for (const AttentionData data : {AttentionData::kOrdinary, AttentionData::kLargeValues}) {
                 cases.push_back(
@@ -180,6 +192,7 @@ std::vector<Case> all_cases() {
         add_attention(cases, heads, false);
     }
     cases.push_back(attention_case({.heads = kHeadShapes[0], .runs = {{0, 130}, {77, 200}}}));
+    add_rotated_attention(cases);
     add_cache_types(cases);
     cases.push_back(sample_case(5, 8));
     cases.push_back(sample_case(1000, 16));

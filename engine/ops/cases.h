@@ -94,6 +94,8 @@ struct RotationShape {
     CacheTypes types;
 };
 Case rotation_case(const RotationShape& shape);
+/// Attention that rotates its rows first, and appends them to an F16 cache.
+Case rotated_attention_case(const RotationShape& shape);
 
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);

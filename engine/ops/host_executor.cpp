@@ -83,7 +83,11 @@ void HostExecutor::prepare(const std::vector<Op>& largest) {
 std::shared_ptr<Program> HostExecutor::compile(std::vector<Op> ops) {
     prepare(ops);
     auto program = std::make_shared<OpList>();
-    program->ops = std::move(ops);
+    for (Op& op : ops) {
+        const auto* attention = std::get_if<Attention>(&op);
+        if (attention != nullptr && attention->rotation) program->ops.emplace_back(*attention->rotation);
+        program->ops.push_back(std::move(op));
+    }
     return program;
 }
 

@@ -159,6 +159,8 @@ struct Attention {
     uint32_t run_count = 0;
     uint32_t max_run = 0;      // no run has more rows
     uint32_t max_context = 0;  // every position is below this
+    // Runs first. It has this op's heads, rows, queries and cache, and the queries may hold anything afterwards.
+    std::optional<RotateAndCache> rotation;
 };
 
 /// The settings of one row of Sample. `first_bias` and `first_recent` index the op's lists.

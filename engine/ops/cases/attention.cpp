@@ -81,15 +81,16 @@ std::string describe(const Heads& heads, const std::vector<RunShape>& runs, Cach
     return name;
 }
 
-RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random) {
+/// Without its cache.
+RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, float deviation, Trial& trial,
+                             Random& random) {
     const Heads& heads = shape.heads;
-    const Pages pages(heads, shape.runs, false, random);
     std::vector<uint32_t> frequencies(shape.pairs > 0 ? shape.pairs : heads.size / 2);
     for (size_t i = 0; i < frequencies.size(); ++i) {
         const double radians = std::pow(1e4, -static_cast<double>(i) / static_cast<double>(frequencies.size()));
         frequencies[i] = static_cast<uint32_t>(radians / (2 * std::numbers::pi) * 0x1p32);
     }
-    std::vector<float> qkv = random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, 3);
+    std::vector<float> qkv = random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, deviation);
     if (shape.saturating) {
         for (float& x : qkv) x *= 2e4F;
         // In the last row's last key and last value. A clamp would turn it into a number.
@@ -109,10 +110,16 @@ RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random)
         .magnitude = shape.magnitude,
         .qkv = trial.input(qkv),
         .queries = trial.output(size_t{pages.rows()} * heads.query * heads.size),
-        .cache = {trial.updated(pages.poison(shape.types.keys)), trial.updated(pages.poison(shape.types.values)),
-                  trial.input(pages.places), trial.input(pages.lists), shape.types},
         .rows = pages.rows(),
     };
+}
+
+RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random) {
+    const Pages pages(shape.heads, shape.runs, false, random);
+    RotateAndCache op = make_rotation(shape, pages, 3, trial, random);
+    op.cache = {trial.updated(pages.poison(shape.types.keys)), trial.updated(pages.poison(shape.types.values)),
+                trial.input(pages.places), trial.input(pages.lists), shape.types};
+    return op;
 }
 
 /// All the cells of a cache.
@@ -184,6 +191,13 @@ std::vector<float> aimed_queries(const Pages& pages, const std::vector<float>& k
     return queries;
 }
 
+void raise_bounds(Attention& op, const std::vector<RunShape>& runs) {
+    for (const RunShape& run : runs) {
+        op.max_run = std::max(op.max_run, run.rows);
+        op.max_context = std::max(op.max_context, run.first_position + run.rows);
+    }
+}
+
 Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
     const bool huge_scores = shape.data == AttentionData::kHugeScores;
     const bool large_values = shape.data == AttentionData::kLargeValues;
@@ -209,25 +223,56 @@ Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
         .max_run = shape.max_run,
         .max_context = shape.max_context,
     };
-    for (const RunShape& run : shape.runs) {
-        op.max_run = std::max(op.max_run, run.rows);
-        op.max_context = std::max(op.max_context, run.first_position + run.rows);
-    }
+    raise_bounds(op, shape.runs);
     return op;
+}
+
+/// Its results are the output, the queries, the keys and the values.
+Attention make_rotated_attention(const RotationShape& shape, Trial& trial, Random& random) {
+    const Pages pages(shape.heads, shape.runs, true, random);
+    const Region out = trial.output(size_t{pages.rows()} * shape.heads.query * shape.heads.size);
+    RotateAndCache rotation = make_rotation(shape, pages, 1, trial, random);
+    const auto history = [&] { return trial.updated(pages.fill(CacheType::kF16, [&] { return random.normal(); })); };
+    rotation.cache = {history(), history(), trial.input(pages.places), trial.input(pages.lists)};
+    Attention op{.heads = shape.heads,
+                 .scale = 1.1F / std::sqrt(static_cast<float>(shape.heads.size)),
+                 .queries = rotation.queries,
+                 .cache = rotation.cache,
+                 .runs = trial.input(pages.runs),
+                 .out = out,
+                 .rows = pages.rows(),
+                 .run_count = static_cast<uint32_t>(pages.runs.size()),
+                 .rotation = rotation};
+    raise_bounds(op, shape.runs);
+    return op;
+}
+
+std::string describe(const RotationShape& shape) {
+    return fmt::format("{}, {}{}{}{}", describe(shape.heads, shape.runs, shape.types),
+                       shape.pairing == RopePairs::kAdjacent ? "adjacent" : "halves", shape.head_norms ? ", norms" : "",
+                       shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "");
 }
 
 }  // namespace
 
 Case rotation_case(const RotationShape& shape) {
-    const std::string name =
-        fmt::format("{}, {}{}{}{}", describe(shape.heads, shape.runs, shape.types),
-                    shape.pairing == RopePairs::kAdjacent ? "adjacent" : "halves", shape.head_norms ? ", norms" : "",
-                    shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "");
     const Measure measure = [shape](const Trial& actual, const Trial& expected) {
         return rotation_error(shape, actual, expected);
     };
     const Setup setup = [shape](Trial& trial, Random&) { return make_repeatable_op(shape, trial); };
-    return make_case("RotateAndCache", name, kNarrowedTolerance, setup, measure);
+    return make_case("RotateAndCache", describe(shape), kNarrowedTolerance, setup, measure);
+}
+
+Case rotated_attention_case(const RotationShape& shape) {
+    const Measure measure = [size = shape.heads.size](const Trial& actual, const Trial& expected) {
+        const auto cache_error = [&](size_t index) {
+            return worst_row_error(decode({CacheType::kF16, size}, actual.result<uint16_t>(index)),
+                                   decode({CacheType::kF16, size}, expected.result<uint16_t>(index)), size);
+        };
+        return std::max({by_rows(size)(actual, expected), cache_error(2), cache_error(3)});
+    };
+    const Setup setup = [shape](Trial& trial, Random& random) { return make_rotated_attention(shape, trial, random); };
+    return make_case("Attention", describe(shape), kNarrowedTolerance, setup, measure);
 }
 
 Case attention_case(const AttentionShape& shape) {

@@ -47,6 +47,7 @@ TEST_P(Kernels, MatchTheReference) {
     ASSERT_EQ(executor->ladder().one_row, profile != "baseline");
     ASSERT_EQ(executor->ladder().matrix_products.empty(), !profile.empty());
     ASSERT_EQ(executor->ladder().matrix_attention.has_value(), profile.empty());
+    ASSERT_EQ(executor->ladder().decode_attention.has_value(), profile.empty());
     for (const ops::Case& test : ops::all_cases()) {
         if (test.op == op) expect_pass(*executor, test);
     }

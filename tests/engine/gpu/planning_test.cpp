@@ -93,11 +93,12 @@ TEST(Hazards, ReachBackToTheLastBarrierAndNoFurther) {
 vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_bytes = 49152) {
     return {.api_minor = 3,
             .kind = vk::DeviceKind::kDiscrete,
+            .cores = 132,
             .features = {true, lanes, false, true, {kSixteens}},
             .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
 }
 
-const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, kSixteens};
+const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, kSixteens, kSixteens};
 
 /// Hands out regions that are far apart.
 struct Addresses {
@@ -130,6 +131,11 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     const auto attention = [&](bool fused) {
         return ops::Attention{heads, 0, fused, at.region(), cache, at.region(), at.region(), rows, 1, rows, 4096};
     };
+    const ops::RotateAndCache rotation{heads, norm(), norm(), {}, at.region(), 0, at.region(), at.region(), cache, rows};
+    ops::Attention decode = attention(true);
+    decode.run_count = rows;
+    decode.max_run = 1;
+    decode.rotation = rotation;
     return {
         ops::Embed{at.matrix(formats::q4_k, 1000, 4096), at.region(), at.region(), at.region(), rows},
         ops::Norm{norm(), at.region(), at.region(), at.region(), rows, 4096},
@@ -141,7 +147,8 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
                     at.region(),
                     rows},
         ops::SiluGate{at.region(), at.region(), rows, 4096},
-        ops::RotateAndCache{heads, norm(), norm(), {}, at.region(), 0, at.region(), at.region(), cache, rows},
+        rotation,
+        decode,
         attention(true),
         attention(false),
         ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
