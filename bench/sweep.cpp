@@ -106,7 +106,7 @@ std::vector<Variant> matrix_variants(const Executor& executor, uint32_t tokens, 
                               at_once >= std::min(tokens / 2, 64U) && t.split * tokens <= 1024 &&
                               (tokens > 32 || t.split > 1) && (t.subgroups <= 8 || tokens <= 32);
         if (!sensible || t.split > t.subgroups || (gated && t.a_tiles == 1)) return;
-        if (shared_bytes(executor.ladder().matrix_products[t.shape], t) > executor.snapshot().limits.shared_bytes) return;
+        if (shared_bytes(shape, t) > executor.snapshot().limits.shared_bytes) return;
         variants.push_back(
             {fmt::format("{}:{}/{}/{}x{}", shape.n, t.subgroups, t.split, t.a_tiles, t.b_tiles), {.matrix = t}});
     };

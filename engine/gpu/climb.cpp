@@ -60,6 +60,24 @@ void expect_known_answer(Executor& executor, const ops::Case& test) {
          result.tolerance, result.problem);
 }
 
+using AddRung = std::function<void(Ladder&)>;
+
+/// Keeps the rung if it passes the tests. Otherwise returns why not.
+std::optional<std::string> climb(Executor& executor, const AddRung& add, const std::vector<ops::Case>& tests) {
+    const Ladder before = executor.ladder();
+    try {
+        Ladder with = before;
+        add(with);
+        executor.set_ladder(with);
+        for (const ops::Case& test : tests) expect_known_answer(executor, test);
+        return std::nullopt;
+    } catch (const std::exception& error) {
+        executor.finish();  // throws if it is the device that has failed, and not the kernel
+        executor.set_ladder(before);
+        return error.what();
+    }
+}
+
 ops::Case product_case(uint32_t rows) {
     return ops::matmul_case({.segments = {{&formats::q4_k, 72}}, .columns = 1280, .rows = rows, .norm = true});
 }
@@ -76,27 +94,23 @@ std::vector<std::string> climb_ladder(Executor& executor) {
     }
 
     std::vector<std::string> rejections;
-    const auto try_rung = [&](std::string_view rung, const std::function<void(Ladder&)>& add,
-                              const std::vector<ops::Case>& tests) {
-        const Ladder before = executor.ladder();
-        try {
-            Ladder with = before;
-            add(with);
-            executor.set_ladder(with);
-            for (const ops::Case& test : tests) expect_known_answer(executor, test);
-        } catch (const std::exception& error) {
-            executor.finish();  // throws if it is the device that has failed, and not the kernel
-            rejections.push_back(fmt::format("{}: {}", rung, error.what()));
-            executor.set_ladder(before);
-        }
+    const auto try_rung = [&](std::string_view rung, const AddRung& add, const std::vector<ops::Case>& tests) {
+        if (const auto failure = climb(executor, add, tests)) rejections.push_back(fmt::format("{}: {}", rung, *failure));
     };
     const vk::Snapshot& device = executor.snapshot();
     if (why_no_subgroups(device).empty()) {
         try_rung("the one-row product", [](Ladder& ladder) { ladder.one_row = true; }, {product_case(1)});
     }
     if (why_no_matrices(device).empty()) {
-        try_rung("the matrix product", [&](Ladder& ladder) { ladder.matrix_products = probe_all_shapes(executor); },
-                 {product_case(3), product_case(40)});  // the narrowest shape and the widest
+        const auto products = [&](bool subnormal_halves) {
+            return [&executor, subnormal_halves](Ladder& ladder) {
+                ladder.matrix_products = probe_all_shapes(executor);
+                ladder.subnormal_halves = subnormal_halves;
+            };
+        };
+        const std::vector<ops::Case> tests{product_case(3), product_case(40)};  // the narrowest shape and the widest
+        // A device may flush subnormal halves, so that failure is no fault.
+        if (climb(executor, products(true), tests)) try_rung("the matrix product", products(false), tests);
         try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = usable_shapes(device).front(); },
                  {attention_case()});
         try_rung("decode attention", [&](Ladder& ladder) { ladder.decode_attention = usable_shapes(device).back(); },

@@ -64,7 +64,8 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
     }
     const float bound = std::ranges::max(largest);
     const bool is_half = &format == &formats::f16;
-    return {&format, rows, columns, region, (is_half || bound >= kSmallestForHalves) && bound <= kLargestForHalves};
+    const bool fits_half = (is_half || bound >= kSmallestForHalves) && bound <= kLargestForHalves;
+    return {&format, rows, columns, region, fits_half, bound};
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {

@@ -74,6 +74,7 @@ struct ProductArgs {
     uint32_t tile_bytes, outputs, tokens, result_stride;
     Flag residual;
     float epsilon;
+    float weight_bound, up_bound;
     uint32_t padded_tokens, zero;
 };
 
@@ -107,7 +108,7 @@ struct MatrixProduct {
         uint32_t columns;
         Flag gated;
         uint32_t a_tiles, b_tiles, split;
-        Flag staged, aligned;
+        Flag subnormal, aligned;
     };
     using Args = ProductArgs;
 };

@@ -15,6 +15,7 @@ namespace vkserve::gpu {
 struct Ladder {
     bool one_row = false;
     std::vector<Fragments> matrix_products;  // one for each usable shape, the widest first; empty: none
+    bool subnormal_halves = false;           // arithmetic keeps them, so they can stand for codes in matrix products
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
 };

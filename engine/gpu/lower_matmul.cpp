@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "engine/gpu/lowering.h"
 #include "engine/quant/tiles.h"
@@ -12,6 +13,14 @@ bool aligned(uint32_t columns, ops::Region rows, ops::Region more = {}) {
 }
 
 ops::Region norm_weight(const ops::Matmul& op) { return op.norm ? op.norm->weight : ops::Region{}; }
+
+float power_of_two_above(float x) { return std::exp2(std::ceil(std::log2(x))); }
+
+/// An op's launches run side by side, so they share one tiling: that of its largest segment's format, at its full size.
+ProductSize whole_size(const ops::Matmul& op) {
+    return {std::ranges::max(op.segments, {}, &ops::Matrix::rows).format, op.out_width(), op.columns(), op.rows,
+            op.epilogue == ops::Epilogue::kSiluGate};
+}
 
 /// Whether `next` goes on where `matrix` ends, so that one launch can take both.
 bool continues(const ops::Matrix& matrix, const ops::Matrix& next) {
@@ -51,6 +60,7 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
         if (continues(joined.back(), op.segments[i])) {
             joined.back().rows += op.segments[i].rows;
             joined.back().data.bytes += op.segments[i].data.bytes;
+            joined.back().bound = std::max(joined.back().bound, op.segments[i].bound);
         } else {
             joined.push_back(op.segments[i]);
         }
@@ -71,7 +81,9 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
                              .tokens = op.rows,
                              .result_stride = op.out_width(),
                              .residual = op.epilogue == ops::Epilogue::kResidual,
-                             .epsilon = op.norm ? op.norm->epsilon : 0}});
+                             .epsilon = op.norm ? op.norm->epsilon : 0,
+                             .weight_bound = power_of_two_above(matrix.bound),
+                             .up_bound = power_of_two_above(op.segments.back().bound)}});
         offset += matrix.rows * sizeof(float);
     }
     return products;
@@ -98,9 +110,9 @@ void Lowering::lower(const ops::Matmul& op) {
 Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& products) {
     Stage stage{.reads = {op.in, norm_weight(op)}};
     const uint32_t tokens = std::min(op.rows, 2U);
+    const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, whole_size(op)));
     for (const Product& product : products) {
         const ProductSize& size = product.size;
-        const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, size));
         stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
             {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), size.gated,
              op.norm.has_value(), tiling.tiles, tiling.rounds, tokens},
@@ -110,29 +122,22 @@ Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& pr
 }
 
 Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& products) {
-    std::vector<MatrixTiling> tilings;
-    uint32_t padded_tokens = 0;
-    for (const Product& product : products) {
-        const MatrixTiling tiling = tuning_.matrix.value_or(matrix_tiling(device_, ladder_, product.size));
-        const uint32_t tokens = tiling.b_tiles * ladder_.matrix_products[tiling.shape].shape.n;
-        padded_tokens = std::max(padded_tokens, round_up(op.rows, tokens));
-        tilings.push_back(tiling);
-    }
+    const MatrixTiling tiling = tuning_.matrix.value_or(matrix_tiling(device_, ladder_, whole_size(op)));
+    const Fragments& fragments = ladder_.matrix_products[tiling.shape];
+    const uint32_t padded_tokens = round_up(op.rows, tiling.b_tiles * fragments.shape.n);
     const Narrowed source = narrow(op, padded_tokens);
 
     Stage stage{.reads = {source.halves, source.scales}};
-    for (size_t i = 0; i < products.size(); ++i) {
-        const ProductSize& size = products[i].size;
-        const MatrixTiling& tiling = tilings[i];
-        const Fragments& fragments = ladder_.matrix_products[tiling.shape];
-        kernels::ProductArgs& args = products[i].args;
+    for (Product& product : products) {
+        const ProductSize& size = product.size;
+        kernels::ProductArgs& args = product.args;
         args.source = source.halves.address;
         args.factors = source.scales.address;
         args.padded_tokens = padded_tokens;
         const bool aligned_results = (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
-        stage.launches.push_back(products[i].launch_with<kernels::MatrixProduct>(
+        stage.launches.push_back(product.launch_with<kernels::MatrixProduct>(
             {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
-             tiling.split, tiling.staged, aligned_results},
+             tiling.split, ladder_.subnormal_halves && size.format->quantized(), aligned_results},
             tiling.b_tiles * fragments.shape.n,
             tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m / (size.gated ? 2 : 1)));
     }

@@ -2,59 +2,99 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
 namespace {
 
+// The rules here count a device's cores, and take each to hold about 32 light subgroups or 8 heavy ones. Their
+// constants are from sweeps on an H100.
+constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
+
 uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threads / device.features.subgroup_size; }
 
 /// A software driver compiles slowly and gains nothing from large tiles, so it gets one small tiling for all sizes.
 bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceKind::kSoftware; }
 
+/// The number of subgroups, at most `most`, that shares out `steps` most evenly in the fewest turns.
+uint32_t even_share(uint32_t steps, uint32_t most) { return ceil_div(steps, ceil_div(steps, most)); }
+
+/// A *team* is the subgroups that share out the columns of the same outputs and tokens.
+struct Work {
+    uint32_t teams;  // for each tile of tokens
+    uint32_t steps;
+    uint32_t token_tiles;
+};
+
+/// With one matrix of tokens the product waits for memory. So split until the cores hold all the subgroups they can.
+void split_for_bandwidth(const vk::Snapshot& device, const Work& work, MatrixTiling& tiling) {
+    const uint32_t resident = (tiling.a_tiles == 1 ? 32 : 28) * device.cores;
+    tiling.split = std::bit_floor(std::clamp(resident / work.teams, 1U, std::min(work.steps, 16U)));
+    tiling.subgroups = std::max(tiling.split, kSchedulers);
+}
+
+/// With more it waits for arithmetic, and the busiest core decides. A finer split evens the cores out, but every
+/// subgroup has an epilogue to run, and one that is alone on its scheduler leaves it half idle.
+void split_for_arithmetic(const vk::Snapshot& device, const Work& work, MatrixTiling& tiling) {
+    double least = std::numeric_limits<double>::infinity();
+    for (uint32_t split = 1; split <= std::min(work.steps, 8U); split *= 2) {
+        // Two teams in a workgroup share their loads of activations.
+        const uint32_t subgroups = split == 4 && work.token_tiles > 1 ? 8 : std::max(split, kSchedulers);
+        const uint32_t workgroups = ceil_div(work.teams, subgroups / split) * work.token_tiles;
+        const uint32_t turns = ceil_div(workgroups, device.cores) * subgroups / kSchedulers;
+        const bool alone = tiling.b_tiles > 2 ? turns % 2 == 1 : turns == 1;
+        const double time = (turns + (alone ? 0.6 : 0)) * (ceil_div(work.steps, split) + tiling.b_tiles / 2.0);
+        if (time >= least) continue;
+        least = time;
+        tiling.split = split;
+        tiling.subgroups = subgroups;
+    }
+}
+
 }  // namespace
 
-// The thresholds below are from sweeps on an H100. They aim to give every core enough subgroups to hide the wait for
-// memory: a matrix with few rows gets there by sharing each row's columns among more of them.
-
-uint32_t tiling_tokens(uint32_t tokens) { return tokens <= 32 ? std::bit_ceil(tokens) : round_up(tokens, tokens <= 64 ? 16U : 64U); }
+uint32_t tiling_tokens(uint32_t tokens) {
+    return tokens <= 16 ? std::bit_ceil(tokens) : round_up(tokens, tokens <= 256 ? 16U : 64U);
+}
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size) {
-    const uint32_t rows = size.weight_rows();
     const uint32_t columns_at_once = kBlockColumns * device.features.subgroup_size / kTileRows;
     const uint32_t steps = ceil_div(size.columns, columns_at_once);  // for a subgroup alone
-    const uint32_t wanted = rows > 16384 ? 4 : (rows > 4096 ? 8 : 16);
-    const uint32_t steps_each = ceil_div(steps, std::min(wanted, most_subgroups(device)));
-    OneRowTiling tiling{.subgroups = ceil_div(steps, steps_each), .tiles = 2, .rounds = 1};
-    if (!size.format->quantized() || is_software(device)) return tiling;  // a block of floats fills the registers
-    if (rows > 16384) {
-        tiling.tiles = 4;
-    } else {
-        tiling.rounds = ceil_div(steps_each, ceil_div(steps_each, 4));
-    }
+    const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most_subgroups(device))); };
+    const uint64_t bits = size.format->row_bytes(256) / 32;  // of a weight; wide ones fill the registers
+    if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .rounds = 1};
+
+    const uint32_t tiles_per_core = ceil_div(ceil_div(size.weight_rows(), kTileRows), device.cores);
+    if (tiles_per_core > 24) return {.subgroups = at_most(4), .tiles = 4, .rounds = 2};
+    if (tiles_per_core > 6) return {.subgroups = at_most(8), .tiles = 4, .rounds = 1};
+    if (bits > 4) return {.subgroups = at_most(16), .tiles = 2, .rounds = 1};
+    // One workgroup on each core, which narrows the activations once for all of that core's tiles.
+    OneRowTiling tiling{.subgroups = at_most(size.tokens == 1 ? 32 : 16), .tiles = round_up(tiles_per_core, 2U)};
+    const uint32_t turns = ceil_div(steps, tiling.subgroups);
+    tiling.rounds = size.tokens == 1 && turns % 2 == 0 && tiling.tiles <= 4 ? 2 : 1;
     return tiling;
 }
 
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
     if (is_software(device)) return {.subgroups = 4, .split = 2, .a_tiles = size.gated ? 2U : 1U, .b_tiles = 1};
 
-    const uint32_t tokens = std::bit_ceil(size.tokens);
+    const uint32_t tokens = tiling_tokens(size.tokens);
     const auto narrowest = static_cast<uint32_t>(ladder.matrix_products.size()) - 1;
     MatrixTiling tiling{.shape = tokens <= ladder.matrix_products[narrowest].shape.n ? narrowest : 0};
     const Fragments& fragments = ladder.matrix_products[tiling.shape];
     const vk::MatrixShape shape = fragments.shape;
-    tiling.a_tiles = tokens <= 8 && !size.gated ? 1 : 2;
-    tiling.b_tiles = std::clamp(tokens / shape.n, 1U, 4U);
 
-    const bool small_batch = tokens <= 32;
-    const uint32_t unsplit =
-        ceil_div(size.weight_rows(), tiling.a_tiles * shape.m) * ceil_div(tokens, tiling.b_tiles * shape.n);
-    const uint32_t wanted = tokens <= 8 ? 4096 : (small_batch ? 2048 : 1024);
-    const uint32_t steps = ceil_div(size.columns, fragments.slots() * kBlockColumns);
-    tiling.split = std::bit_floor(std::clamp(wanted / unsplit, 1U, std::min(steps, small_batch ? 16U : 8U)));
-    tiling.subgroups = std::max(tiling.split, small_batch ? 8U : 4U);
-    while (tiling.subgroups > most_subgroups(device) || shared_bytes(fragments, tiling) > device.limits.shared_bytes) {
+    const uint32_t token_tiles = ceil_div(tokens, 4 * shape.n);
+    tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
+    const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
+    tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
+    const Work work{ceil_div(row_matrices, tiling.a_tiles), ceil_div(size.columns, fragments.slots() * kBlockColumns),
+                    token_tiles};
+    (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
+
+    while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > device.limits.shared_bytes) {
         tiling.subgroups /= 2;
     }
     tiling.split = std::min(tiling.split, tiling.subgroups);
@@ -76,7 +116,7 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
                                           uint32_t rows) {
     if (heads.size % 16 != 0 || device.features.subgroup_size > 8 * shape.n) return std::nullopt;
     const bool few = std::bit_ceil(rows) * heads.kv <= device.cores;
-    DecodeTiling tiling{.subgroups = few ? 8U : 4U, .workgroups = (few ? 1 : 3) * device.cores};
+    DecodeTiling tiling{.subgroups = few ? 8U : 4U, .workgroups = ceil_div(device.cores * 9, 10U)};
     if (is_software(device)) tiling = {.subgroups = 2, .workgroups = 32};
     for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
         const bool fits = shared_bytes(shape, heads, tiling) <= device.limits.shared_bytes;
@@ -92,11 +132,8 @@ uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTilin
     return tiling.subgroups * (slab + scores) + (queries + 1) * heads.size * 4 + 16;
 }
 
-uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling) {
-    const vk::MatrixShape shape = fragments.shape;
-    const uint32_t slabs = tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
-    const uint32_t panel = tiling.b_tiles * shape.n * fragments.slots() * kBlockColumns * 2;
-    return std::max(slabs, tiling.staged ? panel * (panel <= 16384 ? 2 : 1) : 0);
+uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
+    return tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {

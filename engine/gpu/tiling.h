@@ -11,7 +11,7 @@
 
 namespace vkserve::gpu {
 
-/// One launch of a product kernel.
+/// A product, or one launch's share of it.
 struct ProductSize {
     const Format* format;
     uint32_t outputs;  // if gated, of the gate alone
@@ -36,7 +36,6 @@ struct MatrixTiling {
     uint32_t split;
     uint32_t a_tiles;
     uint32_t b_tiles;
-    bool staged;
 };
 
 /// See shaders/attention/matrix.comp.
@@ -70,7 +69,7 @@ std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);
 
-uint32_t shared_bytes(const Fragments& fragments, const MatrixTiling& tiling);
+uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling);
 

@@ -32,10 +32,12 @@ public:
         for (const LoadedPart::CachedLayer& layer : part_.layers) {
             // Later steps need only the last layer's cache, and the head needs only the rows that draw.
             const bool feeds_head = part_.head && &layer == &part_.layers.back();
-            fill_cache(layer);
-            if (feeds_head && shape_.sampled == 0) break;
-            attend(layer, shape_.single, 0);
-            attend(layer, shape_.longer, shape_.single.rows);
+            project(layer.weights);
+            if (feeds_head && shape_.sampled == 0) {
+                ops_.emplace_back(rotation(layer));
+                break;
+            }
+            attend(layer);
             if (feeds_head) keep_sampled_rows();
             add_to_residual(layer.weights.attention_output, layer.weights.attention_output_bias, attended_);
             feed_forward_block(layer.weights);
@@ -68,35 +70,48 @@ private:
             .table = table, .tokens = inputs_.tokens, .latest = work_.latest, .out = residual(), .rows = rows_});
     }
 
-    void fill_cache(const LoadedPart::CachedLayer& layer) {
-        const LoadedLayer& weights = layer.weights;
-        const Region qkv = all_rows(work_.qkv, hyper_.qkv_width());
+    void project(const LoadedLayer& weights) {
         ops_.emplace_back(ops::Matmul{
             .segments = {weights.query, weights.key, weights.value},
             .norm = norm(weights.attention_norm),
             .bias = weights.qkv_bias,
             .in = residual(),
-            .out = qkv,
+            .out = all_rows(work_.qkv, hyper_.qkv_width()),
             .rows = rows_,
         });
-        ops_.emplace_back(ops::RotateAndCache{
+    }
+
+    [[nodiscard]] ops::RotateAndCache rotation(const LoadedPart::CachedLayer& layer) const {
+        const LoadedLayer& weights = layer.weights;
+        return {
             .heads = hyper_.heads,
             .query_norm = norm(weights.query_norm),
             .key_norm = norm(weights.key_norm),
             .pairing = hyper_.rotation.pairing,
             .frequencies = part_.frequencies,
             .magnitude = hyper_.rotation.magnitude,
-            .qkv = qkv,
+            .qkv = all_rows(work_.qkv, hyper_.qkv_width()),
             .queries = all_rows(work_.queries, hyper_.query_width()),
             .cache = cache(layer, 0, rows_),
             .rows = rows_,
-        });
+        };
+    }
+
+    void attend(const LoadedPart::CachedLayer& layer) {
+        if (shape_.longer.rows == 0) {
+            ops::Attention decoding = attention(layer, shape_.single, 0);
+            decoding.rotation = rotation(layer);
+            ops_.emplace_back(decoding);
+            return;
+        }
+        ops_.emplace_back(rotation(layer));
+        if (shape_.single.rows > 0) ops_.emplace_back(attention(layer, shape_.single, 0));
+        ops_.emplace_back(attention(layer, shape_.longer, shape_.single.rows));
     }
 
     /// `first` counts both rows and runs, since only runs of one row come before a group.
-    void attend(const LoadedPart::CachedLayer& layer, const RunGroup& group, uint32_t first) {
-        if (group.rows == 0) return;
-        ops_.emplace_back(ops::Attention{
+    [[nodiscard]] ops::Attention attention(const LoadedPart::CachedLayer& layer, const RunGroup& group, uint32_t first) const {
+        return {
             .heads = hyper_.heads,
             .scale = 1 / std::sqrt(static_cast<float>(hyper_.heads.size)),
             .fused = part_.fused_attention,
@@ -108,7 +123,7 @@ private:
             .run_count = group.runs,
             .max_run = group.max_run,
             .max_context = group.max_context,
-        });
+        };
     }
 
     /// From here on, the pass has only the rows that draw, in the order of their draws.

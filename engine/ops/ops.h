@@ -33,6 +33,7 @@ struct Matrix {
     uint32_t columns = 0;
     Region data;
     bool fits_half = false;  // the executor has checked that the values survive narrowing to fp16
+    float bound = 1;         // if fits_half: no value has a larger magnitude
 };
 
 /// In a list of tokens, stands for `latest[slot]`: a token that was drawn but has not reached the host yet.
@@ -160,6 +161,7 @@ struct Attention {
     uint32_t max_run = 0;      // no run has more rows
     uint32_t max_context = 0;  // every position is below this
     // Runs first. It has this op's heads, rows, queries and cache, and the queries may hold anything afterwards.
+    // The runs must then be of different sequences.
     std::optional<RotateAndCache> rotation;
 };
 

@@ -9,7 +9,7 @@ layout(buffer_reference, buffer_reference_align = 16) queuefamilycoherent buffer
 
 const uint OWN_QUADS = CEIL_DIV(QUERIES * HEAD_QUADS, THREADS);
 const uint PART_STRIDE = HEAD_QUADS + 1;
-const uint PARTS_AT_ONCE = 8;  // their loads overlap
+const uint PARTS_AT_ONCE = 16;  // their loads overlap
 
 shared uint arrived;
 

@@ -1,5 +1,5 @@
 // Ends a quantized decoder. In such a format, weight = scale * (code - ZERO_CODE) - minimum. The decoder supplies
-//   int ZERO_CODE
+//   int ZERO_CODE                0 if there is a minimum
 //   bool SIGNED_CODES            otherwise they are below 128
 //   bool SCALE_PER_HALF          then there is no minimum; otherwise both scales are equal
 //   uint block_codes(Block, q)   the codes of weights 4q + (0, 2, 1, 3), a byte each

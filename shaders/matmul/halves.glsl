@@ -1,21 +1,44 @@
 // Decoding a block of weights to halves, for matmul/matrix. This arithmetic competes with the matrix products for the
 // same cores, so every instruction counts.
+//
+// With SUBNORMAL, a code is masked out of its word and read as it lies: a subnormal half, code / 2^24. The scale makes
+// up for that, and fits a half only because weights are counted in a unit that leaves every scale under 2^-9.
+// Otherwise the code gets an exponent, and a subtraction takes the leading 1 away again.
 
 #ifdef QUANTIZED
 
-struct HalfBlock {
-    Block bits;
-    f16vec2 factors;  // the two scales if SCALE_PER_HALF, else the scale and minus the minimum
-};
-
-HalfBlock as_halves(Block block) {
-    const vec2 factors = SCALE_PER_HALF ? block_scales(block) : vec2(block_scales(block).x, -block_minimum(block));
-    return HalfBlock(block, unpackFloat2x16(packHalf2x16(factors)));
+// What a half of 1 stands for, in the weights or in those of `up`. No scale exceeds the bound over UNSIGNED_ZERO,
+// or over 8 in a format with a minimum.
+float weight_unit(bool up) {
+    return SUBNORMAL ? (up ? args.up_bound : args.weight_bound) * (512.0 / max(UNSIGNED_ZERO, 8)) : 1;
 }
 
-// Under the exponent of a half `base`, the bits of `mask` read as base + code. An instruction can hold only one
+// weight = code * scale + offset. The two of each are for the block's halves if SCALE_PER_HALF; otherwise for codes
+// from bit 0 and from bit 4 of a half.
+struct HalfBlock {
+    Block bits;
+    f16vec2 scales;
+    f16vec2 offsets;
+};
+
+f16vec2 narrowed(vec2 x) { return unpackFloat2x16(packHalf2x16(x)); }
+
+HalfBlock as_halves(Block block, bool up) {
+    const vec2 scales = block_scales(block);
+    if (!SUBNORMAL) {
+        const f16vec2 both = narrowed(SCALE_PER_HALF ? scales : vec2(scales.x, -block_minimum(block)));
+        return SCALE_PER_HALF ? HalfBlock(block, both, f16vec2(0)) : HalfBlock(block, both.xx, both.yy);
+    }
+    const float in_units = uintBitsToFloat(0x7f000000u - floatBitsToUint(weight_unit(up)));  // exactly its inverse
+    const vec2 lifts = vec2(1 << 24, 1 << (SCALE_PER_HALF ? 24 : 20)) * in_units;
+    const vec2 offsets = UNSIGNED_ZERO != 0 ? scales * UNSIGNED_ZERO : vec2(block_minimum(block));
+    return HalfBlock(block, narrowed(scales * lifts), narrowed(offsets * -in_units));
+}
+
+// The two codes that `mask` picks. Under `exponent` they would read as base + code. An instruction can hold only one
 // literal, so args.zero keeps the exponent in a register, and the AND and the OR are one instruction.
-f16vec2 centred_codes(uint word, uint mask, uint exponent, int base) {
+f16vec2 codes_in(uint word, uint mask, uint exponent, int base) {
+    if (SUBNORMAL) return unpackFloat2x16(word & mask);
     precise const f16vec2 codes = unpackFloat2x16(word & mask | exponent + args.zero) - float16_t(base + UNSIGNED_ZERO);
     return codes;
 }
@@ -23,21 +46,23 @@ f16vec2 centred_codes(uint word, uint mask, uint exponent, int base) {
 // Weights 2 * pair and 2 * pair + 1.
 f16vec2 pair_of(HalfBlock block, uint pair) {
 #ifdef ONLY_NIBBLES
-    const uint word = block.bits.nibbles[pair / 4] >> pair % 2 * 8;
-    const f16vec2 codes = pair / 2 % 2 == 0 ? centred_codes(word, 0x000f000fu, 0x64006400u, 1024)
-                                            : centred_codes(word, 0x00f000f0u, 0x54005400u, 64);
+    const uint word = block.bits.nibbles[pair / 4] >> pair % 2 * 8, which = pair / 2 % 2;
+    const f16vec2 codes =
+        which == 0 ? codes_in(word, 0x000f000fu, 0x64006400u, 1024) : codes_in(word, 0x00f000f0u, 0x54005400u, 64);
 #else
-    const uint word = unsigned_codes(block.bits, pair / 2) >> pair % 2 * 8;
-    const f16vec2 codes = centred_codes(word, 0x00ff00ffu, 0x64006400u, 1024);
+    const uint word = unsigned_codes(block.bits, pair / 2) >> pair % 2 * 8, which = SCALE_PER_HALF ? pair / 8 : 0;
+    const f16vec2 codes = codes_in(word, 0x00ff00ffu, 0x64006400u, 1024);
 #endif
-    return SCALE_PER_HALF ? codes * block.factors[pair / 8] : fma(codes, block.factors.xx, block.factors.yy);
+    return fma(codes, f16vec2(block.scales[which]), f16vec2(block.offsets[which]));
 }
 
 #else
 
 #define HalfBlock Block
 
-HalfBlock as_halves(Block block) { return block; }
+float weight_unit(bool up) { return 1; }
+
+HalfBlock as_halves(Block block, bool up) { return block; }
 
 f16vec2 pair_of(HalfBlock block, uint pair) {
     const vec4 quad = block_quad(block, pair / 2);

@@ -23,8 +23,8 @@ layout(constant_id = 17) const bool GATED = false;
 layout(constant_id = 18) const uint A_TILES = 2;  // matrices of M outputs in a subgroup; if GATED, half are the gate's
 layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a subgroup
 layout(constant_id = 20) const uint SPLIT = 1;    // subgroups that share out the columns of the same outputs
-layout(constant_id = 21) const bool STAGED = false;  // activations pass through shared memory; needs a SPLIT of 1
-layout(constant_id = 22) const bool ALIGNED = true;  // the results and the bias can be taken 16 bytes at a time
+layout(constant_id = 21) const bool SUBNORMAL = false;  // see matmul/halves.glsl
+layout(constant_id = 22) const bool ALIGNED = true;     // the results and the bias can be taken 16 bytes at a time
 
 #include "matmul/product.glsl"
 #include "matmul/halves.glsl"
@@ -33,18 +33,9 @@ const uint SLOTS = K / RUN;  // blocks in one step of the main loop
 const uint STEPS = CEIL_DIV(CEIL_DIV(COLUMNS, 32), SLOTS);
 const uint OUTPUT_TILES = GATED ? A_TILES / 2 : A_TILES;
 
-// A *panel* is one step's activations for this workgroup. These three count 16-byte vectors.
+// A *panel* is one step's activations for this workgroup. These two count 16-byte vectors.
 const uint GROUP = 8 * SLOTS;  // 8 columns of each block, of 8 tokens
 const uint OCTET = 4 * GROUP;  // all of those tokens' columns
-const uint PANEL = B_TILES * N / 8 * OCTET;
-const uint OWN_PANEL = CEIL_DIV(PANEL, THREADS);
-
-// Shared memory holds panels, two if they are small, and at the end each subgroup's sums as a slab [token][output].
-const uint PANELS = PANEL <= 1024 ? 2u : 1u;
-const uint PANEL_ROOM = STAGED ? PANELS * PANEL : 0u;
-const uint SLAB_STRIDE = A_TILES * M / 4 + 1;  // odd, against bank conflicts
-const uint SLAB = N * SLAB_STRIDE;
-shared uvec4 room[PANEL_ROOM > SUBGROUPS * SLAB ? PANEL_ROOM : SUBGROUPS * SLAB];
 
 // The line and the slot of a unit are the sums of a part from its lane and a part from its number.
 uvec2 lane_place(uint line_lanes, uint line_step, uint slot_lanes, uint slot_step) {
@@ -55,13 +46,12 @@ uvec2 unit_place(uint unit, uint lines, uint line_step, uint slot_step) {
 }
 uint in_panel(uvec2 place) { return place.x / 8 * OCTET + place.x % 8 * SLOTS + place.y; }
 
-uint first_output, first_token, thread;
+uint first_output, first_token;
 Sums sums[A_TILES * B_TILES];
 HalfBlock weights[A_TILES * A_UNITS];
 Block next_weights[A_TILES * A_UNITS];
 uvec4 halves[B_TILES * B_UNITS];
-uvec4 next_halves[B_TILES * B_UNITS];  // unless STAGED
-uvec4 next_panel[OWN_PANEL];           // if STAGED
+uvec4 next_halves[B_TILES * B_UNITS];
 
 void prefetch_weights(uint step) {
     [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint unit = 0; unit < A_UNITS; unit++) {
@@ -72,59 +62,28 @@ void prefetch_weights(uint step) {
     }
 }
 
-// Past the last step, that one stands in.
-Words4 panel_from(uint step, uint vector) {
-    const uint octet = (min(step, STEPS - 1) * args.padded_tokens + first_token) / 8;
-    return Words4(advanced(args.source, (octet * OCTET + vector) * 16));
-}
-
-uint lane_in_panel() { return in_panel(lane_place(B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP)); }
-
-// Where columns 8 * group to 8 * group + 7 of halves[i] are, from lane_in_panel() on.
-uint unit_in_panel(uint i, uint group) {
-    return i / B_UNITS * N / 8 * OCTET + in_panel(unit_place(i % B_UNITS, N, B_LINE_STEP, B_SLOT_STEP)) + group * GROUP;
-}
-
+// Columns 8 * group to 8 * group + 7 of each block. Past the last step, that one stands in.
 void prefetch_halves(uint step, uint group) {
-    Words4 panel = panel_from(step, lane_in_panel());
-    [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) next_halves[i] = panel.at[unit_in_panel(i, group)];
-}
-
-bool stages(uint i) { return PANEL % THREADS == 0 || i * THREADS + thread < PANEL; }
-
-void prefetch_panel(uint step) {
-    Words4 panel = panel_from(step, thread);
-    [[unroll]] for (uint i = 0; i < OWN_PANEL; i++) {
-        if (stages(i)) next_panel[i] = panel.at[i * THREADS];
+    const uint octet = (min(step, STEPS - 1) * args.padded_tokens + first_token) / 8;
+    const uint own = in_panel(lane_place(B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP));
+    Words4 panel = Words4(advanced(args.source, (octet * OCTET + own) * 16));
+    [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint unit = 0; unit < B_UNITS; unit++) {
+        const uint at = j * N / 8 * OCTET + in_panel(unit_place(unit, N, B_LINE_STEP, B_SLOT_STEP));
+        next_halves[j * B_UNITS + unit] = panel.at[at + group * GROUP];
     }
-}
-
-void stage_panel(uint step) {
-    if (PANELS == 1) barrier();
-    [[unroll]] for (uint i = 0; i < OWN_PANEL; i++) {
-        if (stages(i)) room[step % PANELS * PANEL + i * THREADS + thread] = next_panel[i];
-    }
-    barrier();
-    prefetch_panel(step + 1);
-}
-
-void take_halves(uint step, uint group) {
-    const uint staged = step % PANELS * PANEL + lane_in_panel();
-    [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) {
-        if (STAGED) halves[i] = room[staged + unit_in_panel(i, group)];
-        if (!STAGED) halves[i] = next_halves[i];
-    }
-    if (!STAGED) prefetch_halves(group == 3 ? step + SPLIT : step, (group + 1) % 4);
 }
 
 // A matrix takes RUN columns of each block, from `start` on.
 void multiply_step(uint step) {
-    if (STAGED) stage_panel(step);
-    [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) weights[i] = as_halves(next_weights[i]);
+    [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) {
+        weights[i] = as_halves(next_weights[i], i / A_UNITS >= OUTPUT_TILES);
+    }
     [[unroll]] for (uint start = 0; start < 32; start += RUN) {
-        if (start % 8 == 0) take_halves(step, start / 8);
-        // Large tiles have no registers to spare until half of the step is done, and take long enough anyway.
-        if (start == (STAGED ? 16 : 0)) prefetch_weights(step + SPLIT);
+        if (start % 8 == 0) {
+            [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) halves[i] = next_halves[i];
+            prefetch_halves(start == 24 ? step + SPLIT : step, (start / 8 + 1) % 4);
+        }
+        if (start == 0) prefetch_weights(step + SPLIT);
         MatrixB b[B_TILES];
         [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
             const uint column = start % 8 + e % RUN;
@@ -145,15 +104,12 @@ void multiply_step(uint step) {
 
 void main() {
     const uint part = gl_SubgroupID % SPLIT;
-    thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
     first_output = (gl_WorkGroupID.y * (SUBGROUPS / SPLIT) + gl_SubgroupID / SPLIT) * OUTPUT_TILES * M;
     first_token = gl_WorkGroupID.x * B_TILES * N;
 
     [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) sums[i] = Sums(0);
     prefetch_weights(part);
-    if (STAGED) prefetch_panel(0);
-    if (!STAGED) prefetch_halves(part, 0);
+    prefetch_halves(part, 0);
     [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) multiply_step(step);
-    if (STAGED) barrier();
     [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
 }

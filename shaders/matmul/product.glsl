@@ -15,8 +15,9 @@ layout(push_constant) uniform Args {
     uint result_stride;
     uint residual;  // not 0: add to the result
     float epsilon;
-    uint padded_tokens;  // of narrowed activations
-    uint zero;           // 0, which no compiler can know
+    float weight_bound, up_bound;  // powers of two that no weight's magnitude exceeds
+    uint padded_tokens;            // of narrowed activations
+    uint zero;                     // 0, which no compiler can know
 } args;
 
 #include "lib/tiles.glsl"

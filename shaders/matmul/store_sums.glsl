@@ -1,6 +1,10 @@
 // The end of matmul/matrix: sums pass through slabs in shared memory, where their split parts are added up, and leave
 // through the epilogue four outputs at a time.
 
+const uint SLAB_STRIDE = A_TILES * M / 4 + 1;  // odd, against bank conflicts
+const uint SLAB = N * SLAB_STRIDE;
+shared uvec4 slabs[SUBGROUPS * SLAB];  // f32 [subgroup][token][output]
+
 // The bias and the residual of each of four outputs.
 mat4x2 load_quad_addends(uint token, uint output_index) {
     mat4x2 addends;
@@ -35,7 +39,7 @@ void store_sums(uint j, uint part) {
     const uint QUADS = OUTPUT_TILES * M / 4, ROUNDS = CEIL_DIV(N * QUADS, SPLIT * LANES);
     const uint first = first_token + j * N, own = part * LANES + gl_SubgroupInvocationID;
     [[unroll]] for (uint i = 0; i < A_TILES; i++) {
-        coopMatStore(sums[i * B_TILES + j], room, gl_SubgroupID * SLAB + i * M / 4, SLAB_STRIDE, BY_COLUMN);
+        coopMatStore(sums[i * B_TILES + j], slabs, gl_SubgroupID * SLAB + i * M / 4, SLAB_STRIDE, BY_COLUMN);
     }
     mat4x2 addends[ROUNDS];
     float scales[ROUNDS];
@@ -51,12 +55,12 @@ void store_sums(uint j, uint part) {
         vec4 total = vec4(0), up = vec4(0);
         [[unroll]] for (uint p = 0; p < SPLIT; p++) {
             const uint at = (gl_SubgroupID - part + p) * SLAB + i / QUADS * SLAB_STRIDE + i % QUADS;
-            total += uintBitsToFloat(room[at]);
-            if (GATED) up += uintBitsToFloat(room[at + QUADS]);
+            total += uintBitsToFloat(slabs[at]);
+            if (GATED) up += uintBitsToFloat(slabs[at + QUADS]);
         }
-        [[unroll]] for (uint e = 0; e < 4; e++) {
-            total[e] = epilogue(total[e] * scales[r], up[e] * scales[r], addends[r][e]);
-        }
+        total = total * weight_unit(false) * scales[r];
+        up = up * weight_unit(true) * scales[r];
+        [[unroll]] for (uint e = 0; e < 4; e++) total[e] = epilogue(total[e], up[e], addends[r][e]);
         store_quad(first + i / QUADS, first_output + i % QUADS * 4, total);
     }
     if (j + 1 < B_TILES) sync_parts();

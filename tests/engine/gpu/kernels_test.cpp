@@ -76,14 +76,25 @@ TEST(Tilings, ChangeNoResult) {
         executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .rounds = 2}});
         expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 70;
-        for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 3, .split = 1, .a_tiles = 2, .b_tiles = 4, .staged = true},
-                                           MatrixTiling{.subgroups = 6, .split = 3, .a_tiles = 2, .b_tiles = 2}}) {
+        for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 4, .split = 1, .a_tiles = 2, .b_tiles = 3},
+                                           MatrixTiling{.subgroups = 8, .split = 4, .a_tiles = 2, .b_tiles = 2}}) {
             executor->set_tuning({.matrix = tiling});
             expect_pass(*executor, ops::matmul_case(shape));
         }
     }
     executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 32, .workgroups = 256}});
     expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
+}
+
+TEST(MatrixProducts, AreRightWithoutSubnormalHalves) {
+    const auto executor = open_executor("Vulkan0", "");
+    Ladder ladder = executor->ladder();
+    ASSERT_TRUE(ladder.subnormal_halves);
+    ladder.subnormal_halves = false;
+    executor->set_ladder(ladder);
+    for (const Format* format : {&formats::q4_0, &formats::q4_k, &formats::q6_k, &formats::q8_0}) {
+        expect_pass(*executor, ops::matmul_case({.segments = {{format, 40}}, .columns = 512, .rows = 5}));
+    }
 }
 
 TEST(NonFiniteValues, ReachTheCacheAsNaN) {

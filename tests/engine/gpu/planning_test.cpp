@@ -98,7 +98,7 @@ vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shar
             .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
 }
 
-const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, kSixteens, kSixteens};
+const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, true, kSixteens, kSixteens};
 
 /// Hands out regions that are far apart.
 struct Addresses {
@@ -224,7 +224,7 @@ void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
     EXPECT_LE(tiling.subgroups, most);
     EXPECT_EQ(tiling.subgroups % tiling.split, 0);
     EXPECT_TRUE(!size.gated || tiling.a_tiles % 2 == 0);
-    EXPECT_LE(shared_bytes(kFullLadder.matrix_products[0], tiling), device.limits.shared_bytes);
+    EXPECT_LE(shared_bytes(kSixteens, tiling), device.limits.shared_bytes);
 }
 
 TEST(Tilings, StayWithinTheLimitsOfAnyDevice) {
