@@ -144,6 +144,7 @@ void sweep_product(Executor& executor, const Product& product, const std::vector
         for (ops::Matrix& segment : op.segments) {
             segment = executor.load(*product.format, product.outputs, product.columns, weights);
             segment.fits_half = true;
+            segment.typical = segment.bound;
         }
         ops.emplace_back(op);
     }

@@ -1,6 +1,7 @@
 #include "engine/gpu/executor.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/base/error.h"
 #include "engine/gpu/parallel.h"
@@ -23,6 +24,19 @@ struct RecordedProgram final : ops::Program {
     std::vector<Stage> stages;
     vk::Commands commands;
 };
+
+/// The median of a few rows, whose values must be finite.
+float typical_magnitude(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
+    std::vector<float> row(columns);
+    std::vector<float> sample;
+    for (const uint64_t sixths : {1, 3, 5}) {
+        format.decode(&data[rows * sixths / 6 * format.row_bytes(columns)], row);
+        for (size_t i = 0; i < row.size(); i += 7) sample.push_back(std::abs(row[i]));
+    }
+    const auto middle = sample.begin() + std::ssize(sample) / 2;
+    std::ranges::nth_element(sample, middle);
+    return *middle;
+}
 
 std::string profile_name(const Launch& one) {
     const PipelineKey& key = one.pipeline;
@@ -65,7 +79,7 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
     const float bound = std::ranges::max(largest);
     const bool is_half = &format == &formats::f16;
     const bool fits_half = (is_half || bound >= kSmallestForHalves) && bound <= kLargestForHalves;
-    return {&format, rows, columns, region, fits_half, bound};
+    return {&format, rows, columns, region, fits_half, bound, fits_half ? typical_magnitude(format, rows, columns, data) : 0};
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {

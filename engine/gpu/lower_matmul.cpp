@@ -16,6 +16,11 @@ ops::Region norm_weight(const ops::Matmul& op) { return op.norm ? op.norm->weigh
 
 float power_of_two_above(float x) { return std::exp2(std::ceil(std::log2(x))); }
 
+/// Read as subnormal halves, weights err by about 2^-20 of their bound, which must stay far under a typical one.
+bool suits_subnormals(const ops::Matrix& matrix) {
+    return matrix.format->quantized() && matrix.bound <= 1024 * matrix.typical;
+}
+
 /// An op's launches run side by side, so they share one tiling: that of its largest segment's format, at its full size.
 ProductSize whole_size(const ops::Matmul& op) {
     return {std::ranges::max(op.segments, {}, &ops::Matrix::rows).format, op.out_width(), op.columns(), op.rows,
@@ -34,6 +39,7 @@ bool continues(const ops::Matrix& matrix, const ops::Matrix& next) {
 struct Lowering::Product {
     ProductSize size;
     kernels::ProductArgs args;
+    bool suits_subnormals;
 
     /// A workgroup takes this many tokens and this many outputs.
     template <typename Kernel>
@@ -61,6 +67,7 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
             joined.back().rows += op.segments[i].rows;
             joined.back().data.bytes += op.segments[i].data.bytes;
             joined.back().bound = std::max(joined.back().bound, op.segments[i].bound);
+            joined.back().typical = std::min(joined.back().typical, op.segments[i].typical);
         } else {
             joined.push_back(op.segments[i]);
         }
@@ -83,7 +90,8 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
                              .residual = op.epilogue == ops::Epilogue::kResidual,
                              .epsilon = op.norm ? op.norm->epsilon : 0,
                              .weight_bound = power_of_two_above(matrix.bound),
-                             .up_bound = power_of_two_above(op.segments.back().bound)}});
+                             .up_bound = power_of_two_above(op.segments.back().bound)},
+ suits_subnormals(matrix) && (!gated || suits_subnormals(op.segments[1]))});
         offset += matrix.rows * sizeof(float);
     }
     return products;
@@ -137,7 +145,7 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
         const bool aligned_results = (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
         stage.launches.push_back(product.launch_with<kernels::MatrixProduct>(
             {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
-             tiling.split, ladder_.subnormal_halves && size.format->quantized(), aligned_results},
+             tiling.split, ladder_.subnormal_halves && product.suits_subnormals, aligned_results},
             tiling.b_tiles * fragments.shape.n,
             tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m / (size.gated ? 2 : 1)));
     }

@@ -39,6 +39,8 @@ void add_plain_matmuls(Cases& cases) {
         for (const MatmulData data : {MatmulData::kOutlierRows, MatmulData::kTinyRows, MatmulData::kZeroRows}) {
             add_matmuls(cases, shape, data, {1, 5, 33});
         }
+        // Weights of so wide a range also lead a GPU to its other way of decoding.
+        if (format->quantized()) add_matmuls(cases, shape, MatmulData::kOneLargeRow, {5});
         if (format == &f32 || format == &bf16) {
             add_matmuls(cases, shape, MatmulData::kHugeWeights, {1, 5, 33, 130});
             add_matmuls(cases, shape, MatmulData::kTinyWeights, {1, 5, 33, 130});
@@ -72,6 +74,7 @@ void add_fused_matmuls(Cases& cases) {
         for (const MatmulData data : {MatmulData::kOutlierRows, MatmulData::kTinyRows, MatmulData::kZeroRows}) {
             add_matmuls(cases, shape, data, {1, 33});
         }
+        add_matmuls(cases, shape, MatmulData::kUnevenWeights, {33});
     }
 }
 

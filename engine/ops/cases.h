@@ -44,6 +44,8 @@ enum class MatmulData : uint8_t {
     kZeroRows,
     kHugeWeights,   // near 1e6; for F32 and BF16
     kTinyWeights,   // near 1e-12; for F32 and BF16
+    kUnevenWeights,  // each segment is 16 times smaller than the one before
+    kOneLargeRow,    // the last row of weights is 1e5 times the others, and its output is not compared
     kWholeNumbers,  // every sum is exact, so one missing term shows; without norm or gate
 };
 

@@ -34,6 +34,7 @@ struct Matrix {
     Region data;
     bool fits_half = false;  // the executor has checked that the values survive narrowing to fp16
     float bound = 1;         // if fits_half: no value has a larger magnitude
+    float typical = 0;       // if fits_half: the median magnitude of a sample
 };
 
 /// In a list of tokens, stands for `latest[slot]`: a token that was drawn but has not reached the host yet.

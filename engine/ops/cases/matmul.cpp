@@ -19,7 +19,7 @@ constexpr double kWholeNumberTolerance = 0.25;  // absolute; a term is at least 
 std::string describe(const MatmulShape& shape) {
     static constexpr std::array kEpilogues{"", " residual", " gate"};
     static constexpr std::array kData{
-        "", ", outliers", ", tiny rows", ", zero rows", ", huge weights", ", tiny weights", ", whole numbers"};
+        "", ", outliers", ", tiny rows", ", zero rows", ", huge weights", ", tiny weights", ", uneven weights", ", one large row", ", whole numbers"};
     std::string name;
     for (const SegmentShape& segment : shape.segments) {
         name += fmt::format("{}{}:{}", name.empty() ? "" : "+", segment.format->name, segment.rows);
@@ -61,15 +61,33 @@ std::vector<float> make_addends(const MatmulShape& shape, size_t rows, size_t wi
     return values;
 }
 
+std::vector<std::byte> make_weights(const MatmulShape& shape, SegmentShape segment, float deviation, Random& random) {
+    const size_t count = size_t{segment.rows} * shape.columns;
+    if (shape.data == kWholeNumbers) return whole_weights(*segment.format, count, random);
+    std::vector<std::byte> weights = random_weights(*segment.format, count, deviation, random);
+    if (shape.data == kOneLargeRow) {
+        const auto last = random_weights(*segment.format, shape.columns, 1e5F * deviation, random);
+        std::ranges::copy_backward(last, weights.end());
+    }
+    return weights;
+}
+
+double row_error(const MatmulShape& shape, const Trial& actual, const Trial& expected) {
+    std::vector<float> found = actual.result();
+    std::vector<float> wanted = expected.result();
+    const size_t width = wanted.size() / shape.rows;
+    for (size_t end = width; end <= wanted.size() && shape.data == kOneLargeRow; end += width) {
+        found[end - 1] = wanted[end - 1] = 0;
+    }
+    return worst_row_error(found, wanted, width);
+}
+
 Matmul make_op(const MatmulShape& shape, Trial& trial, Random& random) {
     Matmul op{.epilogue = shape.epilogue, .rows = shape.rows};
-    const float deviation = product_size(shape.data) / std::sqrt(static_cast<float>(shape.columns));
+    float deviation = product_size(shape.data) / std::sqrt(static_cast<float>(shape.columns));
     for (const auto& [format, rows] : shape.segments) {
-        const size_t count = size_t{rows} * shape.columns;
-        op.segments.push_back(trial.load(*format, rows, shape.columns,
-                                         shape.data == kWholeNumbers
-                                             ? whole_weights(*format, count, random)
-                                             : random_weights(*format, count, deviation, random)));
+        op.segments.push_back(trial.load(*format, rows, shape.columns, make_weights(shape, {format, rows}, deviation, random)));
+        if (shape.data == kUnevenWeights) deviation /= 16;
     }
     if (shape.norm) op.norm = RmsNorm{trial.input(random.normals(shape.columns, 0.25F, 1)), 1e-5F};
     if (shape.bias) op.bias = trial.input(make_addends(shape, 1, op.out_width(), random));
@@ -99,9 +117,7 @@ Case matmul_case(const MatmulShape& shape) {
         return make_case("Matmul", describe(shape), kWholeNumberTolerance, setup, largest_difference);
     }
     return make_case("Matmul", describe(shape), kNarrowedTolerance, setup,
-                     [rows = shape.rows](const Trial& actual, const Trial& expected) {
-                         return by_rows(expected.result().size() / rows)(actual, expected);
-                     });
+                     [shape](const Trial& actual, const Trial& expected) { return row_error(shape, actual, expected); });
 }
 
 }  // namespace vkserve::ops

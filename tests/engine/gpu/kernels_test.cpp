@@ -46,6 +46,7 @@ TEST_P(Kernels, MatchTheReference) {
     const auto executor = open_executor("Vulkan0", profile);
     ASSERT_EQ(executor->ladder().one_row, profile != "baseline");
     ASSERT_EQ(executor->ladder().matrix_products.empty(), !profile.empty());
+    ASSERT_EQ(executor->ladder().subnormal_halves, profile.empty());
     ASSERT_EQ(executor->ladder().matrix_attention.has_value(), profile.empty());
     ASSERT_EQ(executor->ladder().decode_attention.has_value(), profile.empty());
     for (const ops::Case& test : ops::all_cases()) {
@@ -84,17 +85,6 @@ TEST(Tilings, ChangeNoResult) {
     }
     executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 32, .workgroups = 256}});
     expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
-}
-
-TEST(MatrixProducts, AreRightWithoutSubnormalHalves) {
-    const auto executor = open_executor("Vulkan0", "");
-    Ladder ladder = executor->ladder();
-    ASSERT_TRUE(ladder.subnormal_halves);
-    ladder.subnormal_halves = false;
-    executor->set_ladder(ladder);
-    for (const Format* format : {&formats::q4_0, &formats::q4_k, &formats::q6_k, &formats::q8_0}) {
-        expect_pass(*executor, ops::matmul_case({.segments = {{format, 40}}, .columns = 512, .rows = 5}));
-    }
 }
 
 TEST(NonFiniteValues, ReachTheCacheAsNaN) {
