@@ -84,7 +84,7 @@ ops::Region upload(Executor& executor, const std::vector<T>& values) {
 std::vector<Variant> one_row_variants(const vk::Snapshot& device) {
     std::vector<Variant> variants;
     for (const uint32_t subgroups : {2U, 4U, 8U, 14U, 16U, 28U, 32U}) {
-        for (const uint32_t tiles : {2U, 4U}) {
+        for (const uint32_t tiles : {2U, 4U, 6U}) {
             for (const uint32_t rounds : {1U, 2U, 4U}) {
                 if (subgroups * device.features.subgroup_size > device.limits.threads || tiles * rounds > 8) continue;
                 variants.push_back({fmt::format("{}/{}/{}", subgroups, tiles, rounds),
@@ -101,7 +101,7 @@ std::vector<Variant> matrix_variants(const Executor& executor, uint32_t tokens, 
     const auto consider = [&](const MatrixTiling& t) {
         const vk::MatrixShape shape = executor.ladder().matrix_products[t.shape].shape;
         const uint32_t at_once = t.b_tiles * shape.n;
-        const bool sensible = (t.shape == 0 || tokens <= shape.n) && t.a_tiles * t.b_tiles <= 16 &&
+        const bool sensible = (t.shape == 0 || tokens <= shape.n) &&
                               at_once <= std::max(std::bit_ceil(tokens), shape.n) &&
                               at_once >= std::min(tokens / 2, 64U) && t.split * tokens <= 1024 &&
                               (tokens > 32 || t.split > 1) && (t.subgroups <= 8 || tokens <= 32);
@@ -113,8 +113,8 @@ std::vector<Variant> matrix_variants(const Executor& executor, uint32_t tokens, 
     for (uint32_t shape = 0; shape < executor.ladder().matrix_products.size(); ++shape) {
         for (uint32_t subgroups = 4; subgroups <= 16; subgroups *= 2) {
             for (uint32_t split = 1; split <= 16; split *= 2) {
-                for (uint32_t a_tiles = 1; a_tiles <= 4; a_tiles *= 2) {
-                    for (uint32_t b = 1; b <= 8; b *= 2) consider({shape, subgroups, split, a_tiles, b});
+                for (uint32_t a_tiles = 1; a_tiles <= 2; ++a_tiles) {
+                    for (uint32_t b = 1; b <= 4; ++b) consider({shape, subgroups, split, a_tiles, b});
                 }
             }
         }
@@ -152,11 +152,42 @@ void sweep_product(Executor& executor, const Product& product, const std::vector
         if (product.outputs > 100000 && tokens > 256) continue;  // the head sees only the rows that are sampled
         for (ops::Op& one : ops) std::get<ops::Matmul>(one).rows = tokens;
         race(executor, fmt::format("{} {}", product.name, tokens), ops,
-             tokens == 1 ? one_row_variants(executor.snapshot()) : matrix_variants(executor, tokens, gated));
+             tokens <= 2 ? one_row_variants(executor.snapshot()) : matrix_variants(executor, tokens, gated));
     }
 }
 
-/// Variants are named subgroups/keys/workgroups.
+/// Named subgroups/workgroups.
+std::vector<Variant> decode_variants(const Executor& executor, ops::Heads heads) {
+    const vk::Snapshot& device = executor.snapshot();
+    std::vector<Variant> variants;
+    for (const uint32_t subgroups : {2U, 4U, 8U}) {
+        for (const uint32_t halves : {1U, 2U, 4U, 8U}) {
+            const DecodeTiling tiling{subgroups, ceil_div(halves * device.cores, 2U)};
+            const uint32_t bytes = shared_bytes(executor.ladder().decode_attention.value(), heads, tiling);
+            if (bytes > device.limits.shared_bytes) continue;
+            variants.push_back({fmt::format("{}/{}", subgroups, tiling.workgroups), {.decode = tiling}});
+        }
+    }
+    return variants;
+}
+
+/// Named subgroups/keys/workgroups.
+std::vector<Variant> attention_variants(const Executor& executor, ops::Heads heads) {
+    const vk::Snapshot& device = executor.snapshot();
+    std::vector<Variant> variants;
+    for (const uint32_t subgroups : {2U, 4U}) {
+        for (const uint32_t keys : {32U, 48U, 64U}) {
+            for (const uint32_t each : {1U, 2U, 4U}) {
+                const AttentionTiling tiling{subgroups, keys, each * device.cores};
+                const uint32_t bytes = shared_bytes(executor.ladder().matrix_attention.value(), heads.size, tiling);
+                if (bytes > device.limits.shared_bytes) continue;
+                variants.push_back({fmt::format("{}/{}/{}", subgroups, keys, tiling.workgroups), {.attention = tiling}});
+            }
+        }
+    }
+    return variants;
+}
+
 void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint32_t depth) {
     const ops::Heads heads{32, 8, 128};
     const uint32_t pages = ceil_div(depth + rows, kPageTokens);
@@ -185,17 +216,7 @@ void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint
         op.cache.values = upload(executor, cells);
         ops.emplace_back(op);
     }
-    std::vector<Variant> variants;
-    for (const uint32_t subgroups : {1U, 2U, 4U}) {
-        for (const uint32_t keys : {32U, 64U}) {
-            for (const uint32_t workgroups : {8U, 64U, 128U, 256U, 512U, 1024U}) {
-                const AttentionTiling tiling{subgroups, keys, workgroups};
-                const uint32_t bytes = shared_bytes(executor.ladder().matrix_attention.value(), heads.size, tiling);
-                if (bytes > executor.snapshot().limits.shared_bytes) continue;
-                variants.push_back({fmt::format("{}/{}/{}", subgroups, keys, workgroups), {.attention = tiling}});
-            }
-        }
-    }
+    const auto variants = rows == 1 ? decode_variants(executor, heads) : attention_variants(executor, heads);
     race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants);
 }
 

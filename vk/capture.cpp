@@ -111,14 +111,20 @@ std::vector<MatrixShape> half_matrix_shapes(const Queries& queries) {
     const auto matrix = queries.features<VkPhysicalDeviceCooperativeMatrixFeaturesKHR>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
     if (!matrix.cooperativeMatrix || !v12.shaderFloat16 || !v12.vulkanMemoryModelDeviceScope) return {};
-    std::vector<MatrixShape> shapes;
-    for (const auto& entry : queries.matrices()) {
-        if (entry.scope == VK_SCOPE_SUBGROUP_KHR && entry.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-            entry.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && entry.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-            entry.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR) {
-            shapes.push_back({entry.MSize, entry.NSize, entry.KSize});
+    const auto with_sums = [entries = queries.matrices()](VkComponentTypeKHR type) {
+        std::vector<MatrixShape> shapes;
+        for (const auto& entry : entries) {
+            if (entry.scope == VK_SCOPE_SUBGROUP_KHR && entry.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+                entry.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && entry.CType == type && entry.ResultType == type) {
+                shapes.push_back({entry.MSize, entry.NSize, entry.KSize});
+            }
         }
-    }
+        return shapes;
+    };
+    // No kernel adds in halves, but attention converts sums to them.
+    const std::vector<MatrixShape> in_halves = with_sums(VK_COMPONENT_TYPE_FLOAT16_KHR);
+    std::vector<MatrixShape> shapes = with_sums(VK_COMPONENT_TYPE_FLOAT32_KHR);
+    std::erase_if(shapes, [&](MatrixShape shape) { return std::ranges::find(in_halves, shape) == in_halves.end(); });
     return shapes;
 }
 

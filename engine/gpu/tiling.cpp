@@ -67,9 +67,9 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .rounds = 1};
 
     const uint32_t tiles_per_core = ceil_div(ceil_div(size.weight_rows(), kTileRows), device.cores);
-    if (tiles_per_core > 24) return {.subgroups = at_most(4), .tiles = 4, .rounds = 2};
+    if (bits > 4) return {.subgroups = at_most(tiles_per_core > 6 ? 8 : 16), .tiles = 2, .rounds = 1};
+    if (tiles_per_core > 24) return {.subgroups = at_most(4), .tiles = 4, .rounds = size.columns % 1024 == 0 ? 2U : 1U};
     if (tiles_per_core > 6) return {.subgroups = at_most(8), .tiles = 4, .rounds = 1};
-    if (bits > 4) return {.subgroups = at_most(16), .tiles = 2, .rounds = 1};
     // One workgroup on each core, which narrows the activations once for all of that core's tiles.
     OneRowTiling tiling{.subgroups = at_most(size.tokens == 1 ? 32 : 16), .tiles = round_up(tiles_per_core, 2U)};
     const uint32_t turns = ceil_div(steps, tiling.subgroups);
@@ -102,9 +102,10 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
 }
 
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads) {
-    AttentionTiling tiling{.subgroups = 4, .keys = 32, .workgroups = 2 * device.cores};
+    AttentionTiling tiling{.subgroups = 4, .keys = heads.size <= 128 ? 48U : 32U, .workgroups = 2 * device.cores};
     if (is_software(device)) tiling = {.subgroups = 4, .keys = 16, .workgroups = 32};
-    if (heads.size % 16 != 0 || tiling.keys % (8 * device.features.subgroup_size / shape.m) != 0) return std::nullopt;
+    if (heads.size % 16 != 0) return std::nullopt;
+    if (shared_bytes(shape, heads.size, tiling) > device.limits.shared_bytes) tiling.keys = std::min(tiling.keys, 32U);
     for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
         const bool fits = shared_bytes(shape, heads.size, tiling) <= device.limits.shared_bytes;
         if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
@@ -138,7 +139,7 @@ uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {
     const uint32_t staged = 2 * tiling.keys * (2 * head_size + 16);
-    return staged + tiling.subgroups * shape.m * ((4 * tiling.keys + 16) + (2 * tiling.keys + 16) + 4);
+    return staged + tiling.subgroups * shape.m * (std::max(2 * tiling.keys, 4 * shape.n) + 16 + 8);
 }
 
 }  // namespace vkserve::gpu

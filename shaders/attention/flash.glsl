@@ -5,8 +5,7 @@
 layout(push_constant) uniform Args {
     Address queries, keys, values, places, page_lists, runs;
     Address result;   // f32 [query][split][HEAD_SIZE], each normalised by itself
-    Address weights;  // if splits > 1: [query][split] the largest score, and a fixed multiple of the sum of
-                      // exp(score - largest)
+    Address weights;  // if splits > 1: [query][split] a floor near the largest score, and the sum of exp(score - floor)
     uint splits;
     float scale;
 } args;
@@ -20,9 +19,9 @@ uvec2 split_range(uint count, uint split, uint tile) {
     return uvec2(split * share, min(split * share + share, count));
 }
 
-void store_weight(uint query, uint split, float largest, float sum) {
+void store_weight(uint query, uint split, float from, float sum) {
     if (args.splits == 1) return;
-    OutFloats(args.weights).at[2 * (query * args.splits + split)] = largest;
+    OutFloats(args.weights).at[2 * (query * args.splits + split)] = from;
     OutFloats(args.weights).at[2 * (query * args.splits + split) + 1] = sum;
 }
 

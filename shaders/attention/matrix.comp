@@ -3,8 +3,11 @@
 // runs.
 //
 // Each subgroup takes M queries, and the workgroup stages KEYS positions at a time for all of them, with zeros past
-// the end, so that stale cells of the cache reach no sum. Scores pass through shared memory for the soft-max, where
-// LANES / M neighbouring lanes share a query: nothing depends on which lane holds which element of a matrix.
+// the end, so that stale cells of the cache reach no sum.
+//
+// The soft-max works element by element, in registers, so nothing depends on which lane holds which element. Each
+// element is measured from a *floor* that belongs to its query. Only when a score rises too far above that do the
+// lanes compare notes through shared memory, where LANES / M neighbours share a query, and raise the floors.
 #extension GL_KHR_shader_subgroup_vote : require
 #include "lib/common.glsl"
 #include "lib/matrix.glsl"
@@ -22,30 +25,36 @@ layout(constant_id = 10) const uint KEYS = 32;
 
 // Strides are in 16-byte vectors, and odd, against bank conflicts.
 const uint HEAD_VECTORS = HEAD_SIZE / 8, KV_STRIDE = HEAD_VECTORS + 1;
-const uint SCORE_STRIDE = KEYS / 4 + 1, ODDS_STRIDE = KEYS / 8 + 1;
+const uint NOTES_STRIDE = (KEYS / 8 > N / 4 ? KEYS / 8 : N / 4) + 1;
 const uint STAGED = CEIL_DIV(KEYS * HEAD_VECTORS, THREADS);  // vectors of keys, and of values, that a thread stages
-const uint PARTS = LANES / M, OWN_VECTORS = KEYS / 8 / PARTS;
+const uint PARTS = LANES / M;
 
-// Keeps small odds out of the subnormal halves, which a device may flush. It cancels, since their sum has it too.
-const float LIFT = 10;
+// Scores count doublings. A query's floor is LIFT under the largest score that it had when it was last raised, which
+// keeps small odds out of the subnormal halves, as a device may flush those. Odds of 2^CEILING still fit a half.
+const float LIFT = 11, CEILING = 15.5;
+const float LOG2_E = 1.44269504;
 
 // Keys [KEYS], then values [KEYS]. At the start it holds the queries [SUBGROUPS * M], which are no more.
 shared uvec4 staged[2 * KEYS * KV_STRIDE];
-shared vec4 scores[SUBGROUPS * M * SCORE_STRIDE];
-shared uvec4 odds[SUBGROUPS * M * ODDS_STRIDE];  // exp(score - largest + LIFT), as halves
-shared float fades[SUBGROUPS * M];
+shared uvec4 notes[SUBGROUPS * M * NOTES_STRIDE];  // for each query: KEYS odds as halves, or N floats
+shared vec2 raises[SUBGROUPS * M];                 // a query's new floor, and the factor by which its sums fade
 
 uint line, part;  // this lane's query within the workgroup, and its share of that query
 uvec4 next_keys[STAGED];
 uvec4 next_values[STAGED];
 MatrixA queries[HEAD_SIZE / K];
+Sums scores[KEYS / N];
 Sums mixed[HEAD_SIZE / N];
-Sums line_of_element;
-float largest = LOWEST, own_sum = 0;
+Sums indices;  // of each element: line * N + column
+Sums floors, odds_sums;
+float own_floor = LOWEST / 2;  // masked scores are LOWEST, and so have odds of 0 from the start
+
+void store_notes(Sums matrix) { coopMatStore(matrix, notes, gl_SubgroupID * M * NOTES_STRIDE, NOTES_STRIDE, BY_ROW); }
+vec4 noted_quad(uint quad) { return uintBitsToFloat(notes[line * NOTES_STRIDE + quad]); }
 
 vec4 load_query(uint query, uint quad) { return Floats4(args.queries).at[query * (HEAD_SIZE / 4) + quad]; }
 
-// Returns the factor that turns this query's products into scores.
+// Returns the factor that turns the subgroup's products into scores.
 float load_queries(uint query) {
     const uint ROUNDS = CEIL_DIV(HEAD_VECTORS, PARTS);
     vec4 quads[2 * ROUNDS];
@@ -54,20 +63,22 @@ float load_queries(uint query) {
         quads[i] = load_query(query, 2 * min(i / 2 * PARTS + part, HEAD_VECTORS - 1) + i % 2);
         largest_bits = max(largest_bits, magnitude_bits(quads[i]));
     }
-    const Scaling scaling = scaling_for(lanes_max(largest_bits, 1, PARTS));
+    const Scaling scaling = scaling_for(lanes_max(largest_bits, 1, LANES));
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const vec4 a = quads[2 * r] * scaling.down, b = quads[2 * r + 1] * scaling.down;
         if (r * PARTS + part < HEAD_VECTORS) {
             staged[line * KV_STRIDE + r * PARTS + part] = pack_halves(a, b);
         }
     }
-    [[unroll]] for (uint i = part; i < N / 4; i += PARTS) scores[line * SCORE_STRIDE + i] = vec4(line);
+    [[unroll]] for (uint i = part; i < N / 4; i += PARTS) {
+        notes[line * NOTES_STRIDE + i] = floatBitsToUint(line * N + 4 * i + vec4(0, 1, 2, 3));
+    }
     subgroup_sync();
     [[unroll]] for (uint i = 0; i < HEAD_SIZE / K; i++) {
         coopMatLoad(queries[i], staged, gl_SubgroupID * M * KV_STRIDE + i * K / 8, KV_STRIDE, BY_ROW);
     }
-    coopMatLoad(line_of_element, scores, gl_SubgroupID * M * SCORE_STRIDE, SCORE_STRIDE, BY_ROW);
-    return scaling.up * args.scale;
+    coopMatLoad(indices, notes, gl_SubgroupID * M * NOTES_STRIDE, NOTES_STRIDE, BY_ROW);
+    return scaling.up * args.scale * LOG2_E;
 }
 
 // A position past `end` reads the last one in its place, and stage_tile() drops it.
@@ -90,73 +101,89 @@ void stage_tile(uint count) {
     }
 }
 
-void score_tile() {
+void score_tile(float scale) {
+    [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] = Sums(0);
+    [[unroll]] for (uint i = 0; i < HEAD_SIZE / K; i++) [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
+        MatrixB keys;
+        coopMatLoad(keys, staged, j * N * KV_STRIDE + i * K / 8, KV_STRIDE, BY_COLUMN);
+        scores[j] = coopMatMulAdd(queries[i], keys, scores[j]);
+    }
+    [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] *= scale;
+}
+
+// The workgroup's queries are the run's from `first` to `last`, and the run's first row sees `visible` keys of the
+// tile, which may be under 0.
+void mask_tile(uint first, uint last, int visible) {
+    [[unroll]] for (uint e = 0; e < indices.length(); e++) {
+        const uint index = uint(indices[e]);
+        const int seen = visible + int(min(first + index / N, last) / GROUP) - int(index % N);
+        [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j][e] = int(j * N) < seen ? scores[j][e] : LOWEST;
+    }
+}
+
+void raise_floors() {
+    Sums tops = scores[0];
+    bool too_high = false;
+    [[unroll]] for (uint e = 0; e < tops.length(); e++) {
+        [[unroll]] for (uint j = 1; j < KEYS / N; j++) tops[e] = max(tops[e], scores[j][e]);
+        too_high = too_high || tops[e] - floors[e] > CEILING;
+    }
+    const bool raise = subgroupAny(too_high);
+    if (raise) store_notes(tops);
+    subgroup_sync();
+    if (raise) {
+        vec4 top = vec4(LOWEST);
+        [[unroll]] for (uint i = 0; i < N / 4; i += PARTS) top = max(top, noted_quad(min(i + part, N / 4 - 1)));
+        const float before = own_floor;
+        own_floor = max(before, lanes_max(max(max(top.x, top.y), max(top.z, top.w)), 1, PARTS) - LIFT);
+        if (part == 0) raises[line] = vec2(own_floor, exp2(before - own_floor));
+    }
+    subgroup_sync();
+    if (!raise) return;
+    [[unroll]] for (uint e = 0; e < indices.length(); e++) {
+        const vec2 raised = raises[uint(indices[e]) / N];
+        floors[e] = raised.x;
+        odds_sums[e] *= raised.y;
+        [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j][e] *= raised.y;
+    }
+}
+
+void note_odds() {
     [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
-        Sums products = Sums(0);
-        [[unroll]] for (uint i = 0; i < HEAD_SIZE / K; i++) {
-            MatrixB keys;
-            coopMatLoad(keys, staged, j * N * KV_STRIDE + i * K / 8, KV_STRIDE, BY_COLUMN);
-            products = coopMatMulAdd(queries[i], keys, products);
-        }
-        coopMatStore(products, scores, gl_SubgroupID * M * SCORE_STRIDE + j * N / 4, SCORE_STRIDE, BY_ROW);
+        Sums odds;
+        [[unroll]] for (uint e = 0; e < odds.length(); e++) odds[e] = exp2(scores[j][e] - floors[e]);
+        odds_sums += odds;
+        coopMatStore(HalfSums(odds), notes, gl_SubgroupID * M * NOTES_STRIDE + j * N / 8, NOTES_STRIDE, BY_ROW);
     }
 }
 
-// Turns scores into odds, for a query that sees the first `visible` keys of the tile (which may be under 0).
-// Returns the factor by which its earlier sums must fade.
-float weigh_tile(float scale, int visible) {
-    vec4 own[2 * OWN_VECTORS];
-    bvec4 seen[2 * OWN_VECTORS];
-    float new_largest = largest;
-    [[unroll]] for (uint i = 0; i < 2 * OWN_VECTORS; i++) {
-        const uint quad = part * 2 * OWN_VECTORS + i;
-        seen[i] = lessThan(int(4 * quad) + ivec4(0, 1, 2, 3), ivec4(visible));
-        own[i] = mix(vec4(LOWEST), scores[line * SCORE_STRIDE + quad] * scale, seen[i]);
-        new_largest = max(new_largest, max(max(own[i].x, own[i].y), max(own[i].z, own[i].w)));
-    }
-    new_largest = lanes_max(new_largest, 1, PARTS);
-    const float fade = new_largest == largest ? 1 : exp(largest - new_largest);
-    largest = new_largest;
-    own_sum *= fade;
-    [[unroll]] for (uint v = 0; v < OWN_VECTORS; v++) {
-        const vec4 a = mix(vec4(0), exp(own[2 * v] - largest + LIFT), seen[2 * v]);
-        const vec4 b = mix(vec4(0), exp(own[2 * v + 1] - largest + LIFT), seen[2 * v + 1]);
-        own_sum += dot(a + b, vec4(1));
-        odds[line * ODDS_STRIDE + part * OWN_VECTORS + v] = pack_halves(a, b);
-    }
-    if (part == 0) fades[line] = fade;
-    return fade;
-}
-
-void mix_tile(bool faded) {
-    if (faded) {
-        [[unroll]] for (uint e = 0; e < line_of_element.length(); e++) {
-            const float fade = fades[uint(line_of_element[e])];
-            [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j][e] *= fade;
-        }
-    }
+void mix_tile() {
     [[unroll]] for (uint i = 0; i < KEYS / K; i++) {
-        MatrixA weights;
-        coopMatLoad(weights, odds, gl_SubgroupID * M * ODDS_STRIDE + i * K / 8, ODDS_STRIDE, BY_ROW);
+        MatrixA odds;
+        coopMatLoad(odds, notes, gl_SubgroupID * M * NOTES_STRIDE + i * K / 8, NOTES_STRIDE, BY_ROW);
         [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) {
             MatrixB values;
             coopMatLoad(values, staged, (KEYS + i * K) * KV_STRIDE + j * N / 8, KV_STRIDE, BY_ROW);
-            mixed[j] = coopMatMulAdd(weights, values, mixed[j]);
+            mixed[j] = coopMatMulAdd(odds, values, mixed[j]);
         }
     }
 }
 
+void share_notes(Sums matrix) {
+    subgroup_sync();
+    store_notes(matrix);
+    subgroup_sync();
+}
+
 void store_query(uint query, uint split, bool real) {
-    const float sum = lanes_sum(own_sum, 1, PARTS);
-    if (real && part == 0) store_weight(query, split, largest, sum);
+    share_notes(odds_sums);
+    float sum = 0;
+    [[unroll]] for (uint i = 0; i < N / 4; i++) sum += dot(noted_quad(i), vec4(1));
+    if (real && part == 0) store_weight(query, split, own_floor / LOG2_E, sum);
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) {
-        subgroup_sync();
-        coopMatStore(mixed[j], scores, gl_SubgroupID * M * SCORE_STRIDE, SCORE_STRIDE, BY_ROW);
-        subgroup_sync();
+        share_notes(mixed[j]);
         [[unroll]] for (uint i = 0; i < N / 4; i += PARTS) {
-            if (real && i + part < N / 4) {
-                store_mix(query, split, j * N / 4 + i + part, scores[line * SCORE_STRIDE + i + part], sum);
-            }
+            if (real && i + part < N / 4) store_mix(query, split, j * N / 4 + i + part, noted_quad(i + part), sum);
         }
     }
 }
@@ -174,23 +201,25 @@ void main() {
     const uint index = min(first + line, count - 1);
     const uint query = ((first_row + index / GROUP) * KV_HEADS + kv_head) * GROUP + index % GROUP;
     const Place place = place_of(first_row);
-    const uint position = place.position + index / GROUP;
     const uvec2 range = split_range(place.position + (min(first + SUBGROUPS * M, count) - 1) / GROUP + 1, split, KEYS);
-    const bool has_queries = first + gl_SubgroupID * M < count;  // the other subgroups only help to stage
 
     if (range.x < range.y) prefetch_tile(place, kv_head, range.x, range.y);
     const float scale = load_queries(query);
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j] = Sums(0);
+    floors = Sums(own_floor);
+    odds_sums = Sums(0);
     [[dont_unroll]] for (uint start = range.x; start < range.y; start += KEYS) {
         barrier();
         stage_tile(range.y - start);
         barrier();
-        if (start + KEYS < range.y) prefetch_tile(place, kv_head, start + KEYS, range.y);
-        if (has_queries) score_tile();
+        prefetch_tile(place, kv_head, start + KEYS, range.y);
+        score_tile(scale);
+        const int visible = int(place.position + 1 - start);
+        if (visible + int(first / GROUP) < int(KEYS)) mask_tile(first, count - 1, visible);
+        raise_floors();
+        note_odds();
         subgroup_sync();
-        const float fade = has_queries ? weigh_tile(scale, int(position + 1 - start)) : 1;
-        subgroup_sync();
-        if (has_queries) mix_tile(subgroupAny(fade != 1));
+        mix_tile();
     }
     store_query(query, split, first + line < count);
 }

@@ -83,7 +83,8 @@ void multiply_step(uint step) {
             [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) halves[i] = next_halves[i];
             prefetch_halves(start == 24 ? step + SPLIT : step, (start / 8 + 1) % 4);
         }
-        if (start == 0) prefetch_weights(step + SPLIT);
+        // By then most of this step's weights have left their registers, and the rest of it outlasts the loads.
+        if (start == (B_TILES > 2 ? 24 : 16)) prefetch_weights(step + SPLIT);
         MatrixB b[B_TILES];
         [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
             const uint column = start % 8 + e % RUN;
