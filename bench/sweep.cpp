@@ -80,15 +80,17 @@ ops::Region upload(Executor& executor, const std::vector<T>& values) {
     return region;
 }
 
-/// Named subgroups/tiles/rounds.
-std::vector<Variant> one_row_variants(const vk::Snapshot& device) {
+/// Named subgroups/tiles/passes.
+std::vector<Variant> one_row_variants(const vk::Snapshot& device, uint32_t tokens, uint32_t columns, bool gated) {
     std::vector<Variant> variants;
-    for (const uint32_t subgroups : {2U, 4U, 8U, 14U, 16U, 28U, 32U}) {
-        for (const uint32_t tiles : {2U, 4U, 6U}) {
-            for (const uint32_t rounds : {1U, 2U, 4U}) {
-                if (subgroups * device.features.subgroup_size > device.limits.threads || tiles * rounds > 8) continue;
-                variants.push_back({fmt::format("{}/{}/{}", subgroups, tiles, rounds),
-                                    {.one_row = OneRowTiling{subgroups, tiles, rounds}}});
+    for (const uint32_t subgroups : {4U, 8U, 14U, 16U, 28U, 32U}) {
+        const uint32_t threads = subgroups * device.features.subgroup_size;
+        for (uint32_t tiles = gated ? 2 : 1; tiles <= 4 && threads <= device.limits.threads; tiles *= 2) {
+            for (const uint32_t passes : {1U, 2U, 3U, 4U, 6U, 7U, 14U}) {
+                const OneRowTiling tiling{subgroups, tiles, passes};
+                if (passes > 1 && 4 * threads < columns) continue;
+                if (shared_bytes(tokens, tiling) > device.limits.shared_bytes) continue;
+                variants.push_back({fmt::format("{}/{}/{}", subgroups, tiles, passes), {.one_row = tiling}});
             }
         }
     }
@@ -152,7 +154,8 @@ void sweep_product(Executor& executor, const Product& product, const std::vector
         if (product.outputs > 100000 && tokens > 256) continue;  // the head sees only the rows that are sampled
         for (ops::Op& one : ops) std::get<ops::Matmul>(one).rows = tokens;
         race(executor, fmt::format("{} {}", product.name, tokens), ops,
-             tokens <= 2 ? one_row_variants(executor.snapshot()) : matrix_variants(executor, tokens, gated));
+             tokens <= kOneRowTokens ? one_row_variants(executor.snapshot(), tokens, product.columns, gated)
+                                     : matrix_variants(executor, tokens, gated));
     }
 }
 
@@ -181,7 +184,8 @@ std::vector<Variant> attention_variants(const Executor& executor, ops::Heads hea
                 const AttentionTiling tiling{subgroups, keys, each * device.cores};
                 const uint32_t bytes = shared_bytes(executor.ladder().matrix_attention.value(), heads.size, tiling);
                 if (bytes > device.limits.shared_bytes) continue;
-                variants.push_back({fmt::format("{}/{}/{}", subgroups, keys, tiling.workgroups), {.attention = tiling}});
+                variants.push_back(
+                    {fmt::format("{}/{}/{}", subgroups, keys, tiling.workgroups), {.attention = tiling}});
             }
         }
     }

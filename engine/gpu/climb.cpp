@@ -95,7 +95,8 @@ std::vector<std::string> climb_ladder(Executor& executor) {
 
     std::vector<std::string> rejections;
     const auto try_rung = [&](std::string_view rung, const AddRung& add, const std::vector<ops::Case>& tests) {
-        if (const auto failure = climb(executor, add, tests)) rejections.push_back(fmt::format("{}: {}", rung, *failure));
+        if (const auto failure = climb(executor, add, tests))
+            rejections.push_back(fmt::format("{}: {}", rung, *failure));
     };
     const vk::Snapshot& device = executor.snapshot();
     if (why_no_subgroups(device).empty()) {

@@ -79,7 +79,13 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
     const float bound = std::ranges::max(largest);
     const bool is_half = &format == &formats::f16;
     const bool fits_half = (is_half || bound >= kSmallestForHalves) && bound <= kLargestForHalves;
-    return {&format, rows, columns, region, fits_half, bound, fits_half ? typical_magnitude(format, rows, columns, data) : 0};
+    return {&format,
+            rows,
+            columns,
+            region,
+            fits_half,
+            bound,
+            fits_half ? typical_magnitude(format, rows, columns, data) : 0};
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {

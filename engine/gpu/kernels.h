@@ -95,7 +95,7 @@ struct OneRowProduct {
         Subgroups subgroups;
         uint32_t columns;
         Flag aligned, gated, norm;
-        uint32_t tiles, rounds, tokens;
+        uint32_t tiles, passes, tokens;
     };
     using Args = ProductArgs;
 };

@@ -91,7 +91,7 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
                              .epsilon = op.norm ? op.norm->epsilon : 0,
                              .weight_bound = power_of_two_above(matrix.bound),
                              .up_bound = power_of_two_above(op.segments.back().bound)},
- suits_subnormals(matrix) && (!gated || suits_subnormals(op.segments[1]))});
+                            suits_subnormals(matrix) && (!gated || suits_subnormals(op.segments[1]))});
         offset += matrix.rows * sizeof(float);
     }
     return products;
@@ -101,7 +101,7 @@ void Lowering::lower(const ops::Matmul& op) {
     std::vector<Product> products = products_of(op);
     const bool matrices = !ladder_.matrix_products.empty() && std::ranges::all_of(op.segments, &ops::Matrix::fits_half);
     // The one-row kernel reads the weights again for every two rows, which still beats the baseline for a few.
-    const uint32_t one_row_limit = matrices ? 2 : 8;
+    const uint32_t one_row_limit = kOneRowTokens * (matrices ? 1 : 4);
     Stage stage;
     if (ladder_.one_row && !tuning_.matrix && op.rows <= one_row_limit) {
         stage = one_row_products(op, products);
@@ -117,14 +117,14 @@ void Lowering::lower(const ops::Matmul& op) {
 
 Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& products) {
     Stage stage{.reads = {op.in, norm_weight(op)}};
-    const uint32_t tokens = std::min(op.rows, 2U);
+    const uint32_t tokens = std::min(op.rows, kOneRowTokens);
     const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, whole_size(op)));
     for (const Product& product : products) {
         const ProductSize& size = product.size;
         stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
             {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), size.gated,
-             op.norm.has_value(), tiling.tiles, tiling.rounds, tokens},
-            tokens, tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
+             op.norm.has_value(), tiling.tiles, tiling.passes, tokens},
+            tokens, tiling.passes * tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
     }
     return stage;
 }
@@ -142,7 +142,8 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
         args.source = source.halves.address;
         args.factors = source.scales.address;
         args.padded_tokens = padded_tokens;
-        const bool aligned_results = (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
+        const bool aligned_results =
+            (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
         stage.launches.push_back(product.launch_with<kernels::MatrixProduct>(
             {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
              tiling.split, ladder_.subnormal_halves && product.suits_subnormals, aligned_results},

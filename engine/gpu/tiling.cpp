@@ -12,13 +12,14 @@ namespace {
 // The rules here count a device's cores, and take each to hold about 32 light subgroups or 8 heavy ones. Their
 // constants are from sweeps on an H100.
 constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
+constexpr uint32_t kMostPasses = 20;
 
 uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threads / device.features.subgroup_size; }
 
 /// A software driver compiles slowly and gains nothing from large tiles, so it gets one small tiling for all sizes.
 bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceKind::kSoftware; }
 
-/// The number of subgroups, at most `most`, that shares out `steps` most evenly in the fewest turns.
+/// The number, at most `most`, that takes `steps` most evenly in the fewest turns.
 uint32_t even_share(uint32_t steps, uint32_t most) { return ceil_div(steps, ceil_div(steps, most)); }
 
 /// A *team* is the subgroups that share out the columns of the same outputs and tokens.
@@ -64,17 +65,23 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     const uint32_t steps = ceil_div(size.columns, columns_at_once);  // for a subgroup alone
     const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most_subgroups(device))); };
     const uint64_t bits = size.format->row_bytes(256) / 32;  // of a weight; wide ones fill the registers
-    if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .rounds = 1};
+    if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
 
-    const uint32_t tiles_per_core = ceil_div(ceil_div(size.weight_rows(), kTileRows), device.cores);
-    if (bits > 4) return {.subgroups = at_most(tiles_per_core > 6 ? 8 : 16), .tiles = 2, .rounds = 1};
-    if (tiles_per_core > 24) return {.subgroups = at_most(4), .tiles = 4, .rounds = size.columns % 1024 == 0 ? 2U : 1U};
-    if (tiles_per_core > 6) return {.subgroups = at_most(8), .tiles = 4, .rounds = 1};
-    // One workgroup on each core, which narrows the activations once for all of that core's tiles.
-    OneRowTiling tiling{.subgroups = at_most(size.tokens == 1 ? 32 : 16), .tiles = round_up(tiles_per_core, 2U)};
-    const uint32_t turns = ceil_div(steps, tiling.subgroups);
-    tiling.rounds = size.tokens == 1 && turns % 2 == 0 && tiling.tiles <= 4 ? 2 : 1;
-    return tiling;
+    const uint32_t tiles = ceil_div(size.weight_rows(), kTileRows);
+    const uint32_t tokens = std::min(size.tokens, kOneRowTokens);
+    if (steps <= most_subgroups(device) && (tokens == 1 || !size.gated)) {
+        // A workgroup spans a whole row. As many as are resident at once share out the tiles.
+        OneRowTiling tiling{.subgroups = steps, .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
+        while (tiling.passes > 1 && shared_bytes(tokens, tiling) > device.limits.shared_bytes) --tiling.passes;
+        const uint32_t resident = device.cores * (most_subgroups(device) / steps);
+        tiling.passes = even_share(ceil_div(tiles, tiling.tiles * resident), tiling.passes);
+        return tiling;
+    }
+    const uint32_t tiles_per_core = ceil_div(tiles, device.cores);
+    const bool many = tiles_per_core > 6;
+    const uint32_t subgroups = many ? 8 : (tiles_per_core <= 2 && tokens == 1 ? 32 : 16);
+    const bool shares_more = bits <= 4 && (many || (tokens > 1 && tiles_per_core > 2));
+    return {.subgroups = at_most(subgroups), .tiles = shares_more ? 4U : 2U, .passes = 1};
 }
 
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
@@ -131,6 +138,10 @@ uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTilin
     const uint32_t scores = shape.n * ((4 * kPageTokens + 16) + (2 * kPageTokens + 16) + 8);
     const uint32_t queries = std::min(heads.query / heads.kv, shape.n);
     return tiling.subgroups * (slab + scores) + (queries + 1) * heads.size * 4 + 16;
+}
+
+uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {
+    return tiling.subgroups * tokens * (tiling.passes * tiling.tiles * kTileRows + 1) * 4;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {

@@ -26,7 +26,7 @@ struct ProductSize {
 struct OneRowTiling {
     uint32_t subgroups;
     uint32_t tiles;
-    uint32_t rounds;
+    uint32_t passes;
 };
 
 /// See shaders/matmul/matrix.comp.
@@ -51,6 +51,9 @@ struct DecodeTiling {
     uint32_t workgroups;  // as above
 };
 
+/// The one-row kernel takes this many tokens in a workgroup, where there are as many.
+inline constexpr uint32_t kOneRowTokens = 2;
+
 /// Replaces the choices below, for sweeps and tests.
 struct Tuning {
     std::optional<OneRowTiling> one_row;
@@ -69,6 +72,7 @@ std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);
 
+uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling);

@@ -110,7 +110,8 @@ private:
     }
 
     /// `first` counts both rows and runs, since only runs of one row come before a group.
-    [[nodiscard]] ops::Attention attention(const LoadedPart::CachedLayer& layer, const RunGroup& group, uint32_t first) const {
+    [[nodiscard]] ops::Attention attention(const LoadedPart::CachedLayer& layer, const RunGroup& group,
+                                           uint32_t first) const {
         return {
             .heads = hyper_.heads,
             .scale = 1 / std::sqrt(static_cast<float>(hyper_.heads.size)),

@@ -141,10 +141,14 @@ void add_attention(Cases& cases, const Heads& heads, bool fused) {
 /// The last has more queries to a KV head than a narrow matrix has columns.
 void add_rotated_attention(Cases& cases) {
     const std::vector<RunShape> runs{{0, 1}, {15, 1}, {16, 1}, {1400, 1}, {64, 1}, {255, 1}};
-    for (const RotationShape& shape : std::vector<RotationShape>{
-             {.heads = {8, 2, 128}, .runs = runs},
-             {.heads = {8, 2, 128}, .runs = {{0, 19}, {40, 1}}},
-             {.heads = {22, 2, 48}, .runs = runs, .pairing = RopePairs::kHalves, .head_norms = true, .pairs = 20, .magnitude = 1.1F}}) {
+    for (const RotationShape& shape : std::vector<RotationShape>{{.heads = {8, 2, 128}, .runs = runs},
+                                                                 {.heads = {8, 2, 128}, .runs = {{0, 19}, {40, 1}}},
+                                                                 {.heads = {22, 2, 48},
+                                                                  .runs = runs,
+                                                                  .pairing = RopePairs::kHalves,
+                                                                  .head_norms = true,
+                                                                  .pairs = 20,
+                                                                  .magnitude = 1.1F}}) {
         cases.push_back(rotated_attention_case(shape));
     }
 }

@@ -28,7 +28,8 @@ public:
     }
 
     void put(size_t index, uint32_t row, const Entry& entry) const {
-        std::memcpy(start_ + ((index / Run * kTileRows + row) * Run + index % Run) * sizeof(Entry), &entry, sizeof(Entry));
+        std::memcpy(start_ + ((index / Run * kTileRows + row) * Run + index % Run) * sizeof(Entry), &entry,
+                    sizeof(Entry));
     }
 
 private:

@@ -71,24 +71,27 @@ float largest = LOWEST, own_sum = 0;
 
 vec2 pair_to_cache(uint index) { return vec2(0); }  // only quantized types ask
 
-// With `stores`, this is the one workgroup that appends the KV head to the cache.
-void make_heads(bool stores) {
-    const uint COUNT = (ROTATE ? QUERIES + 2 : QUERIES) * HEAD_PAIRS, ROUNDS = CEIL_DIV(COUNT, THREADS);
-    const uint thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
-    const uint cell = ROTATE ? cell_of(place, place.position, kv_head) : 0;
-    vec2 pairs[ROUNDS];
-    [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-        const uint i = min(r * THREADS + thread, COUNT - 1), own = i / HEAD_PAIRS, pair = i % HEAD_PAIRS;
+const uint MADE_PAIRS = (ROTATE ? QUERIES + 2 : QUERIES) * HEAD_PAIRS, OWN_MADE = CEIL_DIV(MADE_PAIRS, THREADS);
+vec2 pairs[OWN_MADE];
+
+// The queries, and if ROTATE the key and the value.
+void make_heads() {
+    [[unroll]] for (uint r = 0; r < OWN_MADE; r++) {
+        const uint i = min(r * THREADS + gl_LocalInvocationID.x, MADE_PAIRS - 1), own = i / HEAD_PAIRS, pair = i % HEAD_PAIRS;
         const uint head = own < QUERIES ? kv_head * GROUP + min(first_query + own, GROUP - 1)
                                         : QUERY_HEADS + (own - QUERIES) * KV_HEADS + kv_head;
         pairs[r] = ROTATE ? make_pair(row, head, pair, place.position)
                           : uintBitsToFloat(Words2(args.qkv).at[(row * QUERY_HEADS + head) * HEAD_PAIRS + pair]);
     }
-    [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-        const uint i = r * THREADS + thread, past_queries = i - QUERIES * HEAD_PAIRS;
+}
+
+// With `stores`, this is the one workgroup that appends the KV head to the cache.
+void share_heads(bool stores, uint cell) {
+    [[unroll]] for (uint r = 0; r < OWN_MADE; r++) {
+        const uint i = r * THREADS + gl_LocalInvocationID.x, past_queries = i - QUERIES * HEAD_PAIRS;
         if (i < QUERIES * HEAD_PAIRS) {
             made[i] = pairs[r];
-        } else if (ROTATE && i < COUNT) {
+        } else if (ROTATE && i < MADE_PAIRS) {
             fresh[past_queries] = cached_word(F16, pairs[r]);
             const Address cache = past_queries < HEAD_PAIRS ? args.keys : args.values;
             if (stores) store_cached_pair(F16, cache, cell, i % HEAD_PAIRS, pairs[r]);
@@ -242,9 +245,12 @@ void main() {
     if (split >= splits) return;
     const uint stride = splits * SUBGROUPS;
     uint page = split * SUBGROUPS + gl_SubgroupID, cell = first_cell(page), next_cell = first_cell(page + stride);
+    const uint own_cell = cell_of(place, place.position, kv_head);
+    // In this order the heads' loads overlap those of the page list, and their narrowing those of the first page.
+    make_heads();
     prefetch_keys(page, cell);
     prefetch_values(page, cell);
-    make_heads(split == 0 && first_query == 0);
+    share_heads(split == 0 && first_query == 0, own_cell);
     const float scale = narrow_queries();
 
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / M; j++) mixed[j] = Sums(0);

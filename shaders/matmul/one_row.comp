@@ -1,10 +1,9 @@
 #version 450
 // ops::Matmul for a token or two, norm included, with subgroups and integer dot products. Grid: tokens, outputs.
 //
-// A workgroup takes TILES tiles of weights, and its subgroups share out the blocks. A subgroup's lanes hold a few
-// neighbouring blocks of all eight rows. They also load one quad each of those blocks' activations, narrow them
-// together and pass them round, so nothing waits for another subgroup until the final sum. The norm's scale is
-// applied last.
+// A workgroup takes a few tiles of weights. In each *round* a subgroup's lanes hold a few neighbouring blocks of all
+// eight rows. They also load one quad each of those blocks' activations, narrow them together and pass them round, so
+// nothing waits for another subgroup until the final sum. The norm's scale is applied last.
 #extension GL_EXT_integer_dot_product : require
 #include "lib/common.glsl"
 #include "lib/scaling.glsl"
@@ -14,8 +13,8 @@ layout(constant_id = 2) const uint COLUMNS = 32;
 layout(constant_id = 3) const bool ALIGNED = true;
 layout(constant_id = 4) const bool GATED = false;
 layout(constant_id = 5) const bool NORM = false;
-layout(constant_id = 6) const uint TILES = 2;   // if GATED, half of them are the gate's
-layout(constant_id = 7) const uint ROUNDS = 1;  // blocks that a lane loads before it starts on the first
+layout(constant_id = 6) const uint TILES = 2;   // in a pass; if GATED, half of them are the gate's
+layout(constant_id = 7) const uint PASSES = 1;  // over 1 only if one round covers a whole row
 layout(constant_id = 8) const uint TOKENS = 1;
 
 #include "lib/quads.glsl"
@@ -69,7 +68,7 @@ float multiply(Block block, Activations x) {
     vec2 products = vec2(high * 256 + low) * x.scale;
     if (ZERO_CODE != 0) products -= ZERO_CODE * x.sums;
     const float scaled = SCALE_PER_HALF ? dot(block_scales(block), products) : block_scales(block).x * products.x;
-    return scaled - block_minimum(block) * (x.sums.x + x.sums.y);
+    return UNSIGNED_ZERO != 0 ? scaled : scaled - block_minimum(block) * x.sums.x;
 }
 
 #else
@@ -92,60 +91,99 @@ float multiply(Block block, Activations x) {
 
 #endif
 
-shared float partial[SUBGROUPS][TOKENS][TILES * TILE_ROWS];
-shared float partial_squares[SUBGROUPS][TOKENS];
-
-const uint OUTPUTS = OUTPUT_TILES * TILE_ROWS;
+const uint PASS_OUTPUTS = OUTPUT_TILES * TILE_ROWS, OUTPUTS = PASSES * PASS_OUTPUTS;
 const uint OWN_RESULTS = CEIL_DIV(TOKENS * OUTPUTS, THREADS);
 
+shared float partial[SUBGROUPS][TOKENS][PASSES * TILES * TILE_ROWS];
+shared float partial_squares[SUBGROUPS][TOKENS];
+
 uint first_token, first_output;
+Block weights[TILES];
+Block next_weights[TILES];
+vec4 quads[TOKENS];
+vec4 factors;
 float sums[TOKENS * TILES];
 float squares[TOKENS];
 
-void add_blocks(uint start) {
+uint first_block(uint round) { return (round * SUBGROUPS + gl_SubgroupID) * SLOTS; }
+
+void prefetch_weights(uint round, uint pass) {
     const uint lane = gl_SubgroupInvocationID;
-    Block weights[ROUNDS * TILES];
-    vec4 quads[ROUNDS * TOKENS];
-    vec4 factors[ROUNDS];
-    [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-        const uint first_block = (start + r * SUBGROUPS + gl_SubgroupID) * SLOTS;
-        [[unroll]] for (uint t = 0; t < TOKENS; t++) {
-            const uint token = TOKENS == 1 ? first_token : min(first_token + t, args.tokens - 1);
-            quads[r * TOKENS + t] = load_quad(args.source, token, first_block * 8 + lane);
-        }
-        if (NORM) factors[r] = load_quad(args.factors, 0, first_block * 8 + lane);
-        [[unroll]] for (uint i = 0; i < TILES; i++) {
-            const uint output_index = first_output + i % OUTPUT_TILES * TILE_ROWS + lane / SLOTS;
-            weights[r * TILES + i] = load_weights(i >= OUTPUT_TILES, output_index, first_block + lane % SLOTS);
-        }
-    }
-    [[unroll]] for (uint r = 0; r < ROUNDS; r++) [[unroll]] for (uint t = 0; t < TOKENS; t++) {
-        const vec4 quad = quads[r * TOKENS + t];
-        if (NORM) squares[t] += dot(quad, quad);
-        const Activations x = share(NORM ? quad * factors[r] : quad);
-        [[unroll]] for (uint i = 0; i < TILES; i++) sums[t * TILES + i] += multiply(weights[r * TILES + i], x);
+    [[unroll]] for (uint i = 0; i < TILES; i++) {
+        const uint output_index = first_output + pass * PASS_OUTPUTS + i % OUTPUT_TILES * TILE_ROWS + lane / SLOTS;
+        next_weights[i] = load_weights(i >= OUTPUT_TILES, output_index, first_block(round) + lane % SLOTS);
     }
 }
 
-void leave_sums() {
-    const uint lane = gl_SubgroupInvocationID;
+void prefetch(uint round) {
+    const uint quad = first_block(round) * 8 + gl_SubgroupInvocationID;
     [[unroll]] for (uint t = 0; t < TOKENS; t++) {
-        [[unroll]] for (uint i = 0; i < TILES; i++) {
-            const float sum = lanes_sum(sums[t * TILES + i], 1, SLOTS);
-            if (lane % SLOTS == 0) partial[gl_SubgroupID][t][i * TILE_ROWS + lane / SLOTS] = sum;
-        }
-        const float sum = NORM ? lanes_sum(squares[t], 1, LANES) : 0;
-        if (NORM && lane == 0) partial_squares[gl_SubgroupID][t] = sum;
+        quads[t] = load_quad(args.source, TOKENS == 1 ? first_token : min(first_token + t, args.tokens - 1), quad);
+    }
+    if (NORM) factors = load_quad(args.factors, 0, quad);
+    prefetch_weights(round, 0);
+}
+
+void take_weights() {
+    [[unroll]] for (uint i = 0; i < TILES; i++) weights[i] = next_weights[i];
+}
+
+Activations narrow(uint t) {
+    if (NORM) squares[t] += dot(quads[t], quads[t]);
+    return share(NORM ? quads[t] * factors : quads[t]);
+}
+
+void add_products(uint t, Activations x) {
+    [[unroll]] for (uint i = 0; i < TILES; i++) sums[t * TILES + i] += multiply(weights[i], x);
+}
+
+void leave_sums(uint pass) {
+    const uint lane = gl_SubgroupInvocationID;
+    [[unroll]] for (uint t = 0; t < TOKENS; t++) [[unroll]] for (uint i = 0; i < TILES; i++) {
+        const float sum = lanes_sum(sums[t * TILES + i], 1, SLOTS);
+        if (lane % SLOTS == 0) partial[gl_SubgroupID][t][(pass * TILES + i) * TILE_ROWS + lane / SLOTS] = sum;
+        sums[t * TILES + i] = 0;
     }
 }
 
-// The product of one output, and that of its `up`.
+// Loads stand at the end of the loop, where a compiler cannot move some of them behind the wait for the others.
+void walk_along_rows() {
+    [[dont_unroll]] for (uint next = 1;; next++) {
+        take_weights();
+        [[unroll]] for (uint t = 0; t < TOKENS; t++) add_products(t, narrow(t));
+        if (next >= CEIL_DIV(BLOCKS, SUBGROUPS * SLOTS)) break;
+        prefetch(next);
+    }
+    leave_sums(0);
+}
+
+// The activations are narrowed once, and the weights are read in the order in which they lie.
+void walk_over_tiles() {
+    Activations x[TOKENS];
+    [[unroll]] for (uint t = 0; t < TOKENS; t++) x[t] = narrow(t);
+    [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
+        take_weights();
+        if (pass + 1 < PASSES) prefetch_weights(0, pass + 1);
+        [[unroll]] for (uint t = 0; t < TOKENS; t++) add_products(t, x[t]);
+        leave_sums(pass);
+    }
+}
+
+void leave_squares() {
+    [[unroll]] for (uint t = 0; t < TOKENS; t++) {
+        const float sum = lanes_sum(squares[t], 1, LANES);
+        if (gl_SubgroupInvocationID == 0) partial_squares[gl_SubgroupID][t] = sum;
+    }
+}
+
+// The product of one of the workgroup's outputs, and that of its `up`.
 vec2 total_of(uint t, uint i) {
+    const uint at = i / PASS_OUTPUTS * TILES * TILE_ROWS + i % PASS_OUTPUTS;
     vec2 total = vec2(0);
     float all_squares = 0;
     [[unroll]] for (uint s = 0; s < SUBGROUPS; s++) {
-        total.x += partial[s][t][i];
-        if (GATED) total.y += partial[s][t][OUTPUTS + i];
+        total.x += partial[s][t][at];
+        if (GATED) total.y += partial[s][t][at + PASS_OUTPUTS];
         if (NORM) all_squares += partial_squares[s][t];
     }
     return NORM ? total * inverse_rms(all_squares, COLUMNS, args.epsilon) : total;
@@ -163,8 +201,10 @@ void main() {
     }
     [[unroll]] for (uint i = 0; i < TOKENS * TILES; i++) sums[i] = 0;
     [[unroll]] for (uint t = 0; t < TOKENS; t++) squares[t] = 0;
-    [[dont_unroll]] for (uint start = 0; start * SLOTS < BLOCKS; start += ROUNDS * SUBGROUPS) add_blocks(start);
-    leave_sums();
+    prefetch(0);
+    if (PASSES == 1) walk_along_rows();
+    if (PASSES > 1) walk_over_tiles();
+    if (NORM) leave_squares();
     barrier();
 
     [[unroll]] for (uint r = 0; r < OWN_RESULTS; r++) {

@@ -90,7 +90,8 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
         const double radians = std::pow(1e4, -static_cast<double>(i) / static_cast<double>(frequencies.size()));
         frequencies[i] = static_cast<uint32_t>(radians / (2 * std::numbers::pi) * 0x1p32);
     }
-    std::vector<float> qkv = random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, deviation);
+    std::vector<float> qkv =
+        random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, deviation);
     if (shape.saturating) {
         for (float& x : qkv) x *= 2e4F;
         // In the last row's last key and last value. A clamp would turn it into a number.

@@ -18,8 +18,15 @@ constexpr double kWholeNumberTolerance = 0.25;  // absolute; a term is at least 
 
 std::string describe(const MatmulShape& shape) {
     static constexpr std::array kEpilogues{"", " residual", " gate"};
-    static constexpr std::array kData{
-        "", ", outliers", ", tiny rows", ", zero rows", ", huge weights", ", tiny weights", ", uneven weights", ", one large row", ", whole numbers"};
+    static constexpr std::array kData{"",
+                                      ", outliers",
+                                      ", tiny rows",
+                                      ", zero rows",
+                                      ", huge weights",
+                                      ", tiny weights",
+                                      ", uneven weights",
+                                      ", one large row",
+                                      ", whole numbers"};
     std::string name;
     for (const SegmentShape& segment : shape.segments) {
         name += fmt::format("{}{}:{}", name.empty() ? "" : "+", segment.format->name, segment.rows);
@@ -86,7 +93,8 @@ Matmul make_op(const MatmulShape& shape, Trial& trial, Random& random) {
     Matmul op{.epilogue = shape.epilogue, .rows = shape.rows};
     float deviation = product_size(shape.data) / std::sqrt(static_cast<float>(shape.columns));
     for (const auto& [format, rows] : shape.segments) {
-        op.segments.push_back(trial.load(*format, rows, shape.columns, make_weights(shape, {format, rows}, deviation, random)));
+        op.segments.push_back(
+            trial.load(*format, rows, shape.columns, make_weights(shape, {format, rows}, deviation, random)));
         if (shape.data == kUnevenWeights) deviation /= 16;
     }
     if (shape.norm) op.norm = RmsNorm{trial.input(random.normals(shape.columns, 0.25F, 1)), 1e-5F};
@@ -116,8 +124,9 @@ Case matmul_case(const MatmulShape& shape) {
     if (shape.data == kWholeNumbers) {
         return make_case("Matmul", describe(shape), kWholeNumberTolerance, setup, largest_difference);
     }
-    return make_case("Matmul", describe(shape), kNarrowedTolerance, setup,
-                     [shape](const Trial& actual, const Trial& expected) { return row_error(shape, actual, expected); });
+    return make_case(
+        "Matmul", describe(shape), kNarrowedTolerance, setup,
+        [shape](const Trial& actual, const Trial& expected) { return row_error(shape, actual, expected); });
 }
 
 }  // namespace vkserve::ops

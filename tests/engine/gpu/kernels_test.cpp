@@ -8,6 +8,7 @@
 #include <set>
 
 #include "engine/base/half.h"
+#include "engine/base/integers.h"
 #include "engine/gpu/executor.h"
 #include "engine/ops/cases.h"
 
@@ -74,7 +75,11 @@ TEST(Tilings, ChangeNoResult) {
         {.segments = {segment}, .columns = 1280, .bias = true, .epilogue = ops::Epilogue::kResidual},
         {.segments = {segment, segment}, .columns = 1280, .norm = true, .epilogue = ops::Epilogue::kSiluGate}};
     for (ops::MatmulShape shape : shapes) {
-        executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .rounds = 2}});
+        executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .passes = 1}});
+        expect_pass(*executor, ops::matmul_case(shape));
+        shape.rows = 2;
+        const uint32_t whole_row = ceil_div(shape.columns / 4, executor->snapshot().features.subgroup_size);
+        executor->set_tuning({.one_row = OneRowTiling{.subgroups = whole_row, .tiles = 2, .passes = 3}});
         expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 70;
         for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 4, .split = 1, .a_tiles = 2, .b_tiles = 3},
@@ -83,8 +88,10 @@ TEST(Tilings, ChangeNoResult) {
             expect_pass(*executor, ops::matmul_case(shape));
         }
     }
-    executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 32, .workgroups = 256}});
+    executor->set_tuning({.attention = AttentionTiling{.subgroups = 2, .keys = 48, .workgroups = 256}});
     expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
+    executor->set_tuning({.decode = DecodeTiling{.subgroups = 3, .workgroups = 256}});  // over 16 splits
+    expect_pass(*executor, ops::rotated_attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {1000, 1}}}));
 }
 
 TEST(NonFiniteValues, ReachTheCacheAsNaN) {

@@ -131,7 +131,8 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     const auto attention = [&](bool fused) {
         return ops::Attention{heads, 0, fused, at.region(), cache, at.region(), at.region(), rows, 1, rows, 4096};
     };
-    const ops::RotateAndCache rotation{heads, norm(), norm(), {}, at.region(), 0, at.region(), at.region(), cache, rows};
+    const ops::RotateAndCache rotation{heads, norm(),      norm(),      {},    at.region(),
+                                       0,     at.region(), at.region(), cache, rows};
     ops::Attention decode = attention(true);
     decode.run_count = rows;
     decode.max_run = 1;
@@ -195,7 +196,7 @@ TEST(Lowering, NeedsNoNewPipelineForASmallerStep) {
     std::vector<ops::Op> largest = one_of_each_op(600);
     for (const ops::Op& op : one_of_each_op(600)) std::ranges::move(smaller_variants(op), std::back_inserter(largest));
     const std::set<PipelineKey> built = pipelines_of(largest);
-    for (uint32_t rows = 1; rows < 600; rows += 1 + rows / 16) {
+    for (uint32_t rows = 1; rows < 600; ++rows) {
         EXPECT_TRUE(std::ranges::includes(built, pipelines_of(one_of_each_op(rows)))) << rows << " rows";
     }
 }
@@ -218,7 +219,11 @@ TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
 
 void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
     const uint32_t most = device.limits.threads / device.features.subgroup_size;
-    EXPECT_THAT(one_row_tiling(device, size).subgroups, testing::AllOf(testing::Gt(0), testing::Le(most)));
+    const OneRowTiling one_row = one_row_tiling(device, size);
+    EXPECT_THAT(one_row.subgroups, testing::AllOf(testing::Gt(0), testing::Le(most)));
+    EXPECT_LE(shared_bytes(std::min(size.tokens, kOneRowTokens), one_row), device.limits.shared_bytes);
+    EXPECT_TRUE(one_row.passes == 1 || one_row.subgroups * device.features.subgroup_size * 4 >= size.columns);
+    EXPECT_TRUE(!size.gated || one_row.tiles % 2 == 0);
     const MatrixTiling tiling = matrix_tiling(device, kFullLadder, size);
     ASSERT_GT(tiling.split, 0);
     EXPECT_LE(tiling.subgroups, most);
@@ -230,13 +235,24 @@ void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
 TEST(Tilings, StayWithinTheLimitsOfAnyDevice) {
     for (const uint32_t lanes : {16, 32, 64, 128}) {
         for (const vk::Snapshot& device : {invented_gpu(lanes), invented_gpu(lanes, 128, 16384)}) {
-            for (uint32_t tokens = 1; tokens <= 4096; tokens *= 4) {
+            for (uint32_t tokens = 1; tokens <= 4096; tokens += 1 + tokens / 2) {
                 for (const uint32_t side : {32, 576, 14336, 128256}) {
                     expect_tilings_fit(device, {&formats::q4_0, side, 4096, tokens, true});
+                    expect_tilings_fit(device, {&formats::q6_k, side, 512, tokens, false});
                     expect_tilings_fit(device, {&formats::f16, 4096, side, tokens, false});
                 }
             }
         }
+    }
+}
+
+TEST(Tilings, SplitTheColumnsFurtherOnMoreCores) {
+    vk::Snapshot small = invented_gpu(32);
+    small.cores = 16;
+    for (const uint32_t tokens : {8, 32, 128}) {
+        const ProductSize size{&formats::q4_k, 4096, 14336, tokens, false};
+        EXPECT_LT(matrix_tiling(small, kFullLadder, size).split,
+                  matrix_tiling(invented_gpu(32), kFullLadder, size).split);
     }
 }
 
