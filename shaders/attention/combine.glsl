@@ -38,7 +38,10 @@ Mix of_subgroups(uint query, uint quad) {
 }
 
 uint meeting() { return row * gl_NumWorkGroups.y + gl_WorkGroupID.y; }
-uint part_of(uint split, uint query) { return ((meeting() * gl_NumWorkGroups.x + split) * QUERIES + query) * PART_STRIDE; }
+
+uint part_of(uint split, uint query) {
+    return ((meeting() * gl_NumWorkGroups.x + split) * QUERIES + query) * PART_STRIDE;
+}
 
 Mix of_splits(uint splits, uint query, uint quad) {
     Mix total = NOTHING;
@@ -86,8 +89,9 @@ void combine(uint split, uint splits) {
         if (splits == 1) {
             store_result(query, quad, total);
         } else {
-            Parts(args.parts).at[part_of(split, query) + quad] = total.values;
-            if (quad == 0) Parts(args.parts).at[part_of(split, query) + HEAD_QUADS] = vec4(total.largest, total.sum, 0, 0);
+            const uint at = part_of(split, query);
+            Parts(args.parts).at[at + quad] = total.values;
+            if (quad == 0) Parts(args.parts).at[at + HEAD_QUADS] = vec4(total.largest, total.sum, 0, 0);
         }
     }
     if (splits == 1 || !arrives_last(splits)) return;

@@ -77,7 +77,8 @@ vec2 pairs[OWN_MADE];
 // The queries, and if ROTATE the key and the value.
 void make_heads() {
     [[unroll]] for (uint r = 0; r < OWN_MADE; r++) {
-        const uint i = min(r * THREADS + gl_LocalInvocationID.x, MADE_PAIRS - 1), own = i / HEAD_PAIRS, pair = i % HEAD_PAIRS;
+        const uint i = min(r * THREADS + gl_LocalInvocationID.x, MADE_PAIRS - 1);
+        const uint own = i / HEAD_PAIRS, pair = i % HEAD_PAIRS;
         const uint head = own < QUERIES ? kv_head * GROUP + min(first_query + own, GROUP - 1)
                                         : QUERY_HEADS + (own - QUERIES) * KV_HEADS + kv_head;
         pairs[r] = ROTATE ? make_pair(row, head, pair, place.position)

@@ -25,13 +25,14 @@ vec2 make_pair(uint row, uint head, uint pair, uint position) {
     [[unroll]] for (uint i = 0; i < 2; i++) {
         const uint dim = 2 * pair + i;
         const bool second = ADJACENT ? i == 1 : dim >= PAIRS;
-        const uint partner = ADJACENT ? 2 * pair + 1 - i : second ? dim - PAIRS : dim + PAIRS;
+        const uint partner = ADJACENT ? 2 * pair + 1 - i : (second ? dim - PAIRS : dim + PAIRS);
         const vec2 raw = vec2(Floats(args.qkv).at[head_start + dim], Floats(args.qkv).at[head_start + partner]);
         const vec2 x = NORM ? raw * scale * vec2(Floats(weight).at[dim], Floats(weight).at[partner]) : raw;
-        const uint steps = PAIRS == 0 ? 0 : Words(args.frequencies).at[min(ADJACENT ? pair : min(dim, partner), PAIRS - 1)];
+        const uint frequency = min(ADJACENT ? pair : min(dim, partner), PAIRS - 1);
+        const uint steps = PAIRS == 0 ? 0 : Words(args.frequencies).at[frequency];
         const float angle = float(int(position * steps)) * RADIANS_PER_STEP;
         const float turned = args.magnitude * dot(x, vec2(cos(angle), second ? sin(angle) : -sin(angle)));
-        made[i] = value ? raw.x : dim < 2 * PAIRS ? turned : x.x;
+        made[i] = value ? raw.x : (dim < 2 * PAIRS ? turned : x.x);
     }
     return made;
 }

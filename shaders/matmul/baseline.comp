@@ -24,7 +24,8 @@ void main() {
     vec2 sums[TOKENS];
     [[unroll]] for (uint t = 0; t < TOKENS; t++) sums[t] = vec2(0);
     for (uint block = thread / TILE_ROWS; block < BLOCKS; block += PARTS) {
-        const Block first = load_weights(false, first_output, block), second = load_weights(GATED, second_output, block);
+        const Block first = load_weights(false, first_output, block);
+        const Block second = load_weights(GATED, second_output, block);
         [[dont_unroll]] for (uint quad = 0; quad < 8; quad++) {
             const vec4 a = block_quad(first, quad), b = block_quad(second, quad);
             [[unroll]] for (uint t = 0; t < TOKENS; t++) {
