@@ -61,7 +61,8 @@ void main() {
     const uvec2 range = split_range(place.position + 1, split, THREADS);
     for (uint i = thread; i < HEADS * HEAD_PAIRS; i += THREADS) {
         const uint index = first_query * HEAD_SIZE + 2 * i;
-        queries[i / HEAD_PAIRS][i % HEAD_PAIRS] = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
+        const vec2 pair = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
+        queries[i / HEAD_PAIRS][i % HEAD_PAIRS] = pair;
     }
 
     vec4 largest = vec4(LOWEST), own_sum = vec4(0);

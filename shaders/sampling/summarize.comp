@@ -1,8 +1,8 @@
 #version 450
 // The first pass of ops::Sample and ops::Score, and the only one that reads every logit. For each *slice* of 128 it
-// finds the largest and the *mass*, the sum of exp(logit - largest), so that the second pass can skip nearly all slices.
-// The mass is zero if a logit was not finite. With ADJUST it first applies the biases and the penalties. Only a slice
-// that those touch is written to `adjusted`, and its mass is negated to say so.
+// finds the largest and the *mass*, the sum of exp(logit - largest), so that the second pass can skip nearly all
+// slices. The mass is zero if a logit was not finite. With ADJUST it first applies the biases and the penalties. Only a
+// slice that those touch is written to `adjusted`, and its mass is negated to say so.
 // Grid: tokens, rows.
 #include "lib/common.glsl"
 #include "lib/tokens.glsl"
