@@ -68,6 +68,7 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
     const Heads& heads = op.heads;
     const uint32_t position = element<RowPlace>(op.cache.places, row).position;
     const Rotation rotation(op, position);
+    const uint32_t key_block = hadamard_block(op.cache.types.keys, heads.size);
     const auto input = [&](uint32_t head) {
         return row_of(op.qkv, uint64_t{row} * (heads.query + 2 * heads.kv) + head, heads.size);
     };
@@ -75,12 +76,17 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
         float* query = row_of(op.queries, uint64_t{row} * heads.query + head, heads.size).data();
         normalise(input(head), op.query_norm, query);
         rotation.apply(query);
+        hadamard({query, heads.size}, key_block);
     }
     for (uint32_t head = 0; head < heads.kv; ++head) {
         std::array<float, kMaxHeadSize> key;
         normalise(input(heads.query + head), op.key_norm, key.data());
         rotation.apply(key.data());
-        append_to_cache(op.cache, heads, row, head, key, input(heads.query + heads.kv + head));
+        hadamard({key.data(), heads.size}, key_block);
+        std::array<float, kMaxHeadSize> value;
+        std::ranges::copy(input(heads.query + heads.kv + head), value.begin());
+        hadamard({value.data(), heads.size}, hadamard_block(op.cache.types.values, heads.size));
+        append_to_cache(op.cache, heads, row, head, key, value);
     }
 }
 
@@ -205,6 +211,10 @@ private:
             const std::span<const float> in = row_of(op.in, row, uint64_t{2} * op.width);
             silu_gate(in.data(), &in[op.width], row_of(op.out, row, op.width));
         });
+    }
+
+    void compute(const Hadamard& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) { hadamard(row_of(op.data, row, op.width), op.block); });
     }
 
     void compute(const RotateAndCache& op) {

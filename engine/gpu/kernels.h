@@ -145,11 +145,23 @@ struct Rotate {
         Workgroup workgroup;
         uint32_t head_size, kv_heads, query_heads, pairs;
         Flag adjacent, norm;
-        uint32_t key_type, value_type, head_threads;
+        uint32_t key_type, value_type, head_threads, hadamard_block;
     };
     struct Args {
         Address qkv, frequencies, query_norm, key_norm, queries, keys, values, places, page_lists;
         float query_epsilon, key_epsilon, magnitude;
+    };
+};
+
+struct Hadamard {
+    static constexpr std::string_view kShader = "attention/hadamard";
+    struct Constants {
+        Workgroup workgroup;
+        uint32_t block;
+    };
+    struct Args {
+        Address data;
+        uint32_t width;
     };
 };
 

@@ -68,17 +68,25 @@ struct Lowering::Splits {
     }
 };
 
+void Lowering::lower(const ops::Hadamard& op) {
+    const Launch transform = launch<kernels::Hadamard>({.block = op.block}, {op.data.address, op.width},
+                                                       {ceil_div(op.width, 2 * kBaselineThreads), op.rows, 1});
+    stages_.push_back({{transform}, {op.data}, {op.data}});
+}
+
 void Lowering::lower(const ops::RotateAndCache& op) {
     const ops::Heads& heads = op.heads;
     const ops::CacheTypes types = op.cache.types;
     const bool in_blocks = quantized(types.keys) || quantized(types.values);
     const uint32_t head_threads = round_up(heads.size / 2, in_blocks ? ops::kCacheBlock : 1);
+    const uint32_t block = std::max(hadamard_block(types.keys, heads.size), hadamard_block(types.values, heads.size));
     kernels::Rotate::Constants constants{.head_size = heads.size,
                                          .kv_heads = heads.kv,
                                          .query_heads = heads.query,
                                          .key_type = static_cast<uint32_t>(types.keys),
                                          .value_type = static_cast<uint32_t>(types.values),
-                                         .head_threads = head_threads};
+                                         .head_threads = head_threads,
+                                         .hadamard_block = block};
     kernels::Rotate::Args args{.queries = op.queries.address,
                                .keys = op.cache.keys.address,
                                .values = op.cache.values.address,

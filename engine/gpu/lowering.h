@@ -48,6 +48,7 @@ private:
     Narrowed narrow(const ops::Matmul& op, uint32_t padded_tokens);
 
     // lower_attention.cpp
+    void lower(const ops::Hadamard& op);
     void lower(const ops::RotateAndCache& op);
     void lower(const ops::Attention& op);
     void matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling);

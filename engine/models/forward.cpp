@@ -39,6 +39,7 @@ public:
             }
             attend(layer);
             if (feeds_head) keep_sampled_rows();
+            restore_attended();
             add_to_residual(layer.weights.attention_output, layer.weights.attention_output_bias, attended_);
             feed_forward_block(layer.weights);
         }
@@ -125,6 +126,15 @@ private:
             .max_run = group.max_run,
             .max_context = group.max_context,
         };
+    }
+
+    /// Quantized values are cached transformed (see RotateAndCache), and so attention's mix of them is too.
+    void restore_attended() {
+        if (!quantized(part_.cache_types.values)) return;
+        ops_.emplace_back(ops::Hadamard{.data = all_rows(attended_, hyper_.query_width()),
+                                        .rows = rows_,
+                                        .width = hyper_.query_width(),
+                                        .block = hadamard_block(part_.cache_types.values, hyper_.heads.size)});
     }
 
     /// From here on, the pass has only the rows that draw, in the order of their draws.

@@ -3,8 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "engine/base/error.h"
 #include "engine/base/half.h"
@@ -15,7 +18,8 @@ namespace {
 
 constexpr uint16_t kNan = 0x7FFF;  // as a half and as a bfloat
 constexpr float kMaxBfloat = bfloat_to_float(0x7F7F);
-constexpr float kLeastScale = 1e-30F;  // zero as a half, and its inverse is still finite
+constexpr float kLeastScale = 1e-30F;    // zero as a half, and its inverse is still finite
+constexpr uint32_t kHadamardBound = 64;  // wider blocks gain nothing: see docs/models.md
 
 template <typename T>
 T read(const std::byte* array, size_t index) {
@@ -77,6 +81,25 @@ CacheType parse_cache_type(std::string_view name) {
         fail("takes one of {}, not '{}'", fmt::join(kCacheTypeNames, ", "), printable(name));
     }
     return static_cast<CacheType>(found - kCacheTypeNames.begin());
+}
+
+uint32_t hadamard_block(CacheType type, uint32_t head_size) {
+    return quantized(type) ? std::min(1U << std::countr_zero(head_size), kHadamardBound) : 1;
+}
+
+void hadamard(std::span<float> values, uint32_t block) {
+    if (block == 1) return;
+    for (size_t stride = 1; stride < block; stride *= 2) {
+        for (size_t first = 0; first < values.size(); first += 2 * stride) {
+            for (size_t i = first; i < first + stride; ++i) {
+                float& low = values[i];
+                float& high = values[i + stride];
+                std::tie(low, high) = std::pair(low + high, low - high);
+            }
+        }
+    }
+    const float factor = 1 / std::sqrt(static_cast<float>(block));
+    for (float& value : values) value *= factor;
 }
 
 void CacheLayout::encode(std::span<const float> head, std::span<std::byte> cache, uint64_t cell) const {

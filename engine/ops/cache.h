@@ -42,6 +42,13 @@ inline constexpr uint32_t kCacheBlock = 32;  // values that share a scale
 /// Where the quantized types saturate: 127 * 512, so that a scale times a code is within the range of a half.
 inline constexpr float kMaxQuantized = 65024;
 
+/// The size of the blocks in which a head goes through ops::Hadamard on its way into a cache of this type. That spreads
+/// an outlier, which would otherwise take the range of its whole block. 1, which changes nothing, unless quantized.
+uint32_t hadamard_block(CacheType type, uint32_t head_size);
+
+/// ops::Hadamard, in single precision.
+void hadamard(std::span<float> values, uint32_t block);
+
 /// The keys, or the values, of a layer. A *cell* is one KV head at one position, and cells are numbered
 /// (page * KV heads + KV head) * kPageTokens + position in the page. Each kPageTokens cells make a *slab*:
 ///

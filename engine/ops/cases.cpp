@@ -193,6 +193,9 @@ std::vector<Case> all_cases() {
     add_wide_matmuls(cases);
     cases.push_back(silu_gate_case(1, 129));
     cases.push_back(silu_gate_case(33, 1536));
+    cases.push_back(hadamard_case(1, 96, 32));
+    cases.push_back(hadamard_case(33, 576, 64));
+    cases.push_back(hadamard_case(2, 768, 256));
     add_rotations(cases);
     for (const Heads& heads : kHeadShapes) {
         add_attention(cases, heads, true);

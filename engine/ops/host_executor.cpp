@@ -18,7 +18,7 @@ struct OpList final : Program {
 };
 
 KernelTime describe(const Op& op) {
-    static constexpr std::array kNames{"embed",     "norm",   "matmul", "silu_gate", "rotate_and_cache",
+    static constexpr std::array kNames{"embed",     "norm",   "matmul", "silu_gate", "hadamard", "rotate_and_cache",
                                        "attention", "sample", "score"};
     static_assert(kNames.size() == std::variant_size_v<Op>);
     KernelTime kernel{.name = kNames[op.index()]};

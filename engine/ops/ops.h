@@ -97,6 +97,15 @@ struct SiluGate {
     uint32_t width = 0;
 };
 
+/// The orthogonal Walsh-Hadamard transform of each block of each row, in place. It is its own inverse.
+/// Within a block, out[i] = sum over j of in[j] * (-1)^popcount(i & j) / sqrt(block).
+struct Hadamard {
+    Region data;  // [rows][width]
+    uint32_t rows = 0;
+    uint32_t width = 0;
+    uint32_t block = 0;  // a power of two from 2 to 256 that divides the width
+};
+
 struct Heads {
     uint32_t query = 0;  // a multiple of `kv`; query head h reads KV head h / (query / kv)
     uint32_t kv = 0;
@@ -126,6 +135,9 @@ enum class RopePairs : uint8_t {
 
 /// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache.
 /// Dimensions past the rotated pairs pass unchanged.
+///
+/// Before a quantized cache, heads also go through Hadamard, in blocks of hadamard_block(). Queries do when keys do,
+/// which keeps the scores. Attention over such values gives transformed output, which a Hadamard op must restore.
 struct RotateAndCache {
     Heads heads;
     std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm
@@ -219,6 +231,6 @@ struct Score {
     uint32_t vocabulary = 0;
 };
 
-using Op = std::variant<Embed, Norm, Matmul, SiluGate, RotateAndCache, Attention, Sample, Score>;
+using Op = std::variant<Embed, Norm, Matmul, SiluGate, Hadamard, RotateAndCache, Attention, Sample, Score>;
 
 }  // namespace vkserve::ops

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <future>
@@ -38,6 +39,16 @@ Vector silu_gate(const Vector& x) {
     return out;
 }
 
+Vector transformed(const Vector& x, uint32_t block) {
+    Vector out(x.size());
+    for (size_t i = 0; i < x.size(); ++i) {
+        const size_t first = i - i % block;
+        for (size_t j = 0; j < block; ++j) out[i] += std::popcount(i & j) % 2 == 0 ? x[first + j] : -x[first + j];
+        out[i] /= std::sqrt(block);
+    }
+    return out;
+}
+
 void compute(const Embed& op) {
     for (uint32_t r = 0; r < op.rows; ++r) {
         const Token token = resolve(element<Token>(op.tokens, r), op.latest);
@@ -55,6 +66,13 @@ void compute(const Norm& op) {
 void compute(const SiluGate& op) {
     for (uint32_t r = 0; r < op.rows; ++r) {
         narrow(silu_gate(widen(row_of(op.in, r, uint64_t{2} * op.width))), row_of(op.out, r, op.width));
+    }
+}
+
+void compute(const Hadamard& op) {
+    for (uint32_t r = 0; r < op.rows; ++r) {
+        const std::span<float> row = row_of(op.data, r, op.width);
+        narrow(transformed(widen(row), op.block), row);
     }
 }
 
@@ -129,17 +147,22 @@ Vector rotate(Vector head, const RotateAndCache& op, uint32_t position) {
 
 void compute(const RotateAndCache& op) {
     const Heads& heads = op.heads;
+    const uint32_t key_block = hadamard_block(op.cache.types.keys, heads.size);
+    const uint32_t value_block = hadamard_block(op.cache.types.values, heads.size);
     for (uint64_t r = 0; r < op.rows; ++r) {
         const uint32_t position = element<RowPlace>(op.cache.places, r).position;
         const auto input = [&](uint32_t h) { return row_of(op.qkv, r * (heads.query + 2 * heads.kv) + h, heads.size); };
         for (uint32_t h = 0; h < heads.query; ++h) {
-            narrow(rotate(normalise(widen(input(h)), op.query_norm), op, position),
+            narrow(transformed(rotate(normalise(widen(input(h)), op.query_norm), op, position), key_block),
                    row_of(op.queries, r * heads.query + h, heads.size));
         }
         std::vector<float> key(heads.size);
+        std::vector<float> value(heads.size);
         for (uint32_t h = 0; h < heads.kv; ++h) {
-            narrow(rotate(normalise(widen(input(heads.query + h)), op.key_norm), op, position), key);
-            append_to_cache(op.cache, heads, r, h, key, input(heads.query + heads.kv + h));
+            const Vector rotated = rotate(normalise(widen(input(heads.query + h)), op.key_norm), op, position);
+            narrow(transformed(rotated, key_block), key);
+            narrow(transformed(widen(input(heads.query + heads.kv + h)), value_block), value);
+            append_to_cache(op.cache, heads, r, h, key, value);
         }
     }
 }

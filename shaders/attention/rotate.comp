@@ -13,6 +13,7 @@ layout(constant_id = 8) const uint VALUE_TYPE = 0;
 // At least a head's pairs. With a quantized type it is a multiple of 32, so that two blocks that share a word of scales
 // are in one workgroup.
 layout(constant_id = 9) const uint HEAD_THREADS = 32;
+layout(constant_id = 10) const uint HADAMARD_BLOCK = 1;  // for the heads of a quantized type
 
 layout(push_constant) uniform Args {
     Address qkv, frequencies, query_norm, key_norm, queries, keys, values, places, page_lists;
@@ -21,9 +22,8 @@ layout(push_constant) uniform Args {
 
 #include "attention/cache.glsl"
 #include "attention/cache_write.glsl"
+#include "attention/hadamard.glsl"
 #include "attention/rotation.glsl"
-
-shared vec2 staged[THREADS];  // on their way into quantized blocks
 
 vec2 pair_to_cache(uint index) { return staged[index]; }
 
@@ -42,8 +42,10 @@ void main() {
     const Place place = place_of(row);
     // Looked up first, so that the load overlaps those of the values. It means nothing for a query.
     const uint cell = cell_of(place, place.position, (head - QUERY_HEADS) % KV_HEADS);
-    const vec2 x = make_pair(row, min(head, HEADS - 1), min(pair, HEAD_PAIRS - 1), place.position);
+    vec2 x = make_pair(row, min(head, HEADS - 1), min(pair, HEAD_PAIRS - 1), place.position);
     if (KEY_TYPE >= Q8_0 || VALUE_TYPE >= Q8_0) {
+        const vec2 transformed = hadamard(x);
+        if (quantized(head < QUERY_HEADS + KV_HEADS ? KEY_TYPE : VALUE_TYPE)) x = transformed;
         staged[gl_LocalInvocationID.x] = x;
         barrier();
     }

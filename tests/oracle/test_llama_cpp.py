@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import socket
 import subprocess
 import time
@@ -53,12 +52,10 @@ def llama_server(programs: Path, model: Path, cache_flags: str):
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     flags = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 {cache_flags} --no-warmup"
-    # Without this, llama.cpp applies a Hadamard transform to keys and values before it quantizes them.
-    variables = os.environ | {"LLAMA_ATTN_ROT_DISABLE": "1"}
     log = model.with_suffix(".log")
     with log.open("w") as output:
         server = subprocess.Popen(
-            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output, env=variables
+            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output
         )
     try:
         deadline = time.monotonic() + 60
@@ -123,7 +120,7 @@ def test_without_flash_attention(driver, oracle, device):
 
 
 def check_coarse_cache(driver, oracle, cache_flags, flags):
-    """We round as llama.cpp does, so we are much nearer to it than its own exact cache is."""
+    """We transform and round as llama.cpp does, so we are much nearer to it than its own exact cache is."""
     path, expected = oracle("llama", f"-fa on {cache_flags}")
     cost = kl_divergences(expected, oracle("llama")[1]).mean()
     assert_close(expected, driver.logits(path, [*flags, *cache_flags.split()]), cost / 10)

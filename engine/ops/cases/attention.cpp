@@ -16,6 +16,8 @@
 namespace vkserve::ops {
 namespace {
 
+constexpr float kSaturatingGain = 2e4F;
+
 /// Gives each run a sequence of its own, on shuffled pages. Entries of the lists that no row needs name page 0,
 /// which no sequence owns.
 struct Pages {
@@ -93,7 +95,7 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
     std::vector<float> qkv =
         random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, deviation);
     if (shape.saturating) {
-        for (float& x : qkv) x *= 2e4F;
+        for (float& x : qkv) x *= kSaturatingGain;
         // In the last row's last key and last value. A clamp would turn it into a number.
         qkv.back() = qkv[qkv.size() - 1 - heads.kv * heads.size] = std::numeric_limits<float>::quiet_NaN();
         qkv[qkv.size() / pages.rows() - 2] = -std::numeric_limits<float>::infinity();  // in the first row's last value
@@ -160,6 +162,7 @@ Op make_repeatable_op(const RotationShape& shape, Trial& trial) {
 double rotation_error(const RotationShape& shape, const Trial& actual, const Trial& expected) {
     RotationShape in_halves = shape;
     in_halves.types = {};
+    in_halves.saturating = false;  // halves would saturate before the transform
     const std::unique_ptr<Executor> reference = make_reference_executor();
     Trial fine(*reference);
     fine.run(make_repeatable_op(in_halves, fine));
@@ -169,7 +172,13 @@ double rotation_error(const RotationShape& shape, const Trial& actual, const Tri
         std::vector<float> found = decode({type, size}, actual.result<uint16_t>(index));
         const std::vector<float> wanted = decode({type, size}, expected.result<uint16_t>(index));
         if (type != CacheType::kF16) {
-            forgive_ties(type, found, wanted, decode({CacheType::kF16, size}, fine.result<uint16_t>(index)));
+            std::vector<float> unrounded = decode({CacheType::kF16, size}, fine.result<uint16_t>(index));
+            hadamard(unrounded, hadamard_block(type, size));
+            if (shape.saturating) {
+                const float limit = quantized(type) ? kMaxQuantized : std::numeric_limits<float>::max();
+                for (float& x : unrounded) x = std::clamp(x * kSaturatingGain, -limit, limit);
+            }
+            forgive_ties(type, found, wanted, unrounded);
         }
         return worst_row_error(found, wanted, size);
     };

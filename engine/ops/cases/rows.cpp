@@ -1,4 +1,4 @@
-// Cases for the ops that work on one row at a time: Embed, Norm and SiluGate.
+// Cases for the ops that work on one row at a time: Embed, Norm, SiluGate and Hadamard.
 
 #include <fmt/format.h>
 
@@ -59,6 +59,14 @@ Case silu_gate_case(uint32_t rows, uint32_t width) {
         return SiluGate{trial.input(in), trial.output(size_t{rows} * width), rows, width};
     };
     return make_case("SiluGate", fmt::format("{} rows of {}", rows, width), kSingleTolerance, setup, by_rows(width));
+}
+
+Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block) {
+    const Setup setup = [=](Trial& trial, Random& random) {
+        return Hadamard{trial.updated(random.normals(size_t{rows} * width)), rows, width, block};
+    };
+    const std::string name = fmt::format("{} rows of {}, blocks of {}", rows, width, block);
+    return make_case("Hadamard", name, kSingleTolerance, setup, by_rows(width));
 }
 
 }  // namespace vkserve::ops

@@ -110,15 +110,19 @@ TEST(NonFiniteValues, ReachTheCacheAsNaN) {
                 ElementsAre(ResultOf(half_to_float, IsNan()), 0x4000));
 }
 
-// Without a rotation, and with scales that are powers of two, nothing is rounded but the codes.
+// There is no rotation, and the transform of 64 values scales by a power of two, so both sides round alike.
 TEST(CacheTypes, HoldTheSameValuesAsOnTheHostAtTheirExtremes) {
     using enum ops::CacheType;
     const auto executor = open_executor("Vulkan0", "baseline");
-    constexpr uint32_t kSize = 7 * ops::kCacheBlock;
+    constexpr uint32_t kBlock = 64;
+    constexpr uint32_t kSize = 8 * kBlock;
     std::vector<float> head;
-    for (const float first : {0.0F, 1e-35F, -FLT_MAX, FLT_MAX, INFINITY, NAN, 0x1.01p100F}) {
+    // The last one leaves a transformed block on both sides of where the quantized types saturate.
+    for (const float first : {0.0F, 1e-35F, -FLT_MAX, FLT_MAX, INFINITY, NAN, 0x1.01p100F, 5e5F}) {
         head.push_back(first);
-        for (int i = 1; i < 32; ++i) head.push_back(std::abs(first) < 1 ? 0 : static_cast<float>(i - 16) * 1999);
+        for (uint32_t i = 1; i < kBlock; ++i) {
+            head.push_back(std::abs(first) < 1 ? 0 : (static_cast<float>(i * i % 31) - 16) * 1999);
+        }
     }
     std::vector<float> qkv;
     for (int i = 0; i < 3; ++i) qkv.insert(qkv.end(), head.begin(), head.end());
@@ -127,20 +131,22 @@ TEST(CacheTypes, HoldTheSameValuesAsOnTheHostAtTheirExtremes) {
     const auto expect_as_on_host = [&](ops::CacheType type, ops::Region cache) {
         const ops::CacheLayout layout{type, kSize};
         std::vector<std::byte> on_host(layout.slab_bytes());
-        std::vector<float> expected(kSize);
+        std::vector<float> expected = head;
         std::vector<float> actual(kSize);
-        layout.encode(head, on_host, 0);
+        ops::hadamard(expected, hadamard_block(type, kSize));
+        layout.encode(expected, on_host, 0);
         layout.decode(on_host, 0, expected);
         layout.decode(download<std::byte>(*executor, cache, on_host.size()), 0, actual);
         EXPECT_THAT(actual, testing::Pointwise(testing::NanSensitiveFloatEq(), expected)) << name_of(type);
     };
     for (const ops::CacheTypes types : {ops::CacheTypes{kQ8, kBf16}, ops::CacheTypes{kF16, kQ4}}) {
-        const ops::RotateAndCache op{.heads = {1, 1, kSize},
-                                     .frequencies = zeros.first(0),
-                                     .qkv = upload(*executor, qkv),
-                                     .queries = executor->allocate(kSize * sizeof(float)),
-                                     .cache = {executor->allocate(8192), executor->allocate(8192), zeros, zeros, types},
-                                     .rows = 1};
+        const ops::RotateAndCache op{
+            .heads = {1, 1, kSize},
+            .frequencies = zeros.first(0),
+            .qkv = upload(*executor, qkv),
+            .queries = executor->allocate(kSize * sizeof(float)),
+            .cache = {executor->allocate(16384), executor->allocate(16384), zeros, zeros, types},
+            .rows = 1};
         executor->run(executor->compile({op}));
         expect_as_on_host(types.keys, op.cache.keys);
         expect_as_on_host(types.values, op.cache.values);

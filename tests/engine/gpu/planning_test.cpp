@@ -148,6 +148,7 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
                     at.region(),
                     rows},
         ops::SiluGate{at.region(), at.region(), rows, 4096},
+        ops::Hadamard{at.region(), rows, 4096, 64},
         rotation,
         decode,
         attention(true),

@@ -141,7 +141,9 @@ TEST(Cases, CatchOneCodeThatIsOneStepOff) {
     const auto nudge = [](const RotateAndCache& op, const auto& run) {
         run(op);
         const CacheLayout layout{op.cache.types.keys, op.heads.size};
-        element<uint8_t>(op.cache.keys, layout.codes_of(cache_cell(op.cache, op.heads, 0, 1, 3))) ^= 1;
+        // The last code: the extremes of this cell's first block happen to tie, which leaves its codes free.
+        const uint64_t first = layout.codes_of(cache_cell(op.cache, op.heads, 0, 1, 3));
+        element<uint8_t>(op.cache.keys, first + layout.code_bytes() - 1) ^= 0x10;
     };
     const Case test = rotation_case({.heads = {2, 2, 64}, .runs = {{3, 1}}, .types = {.keys = CacheType::kQ4}});
     EXPECT_FALSE(run_with<RotateAndCache>(test, nudge).passed());
