@@ -70,10 +70,10 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
         if (features.pins_subgroup_size) chain(info.stage, pinned);
     }
 
-    // A software driver spells a matrix product out in hundreds of instructions, and unrolled ones take it minutes.
+    // A software driver spells an operation on matrices out in hundreds of instructions; unrolled ones take it minutes.
     std::vector<uint32_t> rolled;
     if (device.snapshot().kind == DeviceKind::kSoftware && interface.matrices)
-        spirv = rolled = with_rolled_products(spirv);
+        spirv = rolled = with_rolled_loops(spirv);
     const VkShaderModuleCreateInfo module{
         .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
     check(vkCreateShaderModule(device.handle(), &module, nullptr, &info.stage.module), doing);

@@ -21,8 +21,6 @@ enum Opcode : uint16_t {
     kDecorate = 71,
     kMemberDecorate = 72,
     kLoopMerge = 246,
-    kLabel = 248,
-    kMatrixMulAdd = 4459,
 };
 enum Capability : uint16_t {
     kShader = 1,
@@ -106,16 +104,10 @@ Interface reflect(std::span<const uint32_t> spirv) {
     return interface;
 }
 
-std::vector<uint32_t> with_rolled_products(std::span<const uint32_t> spirv) {
+std::vector<uint32_t> with_rolled_loops(std::span<const uint32_t> spirv) {
     std::vector<uint32_t> copy(spirv.begin(), spirv.end());
-    std::vector<size_t> open_loops;  // where their OpLoopMerge is; its first operand is the label that ends the loop
     for (size_t at = kHeaderWords; at < copy.size(); at += copy[at] >> 16) {
-        const uint32_t opcode = copy[at] & 0xffff;
-        if (opcode == kLoopMerge) open_loops.push_back(at);
-        if (opcode == kLabel && !open_loops.empty() && copy[open_loops.back() + 1] == copy[at + 1])
-            open_loops.pop_back();
-        if (opcode != kMatrixMulAdd) continue;
-        for (const size_t loop : open_loops) copy[loop + 3] = kDontUnrollControl;
+        if ((copy[at] & 0xffff) == kLoopMerge) copy[at + 3] = kDontUnrollControl;
     }
     return copy;
 }

@@ -25,7 +25,7 @@ struct Interface {
 /// Reads one of our own modules. Throws if it declares a capability that no Features could enable.
 Interface reflect(std::span<const uint32_t> spirv);
 
-/// A copy in which the loops around a product of cooperative matrices ask not to be unrolled.
-std::vector<uint32_t> with_rolled_products(std::span<const uint32_t> spirv);
+/// A copy in which every loop asks not to be unrolled.
+std::vector<uint32_t> with_rolled_loops(std::span<const uint32_t> spirv);
 
 }  // namespace vkserve::vk
