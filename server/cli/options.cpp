@@ -77,10 +77,6 @@ Reader count_into(uint32_t& setting) {
     return [&setting](const std::string& text) { setting = std::max(to_number<int32_t>(text, -1, kMostCount), 0); };
 }
 
-Reader cache_type_into(ops::CacheType& setting) {
-    return [&setting](const std::string& text) { setting = ops::parse_cache_type(text); };
-}
-
 Reader list_into(std::vector<uint32_t>& setting, uint32_t least) {
     return [&setting, least](const std::string& text) {
         setting.clear();
@@ -188,11 +184,24 @@ private:
                    [&load](const std::string& text) {
                        load.flash_attention = text == "auto" || text == "-1" || to_switch(text);
                    });
-        const std::string types = fmt::format("{}; default: f16", fmt::join(ops::kCacheTypeNames, ", "));
-        add({"-ctk", "--cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "TYPE", "How keys are cached: " + types},
-            cache_type_into(load.cache_types.keys));
-        add({"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "TYPE", "How values are cached: " + types},
-            cache_type_into(load.cache_types.values));
+        add_cache_type({"-ctk", "--cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "TYPE", "How keys are cached"},
+                       load.cache_types.keys);
+        add_cache_type({"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "TYPE", "How values are cached"},
+                       load.cache_types.values);
+    }
+
+    /// An environment may be meant for llama-server, which has more types. So there an unknown one is only a warning.
+    void add_cache_type(Flag flag, ops::CacheType& setting) {
+        flag.help += fmt::format(": {}; default: f16", fmt::join(ops::kCacheTypeNames, ", "));
+        add(flag, [this, &setting, variable = flag.variable](const std::string& text) {
+            const char* inherited = std::getenv(variable.c_str());
+            if (inherited != nullptr && text == inherited && std::ranges::count(ops::kCacheTypeNames, text) == 0) {
+                options_.warnings.push_back(
+                    fmt::format("{}={} is not supported, so f16 is used", variable, printable(text)));
+            } else {
+                setting = ops::parse_cache_type(text);
+            }
+        });
     }
 
     void add_generation_flags() {

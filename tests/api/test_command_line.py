@@ -80,6 +80,13 @@ def test_variables_count_where_there_is_no_flag(own_server, model):
     assert statuses == [200, 401, 401]
 
 
+def test_a_variable_with_a_cache_type_that_we_lack_is_a_warning(own_server, model):
+    variables = {"LLAMA_ARG_CACHE_TYPE_K": "q5_1", "LLAMA_ARG_PORT": str(own_server.port)}
+    own_server.spawn(["-m", model.path, "-c", "256"], variables)
+    assert "LLAMA_ARG_CACHE_TYPE_K=q5_1 is not supported" in own_server.wait().output
+    assert "keys are cached as f16" in own_server.output
+
+
 def test_flags_set_the_defaults_of_requests(own_server):
     server = own_server.start(
         "-c 256 --ctx_size=1024 -np 1 -ngl -1 -s 4294967295 -b 128 -ub 64 -t 1 -dev none -fa --jinja "
