@@ -116,8 +116,10 @@ KlBaseWriter::KlBaseWriter(std::filesystem::path path, const Windows& windows, u
       file_(std::fopen(path_.c_str(), "wbx"), &std::fclose) {
     if (file_) return;
     if (errno != EEXIST) fail_to_write();
-    fail("{}: the file exists, and a base never replaces one. Compare with it by --kl-base, or remove it first.",
-         printable_path(path_));
+    fail(
+        "{}: the file exists, and a base never replaces one. Compare with it by --kl-base, or remove it first, "
+        "as you must if its run was cut short.",
+        printable_path(path_));
 }
 
 KlBaseWriter::~KlBaseWriter() {
