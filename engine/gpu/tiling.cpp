@@ -93,7 +93,8 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
     const Fragments& fragments = ladder.matrix_products[tiling.shape];
     const vk::MatrixShape shape = fragments.shape;
 
-    const uint32_t token_tiles = ceil_div(tokens, 4 * shape.n);
+    // Four matrices of tokens leave a few registers to spare. Five do not, but beat two tiles of three.
+    const uint32_t token_tiles = tokens <= 5 * shape.n ? 1 : ceil_div(tokens, 4 * shape.n);
     tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
     const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
     tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
@@ -122,7 +123,8 @@ std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::
 
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows) {
-    if (heads.size % 16 != 0 || device.features.subgroup_size > 8 * shape.n) return std::nullopt;
+    const uint32_t lanes = device.features.subgroup_size;
+    if (heads.size % 16 != 0 || lanes < shape.n || lanes > 8 * shape.n) return std::nullopt;
     const bool few = std::bit_ceil(rows) * heads.kv <= device.cores;
     DecodeTiling tiling{.subgroups = few ? 8U : 4U, .workgroups = ceil_div(device.cores * 9, 10U)};
     if (is_software(device)) tiling = {.subgroups = 2, .workgroups = 32};

@@ -58,6 +58,7 @@ shared vec2 made[QUERIES * HEAD_PAIRS];         // the queries
 shared uint fresh[2 * HEAD_PAIRS];              // if ROTATE: the row's own key and value, as the cache holds them
 
 uint row, kv_head, first_query, slab;
+uint end;  // of the positions that this split loads
 uint line, part;  // this lane's query among the workgroup's [subgroup][N], and its share of that query
 Place place;
 uvec4 next_keys[OWN_VECTORS];
@@ -135,7 +136,7 @@ uint first_cell(uint page) { return cell_of(place, min(page, place.position / PA
 // Zeros stand for the cells that the cache does not hold yet, so that stale ones reach no sum.
 uvec4 load_vector(uint type, Address cache, uint page, uint cell, uint s) {
     const uint i = s * LANES + gl_SubgroupInvocationID, key = i / HEAD_VECTORS;
-    const bool cached = key < PAGE_TOKENS && page * PAGE_TOKENS + key < place.position + (ROTATE ? 0 : 1);
+    const bool cached = key < PAGE_TOKENS && page * PAGE_TOKENS + key < end;
     return cached ? load_cached(type, cache, cell + key, i % HEAD_VECTORS) : uvec4(0);
 }
 
@@ -241,11 +242,12 @@ void main() {
     part = gl_SubgroupInvocationID % PARTS;
     place = place_of(row);
 
-    // A round is a page for each subgroup. The splits that have any take rounds in turn.
+    // A round is a page for each subgroup. A split takes consecutive ones, so that it stays within few pages of memory.
     const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, splits = min(gl_NumWorkGroups.x, rounds);
     if (split >= splits) return;
-    const uint stride = splits * SUBGROUPS;
-    uint page = split * SUBGROUPS + gl_SubgroupID, cell = first_cell(page), next_cell = first_cell(page + stride);
+    const uint first_round = split * rounds / splits, end_round = (split + 1) * rounds / splits;
+    end = min(end_round * SUBGROUPS * PAGE_TOKENS, place.position + (ROTATE ? 0 : 1));
+    uint page = first_round * SUBGROUPS + gl_SubgroupID, cell = first_cell(page), next_cell = first_cell(page + SUBGROUPS);
     const uint own_cell = cell_of(place, place.position, kv_head);
     // In this order the heads' loads overlap those of the page list, and their narrowing those of the first page.
     make_heads();
@@ -255,15 +257,15 @@ void main() {
     const float scale = narrow_queries();
 
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / M; j++) mixed[j] = Sums(0);
-    [[dont_unroll]] for (uint round = split; round < rounds; round += splits, page += stride) {
+    [[dont_unroll]] for (uint round = first_round; round < end_round; round++, page += SUBGROUPS) {
         cell = next_cell;
-        next_cell = first_cell(page + 2 * stride);
+        next_cell = first_cell(page + 2 * SUBGROUPS);
         stage_page(page, false);
-        prefetch_keys(page + stride, cell);
+        prefetch_keys(page + SUBGROUPS, cell);
         score_page();
         const float fade = weigh_page(page, scale);
         stage_page(page, true);
-        prefetch_values(page + stride, cell);
+        prefetch_values(page + SUBGROUPS, cell);
         mix_page(subgroupAny(fade != 1));
     }
     leave_results();
