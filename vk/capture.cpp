@@ -104,27 +104,20 @@ void capture_cores(const Queries& queries, Snapshot& snapshot) {
     if (snapshot.cores_guessed) snapshot.cores = snapshot.kind == DeviceKind::kDiscrete ? kTypicalCard : kTypicalOther;
 }
 
-std::vector<MatrixShape> half_matrix_shapes(const Queries& queries) {
+std::vector<MatrixShape> half_matrix_shapes(const Queries& queries, VkComponentTypeKHR sums) {
     if (!queries.has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) return {};
     const auto v12 =
         queries.features<VkPhysicalDeviceVulkan12Features>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
     const auto matrix = queries.features<VkPhysicalDeviceCooperativeMatrixFeaturesKHR>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
     if (!matrix.cooperativeMatrix || !v12.shaderFloat16 || !v12.vulkanMemoryModelDeviceScope) return {};
-    const auto with_sums = [entries = queries.matrices()](VkComponentTypeKHR type) {
-        std::vector<MatrixShape> shapes;
-        for (const auto& entry : entries) {
-            if (entry.scope == VK_SCOPE_SUBGROUP_KHR && entry.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-                entry.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && entry.CType == type && entry.ResultType == type) {
-                shapes.push_back({entry.MSize, entry.NSize, entry.KSize});
-            }
+    std::vector<MatrixShape> shapes;
+    for (const auto& entry : queries.matrices()) {
+        if (entry.scope == VK_SCOPE_SUBGROUP_KHR && entry.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+            entry.BType == VK_COMPONENT_TYPE_FLOAT16_KHR && entry.CType == sums && entry.ResultType == sums) {
+            shapes.push_back({entry.MSize, entry.NSize, entry.KSize});
         }
-        return shapes;
-    };
-    // No kernel adds in halves, but attention converts sums to them.
-    const std::vector<MatrixShape> in_halves = with_sums(VK_COMPONENT_TYPE_FLOAT16_KHR);
-    std::vector<MatrixShape> shapes = with_sums(VK_COMPONENT_TYPE_FLOAT32_KHR);
-    std::erase_if(shapes, [&](MatrixShape shape) { return std::ranges::find(in_halves, shape) == in_halves.end(); });
+    }
     return shapes;
 }
 
@@ -151,7 +144,8 @@ void capture_fast_features(const Queries& queries, Snapshot& snapshot) {
     }
     // A software driver calls nothing accelerated, and is only there to run the kernels under test.
     features.integer_dot = v13.integerDotProduct4x8BitPackedSignedAccelerated || snapshot.kind == DeviceKind::kSoftware;
-    features.matrix_shapes = half_matrix_shapes(queries);
+    features.matrix_shapes = half_matrix_shapes(queries, VK_COMPONENT_TYPE_FLOAT32_KHR);
+    features.half_sum_shapes = half_matrix_shapes(queries, VK_COMPONENT_TYPE_FLOAT16_KHR);
 }
 
 void capture_memory(const Queries& queries, VkPhysicalDevice device, Snapshot& snapshot) {

@@ -27,7 +27,8 @@ struct Features {
     uint32_t subgroup_size = 0;       // lanes in guaranteed-full subgroups with shuffles and votes; 0: there are none
     bool pins_subgroup_size = false;  // pipelines must ask for that size, since the device has several
     bool integer_dot = false;         // accelerated dot products of packed signed bytes
-    std::vector<MatrixShape> matrix_shapes;  // not empty: half arithmetic is there too
+    std::vector<MatrixShape> matrix_shapes;    // not empty: half arithmetic is there too
+    std::vector<MatrixShape> half_sum_shapes;  // those that can have their sums in fp16
 };
 
 struct Limits {

@@ -82,6 +82,21 @@ ops::Case product_case(uint32_t rows) {
     return ops::matmul_case({.segments = {{&formats::q4_k, 72}}, .columns = 1280, .rows = rows, .norm = true});
 }
 
+/// Its weights are as far under their bound as subnormal halves may be, so a device that flushes those loses them all.
+ops::Case faint_weights_case() {
+    return ops::matmul_case({.segments = {{&formats::q4_k, 72}},
+                             .columns = 1280,
+                             .rows = 40,
+                             .norm = true,
+                             .data = ops::MatmulData::kOneLargeRow});
+}
+
+vk::MatrixShape attention_shape(const vk::Snapshot& device) {
+    const vk::MatrixShape shape = usable_shapes(device).front();
+    if (std::ranges::count(device.features.half_sum_shapes, shape) == 0) fail("its sums cannot be converted to fp16");
+    return shape;
+}
+
 ops::Case attention_case() { return ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}}); }
 
 }  // namespace
@@ -109,10 +124,11 @@ std::vector<std::string> climb_ladder(Executor& executor) {
                 ladder.subnormal_halves = subnormal_halves;
             };
         };
-        const std::vector<ops::Case> tests{product_case(3), product_case(40)};  // the narrowest shape and the widest
+        const std::vector<ops::Case> tests{product_case(3),
+                                           faint_weights_case()};  // the narrowest shape and the widest
         // A device may flush subnormal halves, so that failure is no fault.
         if (climb(executor, products(true), tests)) try_rung("the matrix product", products(false), tests);
-        try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = usable_shapes(device).front(); },
+        try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = attention_shape(device); },
                  {attention_case()});
         try_rung("decode attention", [&](Ladder& ladder) { ladder.decode_attention = usable_shapes(device).back(); },
                  {ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}})});

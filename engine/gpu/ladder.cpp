@@ -34,7 +34,7 @@ std::string why_no_subgroups(const vk::Snapshot& device) {
 std::string why_no_matrices(const vk::Snapshot& device) {
     if (std::string reason = why_no_full_subgroups(device); !reason.empty()) return reason;
     if (device.features.matrix_shapes.empty())
-        return "needs VK_KHR_cooperative_matrix with fp16 products, and sums in both fp32 and fp16";
+        return "needs VK_KHR_cooperative_matrix with fp16 products and fp32 sums";
     return usable_shapes(device).empty() ? "has no matrix shape that suits its subgroups" : "";
 }
 

@@ -17,8 +17,12 @@ kernels::HeadConstants constants_of(const ops::Attention& op) {
             static_cast<uint32_t>(op.cache.types.values)};
 }
 
-bool fits_halves(ops::CacheTypes types) {
-    return types.keys != ops::CacheType::kBf16 && types.values != ops::CacheType::kBf16;
+/// Halves lack BF16's range, and the scale of a quantized block can be a subnormal one.
+bool fits_halves(ops::CacheTypes types, const Ladder& ladder) {
+    const auto fits = [&](ops::CacheType type) {
+        return quantized(type) ? ladder.subnormal_halves : type == ops::CacheType::kF16;
+    };
+    return fits(types.keys) && fits(types.values);
 }
 
 std::vector<ops::Region> reads_of(const ops::Attention& op) {
@@ -99,7 +103,8 @@ void Lowering::lower(const ops::RotateAndCache& op) {
 }
 
 void Lowering::lower(const ops::Attention& op) {
-    const bool matrices = op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types);
+    const bool matrices =
+        op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types, ladder_);
     if (matrices && op.max_run == 1 && ladder_.decode_attention) {
         if (const auto tiling = decode_tiling(device_, *ladder_.decode_attention, op.heads, op.rows)) {
             decode_attention(op, *ladder_.decode_attention, tuning_.decode.value_or(*tiling));

@@ -59,6 +59,7 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
             std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
         }
     } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
+        if (attention->rotation) variants.emplace_back(*attention->rotation);  // for a step that attends to nothing
         for (uint32_t rows = 1; rows <= attention->max_run; rows *= 2) {
             auto& variant = std::get<ops::Attention>(variants.emplace_back(*attention));
             variant.rows = variant.max_run = rows;

@@ -39,8 +39,10 @@ void add_plain_matmuls(Cases& cases) {
         for (const MatmulData data : {MatmulData::kOutlierRows, MatmulData::kTinyRows, MatmulData::kZeroRows}) {
             add_matmuls(cases, shape, data, {1, 5, 33});
         }
-        // Weights of so wide a range also lead a GPU to its other way of decoding.
-        if (format->quantized()) add_matmuls(cases, shape, MatmulData::kOneLargeRow, {5});
+        if (format->quantized()) {  // a GPU decodes these two in different ways
+            add_matmuls(cases, shape, MatmulData::kOneLargeRow, {5});
+            add_matmuls(cases, shape, MatmulData::kOneHugeRow, {5});
+        }
         if (format == &f32 || format == &bf16) {
             add_matmuls(cases, shape, MatmulData::kHugeWeights, {1, 5, 33, 130});
             add_matmuls(cases, shape, MatmulData::kTinyWeights, {1, 5, 33, 130});

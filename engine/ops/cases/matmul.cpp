@@ -26,6 +26,7 @@ std::string describe(const MatmulShape& shape) {
                                       ", tiny weights",
                                       ", uneven weights",
                                       ", one large row",
+                                      ", one huge row",
                                       ", whole numbers"};
     std::string name;
     for (const SegmentShape& segment : shape.segments) {
@@ -68,12 +69,15 @@ std::vector<float> make_addends(const MatmulShape& shape, size_t rows, size_t wi
     return values;
 }
 
+bool has_odd_row(const MatmulShape& shape) { return shape.data == kOneLargeRow || shape.data == kOneHugeRow; }
+
 std::vector<std::byte> make_weights(const MatmulShape& shape, SegmentShape segment, float deviation, Random& random) {
     const size_t count = size_t{segment.rows} * shape.columns;
     if (shape.data == kWholeNumbers) return whole_weights(*segment.format, count, random);
     std::vector<std::byte> weights = random_weights(*segment.format, count, deviation, random);
-    if (shape.data == kOneLargeRow) {
-        const auto last = random_weights(*segment.format, shape.columns, 1e5F * deviation, random);
+    if (has_odd_row(shape)) {
+        const float factor = shape.data == kOneLargeRow ? 40 : 1e5F;
+        const auto last = random_weights(*segment.format, shape.columns, factor * deviation, random);
         std::ranges::copy_backward(last, weights.end());
     }
     return weights;
@@ -83,7 +87,7 @@ double row_error(const MatmulShape& shape, const Trial& actual, const Trial& exp
     std::vector<float> found = actual.result();
     std::vector<float> wanted = expected.result();
     const size_t width = wanted.size() / shape.rows;
-    for (size_t end = width; end <= wanted.size() && shape.data == kOneLargeRow; end += width) {
+    for (size_t end = width; end <= wanted.size() && has_odd_row(shape); end += width) {
         found[end - 1] = wanted[end - 1] = 0;
     }
     return worst_row_error(found, wanted, width);

@@ -79,11 +79,14 @@ TEST(Tilings, ChangeNoResult) {
         expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 2;
         const uint32_t whole_row = ceil_div(shape.columns / 4, executor->snapshot().features.subgroup_size);
-        executor->set_tuning({.one_row = OneRowTiling{.subgroups = whole_row, .tiles = 2, .passes = 3}});
+        const uint32_t fewest = shape.epilogue == ops::Epilogue::kSiluGate ? 2 : 1;  // tiles of weights
+        executor->set_tuning({.one_row = OneRowTiling{.subgroups = whole_row, .tiles = fewest, .passes = 3}});
         expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 70;
-        for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 4, .split = 1, .a_tiles = 2, .b_tiles = 3},
-                                           MatrixTiling{.subgroups = 8, .split = 4, .a_tiles = 2, .b_tiles = 2}}) {
+        for (const MatrixTiling& tiling :
+             {MatrixTiling{.subgroups = 8, .split = 1, .a_tiles = 2, .b_tiles = 4},
+              MatrixTiling{.subgroups = 8, .split = 8, .a_tiles = 2, .b_tiles = 2 + fewest},
+              MatrixTiling{.subgroups = 16, .split = 16, .a_tiles = fewest, .b_tiles = 1}}) {
             executor->set_tuning({.matrix = tiling});
             expect_pass(*executor, ops::matmul_case(shape));
         }

@@ -202,6 +202,16 @@ TEST(Lowering, NeedsNoNewPipelineForASmallerStep) {
     }
 }
 
+TEST(Lowering, PreparesAFusedRotationToRunAloneToo) {
+    const auto ops = one_of_each_op(1);
+    const auto fused = std::ranges::find_if(ops, [](const ops::Op& op) {
+        return std::holds_alternative<ops::Attention>(op) && std::get<ops::Attention>(op).rotation;
+    });
+    ASSERT_NE(fused, ops.end());
+    EXPECT_THAT(pipelines_of(smaller_variants(*fused)),
+                testing::Contains(testing::Field(&PipelineKey::shader, "attention/rotate")));
+}
+
 TEST(Lowering, JoinsAdjacentSegmentsOfOneFormat) {
     Addresses at;
     const ops::Matmul qkv{.segments = {at.matrix(formats::q4_k, 64, 256), at.matrix(formats::q4_k, 16, 256),
