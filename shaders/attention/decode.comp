@@ -242,12 +242,15 @@ void main() {
     part = gl_SubgroupInvocationID % PARTS;
     place = place_of(row);
 
-    // A round is a page for each subgroup. A split takes consecutive ones, so that it stays within few pages of memory.
-    const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, splits = min(gl_NumWorkGroups.x, rounds);
+    // A round is a page for each subgroup. A split takes consecutive ones, which keeps it within few pages of memory.
+    // All but the last take equally many, or the few that took one more would leave the device idle meanwhile.
+    const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, share = CEIL_DIV(rounds, gl_NumWorkGroups.x);
+    const uint splits = CEIL_DIV(rounds, share);
     if (split >= splits) return;
-    const uint first_round = split * rounds / splits, end_round = (split + 1) * rounds / splits;
+    const uint first_round = split * share, end_round = min(first_round + share, rounds);
     end = min(end_round * SUBGROUPS * PAGE_TOKENS, place.position + (ROTATE ? 0 : 1));
-    uint page = first_round * SUBGROUPS + gl_SubgroupID, cell = first_cell(page), next_cell = first_cell(page + SUBGROUPS);
+    uint page = first_round * SUBGROUPS + gl_SubgroupID;
+    uint cell = first_cell(page), next_cell = first_cell(page + SUBGROUPS);
     const uint own_cell = cell_of(place, place.position, kv_head);
     // In this order the heads' loads overlap those of the page list, and their narrowing those of the first page.
     make_heads();
