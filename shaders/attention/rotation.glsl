@@ -14,20 +14,23 @@ float norm_scale(uint head_start, float epsilon) {
     return inverse_rms(squares, HEAD_SIZE, epsilon);
 }
 
+float norm_weight(bool query, uint dim) {
+    return mix(Floats(args.key_norm).at[dim], Floats(args.query_norm).at[dim], query);
+}
+
 // Two neighbouring values of a head, which counts the queries, then the keys, then the values. Nothing branches, so
 // that all the loads of several calls can be issued together.
 vec2 make_pair(uint row, uint head, uint pair, uint position) {
     const uint head_start = (row * HEADS + head) * HEAD_SIZE;
     const bool query = head < QUERY_HEADS, value = head >= QUERY_HEADS + KV_HEADS;
     const float scale = NORM ? norm_scale(head_start, query ? args.query_epsilon : args.key_epsilon) : 1;
-    const Address weight = query ? args.query_norm : args.key_norm;
     vec2 made;
     [[unroll]] for (uint i = 0; i < 2; i++) {
         const uint dim = 2 * pair + i;
         const bool second = ADJACENT ? i == 1 : dim >= PAIRS;
         const uint partner = ADJACENT ? 2 * pair + 1 - i : (second ? dim - PAIRS : dim + PAIRS);
         const vec2 raw = vec2(Floats(args.qkv).at[head_start + dim], Floats(args.qkv).at[head_start + partner]);
-        const vec2 x = NORM ? raw * scale * vec2(Floats(weight).at[dim], Floats(weight).at[partner]) : raw;
+        const vec2 x = NORM ? raw * scale * vec2(norm_weight(query, dim), norm_weight(query, partner)) : raw;
         const uint frequency = min(ADJACENT ? pair : min(dim, partner), PAIRS - 1);
         const uint steps = PAIRS == 0 ? 0 : Words(args.frequencies).at[frequency];
         const float angle = float(int(position * steps)) * RADIANS_PER_STEP;

@@ -2,6 +2,9 @@
 //
 // A load whose address is the same in every thread must be valid even in a branch that is not taken, since lavapipe
 // runs it regardless. Clamp its index, or choose the branch by a specialization constant.
+//
+// An Address must be the same in every thread, except in kernels on cooperative matrices: lavapipe with 16 lanes, where
+// it has none, crashes on compiling any other. Choose between loads, and not between addresses.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require

@@ -45,8 +45,8 @@ struct Candidate {
 
 Candidate candidate_in(uint live_slice, uint offset) {
     const uint token = live_slice / 2 * SLICE + offset;
-    Floats logits = Floats(live_slice % 2 != 0 ? ADJUSTED : args.logits);
-    const float logit = logits.at[ROW * VOCABULARY + min(token, VOCABULARY - 1)];
+    const uint at = ROW * VOCABULARY + min(token, VOCABULARY - 1);
+    const float logit = live_slice % 2 != 0 ? Floats(ADJUSTED).at[at] : Floats(args.logits).at[at];
     return Candidate(token, clamp(logit, LOWEST, -LOWEST), token < VOCABULARY);
 }
 

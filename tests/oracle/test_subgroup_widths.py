@@ -16,7 +16,7 @@ MAKE_MODEL = Path(__file__).resolve().parents[2] / "tools/make_model.py"
 @pytest.mark.parametrize(("bits", "steps_down"), [(128, False), (512, False), (1024, True)])
 def test_lavapipe_at_other_widths(driver, tmp_path, monkeypatch, bits, steps_down):
     model = tmp_path / "tiny.gguf"
-    subprocess.run([sys.executable, MAKE_MODEL, "tiny", "q8_0", model], check=True)
+    subprocess.run([sys.executable, MAKE_MODEL, "tiny-qwen3", "q8_0", model], check=True)  # its norms of heads too
     expected = driver.logits(model, REFERENCE, SEQUENCES[:1])
     monkeypatch.setenv("LP_NATIVE_VECTOR_WIDTH", str(bits))
     result = driver.run(model, ["--device", "Vulkan0"], SEQUENCES[:1])
