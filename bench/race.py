@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Race vkserve against llama.cpp on the same card and files, and check its logits in the same run.
 
-    bench/race.py --peer PEER/bin --work /tmp/race --out race
+    bench/race.py --peer PEER/bin --out race
 
 Needs Linux, Python 3.11 with numpy, and the programs of `scripts/build vkserve drive_logits`.
 tools/pack_peer.sh packs the peer. docs/race.md gives the method.

@@ -175,7 +175,7 @@ Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& p
     ops::Region source = op.in;
     if (op.norm) {
         source = scratch(uint64_t{op.rows} * op.columns() * sizeof(float));
-        lower(ops::Norm{.norm = *op.norm, .in = op.in, .out = source, .rows = op.rows, .width = op.columns()});
+        lower(ops::Norm{.norm = op.norm, .in = op.in, .out = source, .rows = op.rows, .width = op.columns()});
     }
     const uint32_t tokens = op.rows == 1 ? 1 : 8;
     Stage stage{.reads = {source}};
