@@ -25,3 +25,11 @@ foreach(source IN LISTS drivers)
     target_compile_options(drive_${name} PRIVATE -O0)
     target_link_libraries(drive_${name} PRIVATE vkserve_server)
 endforeach()
+
+# Preloaded into programs by tests/faults.py.
+add_library(vulkan_faults MODULE shim/vulkan_faults.cpp)
+vkserve_configure(vulkan_faults)
+target_compile_options(vulkan_faults PRIVATE -O0)
+target_compile_definitions(vulkan_faults PRIVATE SHADER_FOLDER="${PROJECT_BINARY_DIR}/shaders")
+target_link_libraries(vulkan_faults PRIVATE Vulkan::Vulkan ${CMAKE_DL_LIBS})
+set_target_properties(vulkan_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
