@@ -101,17 +101,16 @@ ops::Case attention_case() { return ops::attention_case({.heads = {4, 2, 64}, .r
 
 }  // namespace
 
-std::vector<std::string> climb_ladder(Executor& executor) {
+void climb_ladder(Executor& executor) {
     try {
         expect_known_answer(executor, product_case(1));
     } catch (const std::exception& error) {
         fail("{} fails on the simplest kernels: {}", executor.name(), error.what());
     }
 
-    std::vector<std::string> rejections;
+    std::vector<Rejection> rejections;
     const auto try_rung = [&](std::string_view rung, const AddRung& add, const std::vector<ops::Case>& tests) {
-        if (const auto failure = climb(executor, add, tests))
-            rejections.push_back(fmt::format("{}: {}", rung, *failure));
+        if (const auto failure = climb(executor, add, tests)) rejections.push_back({std::string(rung), *failure});
     };
     const vk::Snapshot& device = executor.snapshot();
     if (why_no_subgroups(device).empty()) {
@@ -133,7 +132,9 @@ std::vector<std::string> climb_ladder(Executor& executor) {
         try_rung("decode attention", [&](Ladder& ladder) { ladder.decode_attention = usable_shapes(device).back(); },
                  {ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}})});
     }
-    return rejections;
+    Ladder ladder = executor.ladder();
+    ladder.rejected = rejections;
+    executor.set_ladder(ladder);
 }
 
 }  // namespace vkserve::gpu

@@ -61,8 +61,9 @@ std::unique_ptr<Executor> open_executor(const std::string& name, const std::stri
         const vk::Snapshot device = apply_profile(found, profile);
         if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
         auto executor = std::make_unique<Executor>(name, instance, device);
-        for (const std::string& rejection : climb_ladder(*executor)) {
-            spdlog::warn("{} will use slower kernels in place of {}", name, rejection);
+        climb_ladder(*executor);
+        for (const auto& [rung, reason] : executor->ladder().rejected) {
+            spdlog::warn("{} will use slower kernels in place of {}: {}", name, rung, reason);
         }
         return executor;
     }

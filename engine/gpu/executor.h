@@ -38,6 +38,7 @@ public:
 
     [[nodiscard]] const vk::Snapshot& snapshot() const { return device_.snapshot(); }
     [[nodiscard]] const Ladder& ladder() const { return ladder_; }
+    [[nodiscard]] Pipelines& pipelines() { return pipelines_; }
     [[nodiscard]] size_t pipeline_count() const { return pipelines_.size(); }
     /// These two apply to what is compiled afterwards.
     void set_ladder(Ladder ladder) { ladder_ = std::move(ladder); }

@@ -11,6 +11,20 @@
 
 namespace vkserve::gpu {
 
+/// A rung that a device's features nominate, but that failed its trial there.
+struct Rejection {
+    std::string rung;  // one of the names below
+    std::string reason;
+};
+
+namespace rungs {
+inline constexpr const char* kBaseline = "the baseline";  // nothing is below it, so no model runs on such a device
+inline constexpr const char* kOneRowProduct = "the one-row product";
+inline constexpr const char* kMatrixProduct = "the matrix product";
+inline constexpr const char* kMatrixAttention = "matrix attention";
+inline constexpr const char* kDecodeAttention = "decode attention";
+}  // namespace rungs
+
 /// The rungs above the baseline that a device uses.
 struct Ladder {
     bool one_row = false;
@@ -18,6 +32,7 @@ struct Ladder {
     bool subnormal_halves = false;           // arithmetic keeps them, so they can stand for codes in matrix products
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
+    std::vector<Rejection> rejected;  // in the order of their trials
 };
 
 // Why a device's features do not nominate it for something; empty if they do.
