@@ -1,6 +1,6 @@
 #include "vk/commands.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "vk/calls.h"
 #include "vk/error.h"
@@ -15,7 +15,48 @@ void after_shader_writes(VkCommandBuffer buffer, VkPipelineStageFlags stage, VkA
     vkCmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, stage, 0, 1, &barrier, 0, nullptr, 0, nullptr);
 }
 
+struct PushConstants {
+    std::array<std::byte, kArgumentBytes> arguments{};
+    Grid first_workgroup{};
+    uint32_t workgroups_x = 0;
+};
+static_assert(sizeof(PushConstants) == kPushBytes);
+
+/// The largest box that starts at the range's first workgroup and holds only the next ones.
+GridSlice leading_box(Grid grid, WorkgroupRange range) {
+    GridSlice box{};
+    uint64_t stride = 1;  // workgroups in one step along the axis
+    bool whole = true;    // the box spans all earlier axes
+    for (size_t axis = 0; axis < grid.size(); stride *= grid[axis++]) {
+        box.first[axis] = static_cast<uint32_t>(range.first / stride % grid[axis]);
+        const uint64_t steps = std::min<uint64_t>(range.count / stride, grid[axis] - box.first[axis]);
+        box.size[axis] = whole ? static_cast<uint32_t>(steps) : 1;
+        whole = whole && box.size[axis] == grid[axis];
+    }
+    return box;
+}
+
 }  // namespace
+
+std::vector<GridSlice> slices_of(Grid grid, WorkgroupRange range, Grid limit) {
+    std::vector<GridSlice> slices;
+    while (range.count > 0) {
+        slices.push_back(leading_box(grid, range));
+        const uint64_t taken = workgroups_in(slices.back().size);
+        range = {range.first + taken, range.count - taken};
+    }
+    for (size_t i = 0; i < slices.size(); ++i) {
+        for (size_t axis = 0; axis < grid.size(); ++axis) {
+            if (slices[i].size[axis] <= limit[axis]) continue;
+            GridSlice rest = slices[i];
+            rest.first[axis] += limit[axis];
+            rest.size[axis] -= limit[axis];
+            slices[i].size[axis] = limit[axis];
+            slices.push_back(rest);
+        }
+    }
+    return slices;
+}
 
 Timestamps::Timestamps(const Device& device, uint32_t count) : device_(device), count_(count) {
     if (device.snapshot().timestamp_seconds == 0) throw Error(device.snapshot().product + " cannot time kernels");
@@ -57,19 +98,18 @@ void Commands::begin() {
 
 void Commands::end() { check(vkEndCommandBuffer(buffer_), "recording commands"); }
 
-void Commands::dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid) {
-    const Snapshot& snapshot = device_.snapshot();
-    for (size_t axis = 0; axis < grid.size(); ++axis) {
-        if (grid[axis] > snapshot.limits.groups[axis]) {
-            throw Error(fmt::format("a kernel needs {} workgroups along one axis, and {} allows {}", grid[axis],
-                                    snapshot.product, snapshot.limits.groups[axis]));
-        }
-    }
+void Commands::dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid,
+                        WorkgroupRange range) {
+    PushConstants constants{.workgroups_x = grid[0]};
+    if (arguments.size() > kArgumentBytes) throw Error("a kernel has too many arguments");
+    std::ranges::copy(arguments, constants.arguments.begin());
     if (bound_ != &pipeline) vkCmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle());
     bound_ = &pipeline;
-    vkCmdPushConstants(buffer_, device_.pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                       static_cast<uint32_t>(arguments.size()), arguments.data());
-    vkCmdDispatch(buffer_, grid[0], grid[1], grid[2]);
+    for (const GridSlice& slice : slices_of(grid, range, device_.snapshot().limits.groups)) {
+        constants.first_workgroup = slice.first;
+        vkCmdPushConstants(buffer_, device_.pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, kPushBytes, &constants);
+        vkCmdDispatch(buffer_, slice.size[0], slice.size[1], slice.size[2]);
+    }
 }
 
 void Commands::barrier() {

@@ -17,6 +17,23 @@ namespace vkserve::vk {
 /// Workgroups along each axis.
 using Grid = std::array<uint32_t, 3>;
 
+inline uint64_t workgroups_in(Grid grid) { return uint64_t{grid[0]} * grid[1] * grid[2]; }
+
+/// Consecutive workgroups of a grid, numbered along x, then y, then z.
+struct WorkgroupRange {
+    uint64_t first = 0;
+    uint64_t count = 0;
+};
+
+/// A box of workgroups that one dispatch runs.
+struct GridSlice {
+    Grid first;
+    Grid size;
+};
+
+/// Boxes, no larger than `limit` along any axis, that hold each workgroup of the range once.
+std::vector<GridSlice> slices_of(Grid grid, WorkgroupRange range, Grid limit);
+
 /// A row of instants that the device records.
 class Timestamps : Pinned {
 public:
@@ -44,8 +61,11 @@ public:
     void begin();
     void end();
 
-    /// Throws if the grid is past the device's limits.
-    void dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid);
+    /// Runs a grid of any size, or a part of it, in as many slices as the device's limits make necessary.
+    void dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid, WorkgroupRange range);
+    void dispatch(const Pipeline& pipeline, std::span<const std::byte> arguments, Grid grid) {
+        dispatch(pipeline, arguments, grid, {0, workgroups_in(grid)});
+    }
     /// Later dispatches wait for all earlier ones on the queue, and see what they wrote.
     void barrier();
     /// The host sees what earlier dispatches wrote, once it has waited for the fence.

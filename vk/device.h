@@ -8,8 +8,10 @@
 
 namespace vkserve::vk {
 
-/// Every pipeline takes its arguments as push constants of at most this size, and has no descriptors.
-inline constexpr uint32_t kArgumentBytes = 128;
+/// Every pipeline has this many bytes of push constants, the least that Vulkan promises, and no descriptors.
+inline constexpr uint32_t kPushBytes = 128;
+/// A kernel's own arguments take at most this many. The rest is GRID_SLICE of shaders/lib/common.glsl.
+inline constexpr uint32_t kArgumentBytes = 112;
 
 /// An opened device with one compute queue. It must outlive every object made from it.
 class Device : Pinned {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "vk/device.h"
 #include "vk/error.h"
 
 namespace vkserve::vk {
@@ -69,7 +70,7 @@ Interface reflect(std::span<const uint32_t> spirv) {
     Interface interface;
     // By type id. Arguments are 4-byte scalars and 8-byte addresses, so all other types count as the latter.
     std::map<uint32_t, uint32_t> scalar_bytes;
-    std::map<uint32_t, uint32_t> last_offset;
+    std::map<uint32_t, std::pair<uint32_t, uint32_t>> last_argument;  // its number and its offset
     std::map<uint32_t, uint32_t> struct_bytes;
     for (size_t at = kHeaderWords; at < spirv.size(); at += spirv[at] >> 16) {
         const auto operands = spirv.subspan(at + 1, (spirv[at] >> 16) - 1);
@@ -83,15 +84,19 @@ Interface reflect(std::span<const uint32_t> spirv) {
                 }
                 break;
             case kMemberDecorate:
-                if (operands[2] == kOffsetDecoration) last_offset[operands[0]] = operands[3];
+                if (operands[2] == kOffsetDecoration && operands[3] < kArgumentBytes) {
+                    last_argument[operands[0]] = {operands[1], operands[3]};
+                }
                 break;
             case kTypeInt:
             case kTypeFloat:
                 scalar_bytes[operands[0]] = operands[1] / 8;
                 break;
-            case kTypeStruct:
-                struct_bytes[operands[0]] = last_offset[operands[0]] + (scalar_bytes.contains(operands.back()) ? 4 : 8);
+            case kTypeStruct: {
+                const auto [member, offset] = last_argument[operands[0]];
+                struct_bytes[operands[0]] = offset + (scalar_bytes.contains(operands[1 + member]) ? 4 : 8);
                 break;
+            }
             case kTypePointer:
                 if (operands[1] == kPushConstantStorage && struct_bytes.contains(operands[2])) {
                     interface.argument_bytes = struct_bytes[operands[2]];

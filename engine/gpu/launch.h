@@ -26,6 +26,15 @@ struct PipelineKey {
     auto operator<=>(const PipelineKey&) const = default;
 };
 
+/// How much a launch computes, from which its time is predicted (see pacing.h). A kernel whose threads each do little
+/// leaves this empty. Only launches of one shader are compared, so it need only be in proportion to their times.
+struct Work {
+    double multiply_adds = 0;
+    // For attention, the most positions that a row reads; `multiply_adds` is then for one position of every row.
+    uint32_t positions = 0;
+    bool single_rows = false;  // which of ops::Depths says how many they really read
+};
+
 struct Launch {
     PipelineKey pipeline;
     std::array<std::byte, vk::kArgumentBytes> argument_storage{};
@@ -33,6 +42,7 @@ struct Launch {
     uint32_t weight_rows = 0;  // these three describe a product, for profiles
     uint32_t weight_columns = 0;
     uint64_t weight_bytes = 0;
+    Work work;
 
     [[nodiscard]] std::span<const std::byte> arguments() const {
         return std::span(argument_storage).first(pipeline.argument_bytes);

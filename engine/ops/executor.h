@@ -25,6 +25,12 @@ struct KernelTime {
     uint64_t weight_bytes = 0;  // read by all the calls together
 };
 
+/// The mean number of positions that a row attends to, among a step's runs of one row and among its longer runs.
+struct Depths {
+    uint32_t single = UINT32_MAX;
+    uint32_t longer = UINT32_MAX;
+};
+
 /// Owns memory on one device and runs ops there. One thread at a time uses it. Failures are exceptions.
 ///
 /// write(), run() and read() form a queue and take effect in order, at once or as late as the wait() for the
@@ -40,6 +46,9 @@ public:
 
     /// Bytes that can still be allocated or loaded, with headroom already taken off.
     [[nodiscard]] virtual uint64_t free_bytes() const = 0;
+
+    /// The most bytes that one call of allocate() can give.
+    [[nodiscard]] virtual uint64_t largest_region() const { return UINT64_MAX; }
 
     /// Memory of unspecified content, aligned to 128 bytes, that lives as long as the executor.
     virtual Region allocate(uint64_t bytes) = 0;
@@ -60,6 +69,8 @@ public:
     /// `from` is copied before the call returns. Its size is a multiple of 4, and at most `to.bytes`.
     virtual void write(Region to, std::span<const std::byte> from) = 0;
     virtual void run(const std::shared_ptr<Program>& program) = 0;
+    /// Helps to predict the time of the next run(), and changes no result. Without it, every row counts as deepest.
+    virtual void expect(Depths /*depths*/) {}
     /// `to` must stay valid until the flush is waited for. Its size is a multiple of 4, and at most `from.bytes`.
     virtual void read(Region from, std::span<std::byte> to) = 0;
 

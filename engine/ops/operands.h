@@ -3,6 +3,8 @@
 // How ops name memory.
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "engine/quant/format.h"
 
@@ -27,6 +29,30 @@ struct Matrix {
     bool fits_half = false;  // the executor has checked that the values survive narrowing to fp16
     float bound = 1;         // if fits_half: no value has a larger magnitude
     float typical = 0;       // if fits_half: the median magnitude of a sample
+    // A GPU keeps a matrix that is past its largest allocation in *shards*, each with the next `shard_rows` rows (whole
+    // tiles), or with the last ones. `data` is then empty. The executor owns the list.
+    std::span<const Region> shards;
+    uint32_t shard_rows = 0;
+
+    /// Rows from `first_row` on, as a matrix that lies in one piece.
+    struct Piece;
+    /// The shards, or else the whole matrix. A kernel is launched once for each.
+    [[nodiscard]] std::vector<Piece> pieces() const;
 };
+
+struct Matrix::Piece {
+    Matrix matrix;
+    uint32_t first_row = 0;
+};
+
+inline std::vector<Matrix::Piece> Matrix::pieces() const {
+    if (shards.empty()) return {{*this, 0}};
+    std::vector<Piece> all;
+    for (uint32_t first = 0; first < rows; first += shard_rows) {
+        const uint32_t count = rows - first < shard_rows ? rows - first : shard_rows;
+        all.push_back({{format, count, columns, shards[first / shard_rows], fits_half, bound, typical}, first});
+    }
+    return all;
+}
 
 }  // namespace vkserve::ops

@@ -55,8 +55,8 @@ vec4 scores_of(uint cell) {
 }
 
 void main() {
-    const uint thread = gl_LocalInvocationID.x, row = gl_WorkGroupID.x, split = gl_WorkGroupID.z;
-    const uint first_head = gl_WorkGroupID.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
+    const uint thread = gl_LocalInvocationID.x, row = WORKGROUP.x, split = WORKGROUP.z;
+    const uint first_head = WORKGROUP.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
     const Place place = place_of(row);
     const uvec2 range = split_range(place.position + 1, split, THREADS);
     for (uint i = thread; i < HEADS * HEAD_PAIRS; i += THREADS) {

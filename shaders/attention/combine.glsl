@@ -37,10 +37,10 @@ Mix of_subgroups(uint query, uint quad) {
     return total;
 }
 
-uint meeting() { return row * gl_NumWorkGroups.y + gl_WorkGroupID.y; }
+uint meeting() { return row * KV_HEADS * CEIL_DIV(GROUP, N) + WORKGROUP.y; }
 
 uint part_of(uint split, uint query) {
-    return ((meeting() * gl_NumWorkGroups.x + split) * QUERIES + query) * PART_STRIDE;
+    return ((meeting() * WORKGROUPS_X + split) * QUERIES + query) * PART_STRIDE;
 }
 
 Mix of_splits(uint splits, uint query, uint quad) {

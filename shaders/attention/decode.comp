@@ -26,6 +26,7 @@ layout(push_constant) uniform Args {
     Address frequencies, query_norm, key_norm, keys, values, places, page_lists, result;
     Address parts, arrivals;  // see attention/combine.glsl
     float query_epsilon, key_epsilon, magnitude, scale;
+    GRID_SLICE;
 } args;
 
 const uint QUERY_HEADS = KV_HEADS * GROUP;
@@ -233,10 +234,10 @@ void leave_results() {
 }
 
 void main() {
-    const uint split = gl_WorkGroupID.x;
-    row = gl_WorkGroupID.z;
-    kv_head = gl_WorkGroupID.y % KV_HEADS;
-    first_query = gl_WorkGroupID.y / KV_HEADS * N;
+    const uint split = WORKGROUP.x;
+    row = WORKGROUP.z;
+    kv_head = WORKGROUP.y % KV_HEADS;
+    first_query = WORKGROUP.y / KV_HEADS * N;
     slab = gl_SubgroupID * SLAB;
     line = gl_SubgroupID * N + gl_SubgroupInvocationID / PARTS;
     part = gl_SubgroupInvocationID % PARTS;
@@ -244,7 +245,7 @@ void main() {
 
     // A round is a page for each subgroup. A split takes consecutive ones, which keeps it within few pages of memory.
     // All but the last take equally many, or the few that took one more would leave the device idle meanwhile.
-    const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, share = CEIL_DIV(rounds, gl_NumWorkGroups.x);
+    const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, share = CEIL_DIV(rounds, WORKGROUPS_X);
     const uint splits = CEIL_DIV(rounds, share);
     if (split >= splits) return;
     const uint first_round = split * share, end_round = min(first_round + share, rounds);

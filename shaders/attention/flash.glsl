@@ -8,6 +8,7 @@ layout(push_constant) uniform Args {
     Address weights;  // if splits > 1: [query][split] a floor near the largest score, and the sum of exp(score - floor)
     uint splits;
     float scale;
+    GRID_SLICE;
 } args;
 
 #include "attention/cache.glsl"

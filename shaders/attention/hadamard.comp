@@ -7,12 +7,13 @@ layout(constant_id = 1) const uint HADAMARD_BLOCK = 64;
 layout(push_constant) uniform Args {
     Address data;
     uint width;
+    GRID_SLICE;
 } args;
 
 #include "attention/hadamard.glsl"
 
 void main() {
-    const uint column = 2 * gl_GlobalInvocationID.x, index = gl_WorkGroupID.y * args.width + column;
+    const uint column = 2 * GLOBAL_THREAD, index = WORKGROUP.y * args.width + column;
     const bool real = column < args.width;
     OutFloats data = OutFloats(args.data);
     vec2 x = vec2(0);

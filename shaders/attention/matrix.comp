@@ -189,11 +189,11 @@ void store_query(uint query, uint split, bool real) {
 }
 
 void main() {
-    const uint kv_head = gl_WorkGroupID.y % KV_HEADS, split = gl_WorkGroupID.y / KV_HEADS;
-    const uint first_row = Words(args.runs).at[2 * gl_WorkGroupID.z];
-    const uint count = Words(args.runs).at[2 * gl_WorkGroupID.z + 1] * GROUP;
+    const uint kv_head = WORKGROUP.y % KV_HEADS, split = WORKGROUP.y / KV_HEADS;
+    const uint first_row = Words(args.runs).at[2 * WORKGROUP.z];
+    const uint count = Words(args.runs).at[2 * WORKGROUP.z + 1] * GROUP;
     // The last queries see the most positions, so they start first.
-    const uint first = (gl_NumWorkGroups.x - 1 - gl_WorkGroupID.x) * SUBGROUPS * M;
+    const uint first = (WORKGROUPS_X - 1 - WORKGROUP.x) * SUBGROUPS * M;
     if (first >= count) return;
 
     line = gl_SubgroupID * M + gl_SubgroupInvocationID / PARTS;

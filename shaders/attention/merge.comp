@@ -6,13 +6,14 @@ layout(push_constant) uniform Args {
     Address parts, weights, result;
     uint splits;  // at most THREADS
     uint head_size;
+    GRID_SLICE;
 } args;
 
 shared vec2 weights[THREADS];
 shared float shares[THREADS];
 
 void main() {
-    const uint thread = gl_LocalInvocationID.x, query = gl_WorkGroupID.x, first = query * args.splits;
+    const uint thread = gl_LocalInvocationID.x, query = WORKGROUP.x, first = query * args.splits;
     if (thread < args.splits) weights[thread] = uintBitsToFloat(Words2(args.weights).at[first + thread]);
     barrier();
     float largest = LOWEST;

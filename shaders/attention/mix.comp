@@ -4,7 +4,7 @@
 #include "attention/unfused.glsl"
 
 void main() {
-    const uint pair = gl_GlobalInvocationID.x;
+    const uint pair = GLOBAL_THREAD;
     if (pair >= HEAD_PAIRS) return;
     const Place place = place_of(ROW);
     vec2 mixed = vec2(0);

@@ -18,6 +18,7 @@ layout(constant_id = 10) const uint HADAMARD_BLOCK = 1;  // for the heads of a q
 layout(push_constant) uniform Args {
     Address qkv, frequencies, query_norm, key_norm, queries, keys, values, places, page_lists;
     float query_epsilon, key_epsilon, magnitude;
+    GRID_SLICE;
 } args;
 
 #include "attention/cache.glsl"
@@ -36,8 +37,8 @@ void store(uint type, Address cache, uint cell, uint pair, vec2 x) {
 }
 
 void main() {
-    const uint row = gl_WorkGroupID.y, head = gl_GlobalInvocationID.x / HEAD_THREADS;
-    const uint pair = gl_GlobalInvocationID.x % HEAD_THREADS;
+    const uint row = WORKGROUP.y, head = GLOBAL_THREAD / HEAD_THREADS;
+    const uint pair = GLOBAL_THREAD % HEAD_THREADS;
     const bool real = head < HEADS && pair < HEAD_PAIRS;
     const Place place = place_of(row);
     // Looked up first, so that the load overlaps those of the values. It means nothing for a query.

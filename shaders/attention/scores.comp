@@ -5,7 +5,7 @@
 
 void main() {
     const Place place = place_of(ROW);
-    const uint position = gl_GlobalInvocationID.x;
+    const uint position = GLOBAL_THREAD;
     if (position > place.position) return;
     const uint cell = cell_of(place, position, KV_HEAD);
     float score = 0;

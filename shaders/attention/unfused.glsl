@@ -12,12 +12,13 @@ layout(push_constant) uniform Args {
     Address result;
     uint max_context;
     float scale;
+    GRID_SLICE;
 } args;
 
 #include "attention/cache.glsl"
 #include "attention/cache_read.glsl"
 
-#define ROW gl_WorkGroupID.z
-#define KV_HEAD (gl_WorkGroupID.y / GROUP)
-#define QUERY (ROW * KV_HEADS * GROUP + gl_WorkGroupID.y)
+#define ROW WORKGROUP.z
+#define KV_HEAD (WORKGROUP.y / GROUP)
+#define QUERY (ROW * KV_HEADS * GROUP + WORKGROUP.y)
 #define SCORE(position) OutFloats(args.scores).at[QUERY * args.max_context + (position)]

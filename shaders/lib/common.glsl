@@ -12,6 +12,14 @@
 layout(local_size_x_id = 0) in;
 #define THREADS gl_WorkGroupSize.x
 
+// A grid may run as several dispatches, each a slice of it, and the built-in variables know only the slice. So every
+// shader ends its push constants, `args`, with GRID_SLICE, which leaves it 112 bytes, and finds its place by the names
+// below. Slices run in any order and maybe far apart in time: no workgroup may wait for another.
+#define GRID_SLICE layout(offset = 112) uvec3 first_workgroup; uint workgroups_x
+#define WORKGROUP (args.first_workgroup + gl_WorkGroupID)
+#define WORKGROUPS_X args.workgroups_x                                 // of the whole grid
+#define GLOBAL_THREAD (WORKGROUP.x * THREADS + gl_LocalInvocationID.x)  // along x
+
 #define Address uvec2
 layout(buffer_reference, buffer_reference_align = 4) readonly buffer Words { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Words2 { uvec2 at[]; };

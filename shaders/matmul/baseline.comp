@@ -17,8 +17,8 @@ shared vec2 partial[TOKENS * THREADS];  // [token][part][row], for both tiles
 
 void main() {
     const uint thread = gl_LocalInvocationID.x, row = thread % TILE_ROWS;
-    const uint first_token = gl_WorkGroupID.x * TOKENS;
-    const uint first_output = gl_WorkGroupID.y * (GATED ? 1 : 2) * TILE_ROWS + row;
+    const uint first_token = WORKGROUP.x * TOKENS;
+    const uint first_output = WORKGROUP.y * (GATED ? 1 : 2) * TILE_ROWS + row;
     const uint second_output = first_output + (GATED ? 0 : TILE_ROWS);
 
     vec2 sums[TOKENS];

@@ -105,8 +105,8 @@ void multiply_step(uint step) {
 
 void main() {
     const uint part = gl_SubgroupID % SPLIT;
-    first_output = (gl_WorkGroupID.y * (SUBGROUPS / SPLIT) + gl_SubgroupID / SPLIT) * OUTPUT_TILES * M;
-    first_token = gl_WorkGroupID.x * B_TILES * N;
+    first_output = (WORKGROUP.y * (SUBGROUPS / SPLIT) + gl_SubgroupID / SPLIT) * OUTPUT_TILES * M;
+    first_token = WORKGROUP.x * B_TILES * N;
 
     [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) sums[i] = Sums(0);
     prefetch_weights(part);

@@ -17,6 +17,7 @@ layout(push_constant) uniform Args {
     Address source, norm_weight, halves, scales;
     uint padded_tokens;
     float epsilon;
+    GRID_SLICE;
 } args;
 
 #include "lib/quads.glsl"
@@ -27,7 +28,7 @@ shared uint partial_largest[SUBGROUPS];
 shared float partial_squares[SUBGROUPS];
 
 void main() {
-    const uint token = gl_WorkGroupID.x, thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
+    const uint token = WORKGROUP.x, thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
     vec4 quads[2 * ROUNDS];
     uint largest = 0;
     float squares = 0;

@@ -191,8 +191,8 @@ vec2 total_of(uint t, uint i) {
 
 void main() {
     const uint thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
-    first_token = gl_WorkGroupID.x * TOKENS;
-    first_output = gl_WorkGroupID.y * OUTPUTS;
+    first_token = WORKGROUP.x * TOKENS;
+    first_output = WORKGROUP.y * OUTPUTS;
 
     vec2 addends[OWN_RESULTS];
     [[unroll]] for (uint r = 0; r < OWN_RESULTS; r++) {

@@ -7,6 +7,7 @@
 
 layout(push_constant) uniform Args {
     Address a, b;  // each: the elements in a lane, then u32 [lane][element]
+    GRID_SLICE;
 } args;
 
 const uint WORDS = (M > N ? M : N) * K / 2;

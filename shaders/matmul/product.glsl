@@ -18,6 +18,7 @@ layout(push_constant) uniform Args {
     float weight_bound, up_bound;  // powers of two that no weight's magnitude exceeds
     uint padded_tokens;            // of narrowed activations
     uint zero;                     // 0, which no compiler can know
+    GRID_SLICE;
 } args;
 
 #include "lib/tiles.glsl"

@@ -5,13 +5,14 @@
 layout(push_constant) uniform Args {
     Address from, to;
     uint words;
+    GRID_SLICE;
 } args;
 
 void main() {
-    const uint stride = gl_NumWorkGroups.x * THREADS;
+    const uint stride = WORKGROUPS_X * THREADS;
     const uint vectors = (args.from.x | args.to.x) % 16 == 0 ? args.words / 4 : 0;
-    for (uint i = gl_GlobalInvocationID.x; i < vectors; i += stride) OutWords4(args.to).at[i] = Words4(args.from).at[i];
-    for (uint i = vectors * 4 + gl_GlobalInvocationID.x; i < args.words; i += stride) {
+    for (uint i = GLOBAL_THREAD; i < vectors; i += stride) OutWords4(args.to).at[i] = Words4(args.from).at[i];
+    for (uint i = vectors * 4 + GLOBAL_THREAD; i < args.words; i += stride) {
         OutWords(args.to).at[i] = Words(args.from).at[i];
     }
 }

@@ -7,6 +7,7 @@ layout(constant_id = 1) const uint COLUMNS = 32;
 layout(push_constant) uniform Args {
     Address table, tokens, latest, result;
     uint tile_bytes;
+    GRID_SLICE;
 } args;
 
 #include "lib/tiles.glsl"
@@ -14,7 +15,7 @@ layout(push_constant) uniform Args {
 #include "format.glsl"
 
 void main() {
-    const uint quad = gl_GlobalInvocationID.x, row = gl_WorkGroupID.y;
+    const uint quad = GLOBAL_THREAD, row = WORKGROUP.y;
     if (4 * quad >= COLUMNS) return;
     const uint token = resolve_token(Words(args.tokens).at[row], args.latest);
     const Spot spot = Spot(args.table, token / TILE_ROWS * args.tile_bytes, quad / 8, token % TILE_ROWS);

@@ -10,6 +10,7 @@ layout(push_constant) uniform Args {
     Address source, picks, weight, result;
     uint width;
     float epsilon;
+    GRID_SLICE;
 } args;
 
 // A thread starts several loads before it waits for any.
@@ -27,7 +28,7 @@ void copy_row(uint from, uint to) {
 }
 
 void main() {
-    const uint row = gl_WorkGroupID.x;
+    const uint row = WORKGROUP.x;
     const uint start = (PICKS ? Words(args.picks).at[row] : row) * args.width;
     if (!NORMALISES) {
         copy_row(start, row * args.width);

@@ -5,10 +5,11 @@
 layout(push_constant) uniform Args {
     Address source, result;
     uint width;
+    GRID_SLICE;
 } args;
 
 void main() {
-    const uint column = gl_GlobalInvocationID.x, row = gl_WorkGroupID.y;
+    const uint column = GLOBAL_THREAD, row = WORKGROUP.y;
     if (column >= args.width) return;
     const uint gate = 2 * row * args.width + column;
     OutFloats(args.result).at[row * args.width + column] =

@@ -5,6 +5,7 @@
 
 layout(push_constant) uniform Args {
     Address logits, adjusted, summaries, draws, latest, result;
+    GRID_SLICE;
 } args;
 
 #define ADJUSTED args.adjusted

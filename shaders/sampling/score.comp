@@ -4,6 +4,7 @@
 
 layout(push_constant) uniform Args {
     Address logits, summaries, chosen, result;
+    GRID_SLICE;
 } args;
 
 #define ADJUSTED args.logits

@@ -11,7 +11,7 @@ const uint SLICE = 128, SLICES = CEIL_DIV(VOCABULARY, SLICE);
 const uint NO_TOKEN = ~0u;
 
 #define THREAD gl_LocalInvocationID.x
-#define ROW gl_WorkGroupID.x
+#define ROW WORKGROUP.x
 #define FOR_OWN(i, count) for (uint i = THREAD; i < (count); i += THREADS)
 
 vec2 summary_of(uint slice) { return uintBitsToFloat(Words2(args.summaries).at[ROW * SLICES + slice]); }

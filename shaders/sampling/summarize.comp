@@ -15,14 +15,15 @@ layout(push_constant) uniform Args {
     Address adjusted;   // f32 [rows][vocabulary]
     Address summaries;  // vec2 [rows][slices]
     uint vocabulary;
+    GRID_SLICE;
 } args;
 
 const uint SLICE = 128, SLICES = 8, TOKENS = SLICES * SLICE;
 const uint SHARERS = 16, OWN = SLICE / SHARERS;  // the threads of one slice, and the logits of one thread
 
 #define THREAD gl_LocalInvocationID.x
-#define ROW gl_WorkGroupID.y
-#define FIRST (gl_WorkGroupID.x * TOKENS)
+#define ROW WORKGROUP.y
+#define FIRST (WORKGROUP.x * TOKENS)
 #define FOR_LOGITS(i) [[unroll]] for (uint i = 0; i < OWN; i++)
 
 shared float biases[TOKENS];

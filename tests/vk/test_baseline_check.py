@@ -10,7 +10,7 @@ TOOLS = ROOT / ".env/build/bin"
 SHADER = """#version 450
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #include "lib/common.glsl"
-layout(push_constant) uniform Args { Address to; uint x; } args;
+layout(push_constant) uniform Args { Address to; uint x; GRID_SLICE; } args;
 void main() { OutWords(args.to).at[0] = uint(TYPE(args.x) * TYPE(args.x)); }
 """
 

@@ -33,6 +33,41 @@ TEST(MemoryChoice, UsesTheOnlyTypeOfABoard) {
     EXPECT_EQ(choose_memory_type(board, MemoryUse::kStaging), 0);
 }
 
+/// How often the slices run each workgroup of the grid.
+std::vector<int> visits(Grid grid, const std::vector<GridSlice>& slices) {
+    std::vector<int> counts(workgroups_in(grid));
+    for (const auto& [first, size] : slices) {
+        for (uint32_t i = 0; i < workgroups_in(size); ++i) {
+            const Grid at{first[0] + i % size[0], first[1] + i / size[0] % size[1], first[2] + i / size[0] / size[1]};
+            EXPECT_TRUE(at[0] < grid[0] && at[1] < grid[1]);
+            ++counts.at(at[0] + grid[0] * (at[1] + grid[1] * at[2]));
+        }
+    }
+    return counts;
+}
+
+TEST(GridSlices, HoldEachWorkgroupOfARangeOnceAndStayUnderTheLimit) {
+    constexpr Grid kLimit{3, 2, 2};
+    for (const Grid grid : {Grid{7, 3, 5}, Grid{1, 9, 1}, Grid{1, 1, 8}, Grid{4, 1, 3}}) {
+        const uint64_t all = workgroups_in(grid);
+        for (uint64_t first = 0; first < all; ++first) {
+            for (uint64_t count = 0; first + count <= all; ++count) {
+                const std::vector<GridSlice> slices = slices_of(grid, {first, count}, kLimit);
+                std::vector<int> expected(all);
+                std::ranges::fill(std::span(expected).subspan(first, count), 1);
+                ASSERT_EQ(visits(grid, slices), expected);
+                for (const GridSlice& slice : slices)
+                    ASSERT_THAT(slice.size, testing::Pointwise(testing::Le(), kLimit));
+            }
+        }
+    }
+}
+
+TEST(GridSlices, LeaveAGridThatFitsWhole) {
+    const Grid grid{65535, 7, 65535};
+    EXPECT_EQ(slices_of(grid, {0, workgroups_in(grid)}, {65535, 65535, 65535}).size(), 1);
+}
+
 std::span<const uint32_t> spirv_of(std::string_view name) {
     return std::ranges::find(shaders::modules(), name, &shaders::Module::name)->spirv;
 }
@@ -66,14 +101,6 @@ TEST_F(OnDevice, APipelineMustMatchItsModuleAndTheFeatures) {
     EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 32); }, fails_with("20 bytes of arguments"));
     EXPECT_THAT([&] { Pipeline(device, "copy", copy, {}, 24); }, fails_with("takes 1 constants"));
     EXPECT_THAT([&] { Pipeline(device, "probe", spirv_of("matmul/probe"), {}, 16); }, fails_with("not enabled"));
-}
-
-TEST_F(OnDevice, AGridPastTheLimitIsAnError) {
-    const Pipeline pipeline(device, "copy", spirv_of("rows/copy"), threads, 24);
-    Commands commands(device);
-    commands.begin();
-    EXPECT_THAT([&] { commands.dispatch(pipeline, {}, {1, device.snapshot().limits.groups[1] + 1, 1}); },
-                fails_with("workgroups along one axis"));
 }
 
 // The control for every test that relies on the layer being silent.

@@ -170,7 +170,7 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
         for (const uint32_t rows : {1, 3, 200}) {
             for (const Stage& stage : lowered(one_of_each_op(rows), ladder)) {
                 for (const Launch& launch : stage.launches) {
-                    const auto words = std::bit_cast<std::array<uint64_t, 16>>(launch.argument_storage);
+                    const auto words = std::bit_cast<std::array<uint64_t, vk::kArgumentBytes / 8>>(launch.argument_storage);
                     for (const uint64_t word : words) {
                         // Two 32-bit arguments can look like an address, but not like an aligned one.
                         if (word < uint64_t{1} << 32 || word >= Addresses::kWeights || word % 4096 != 0) continue;
