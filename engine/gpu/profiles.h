@@ -6,7 +6,8 @@
 
 namespace vkserve::gpu {
 
-/// Lowers a device to one of profile_names(); an empty name changes nothing. A profile never adds a feature.
+/// Lowers a device to the limits in VKSERVE_DEVICE_LIMITS, and to one of profile_names() unless the name is empty.
+/// Neither adds a feature or raises a limit.
 vk::Snapshot apply_profile(vk::Snapshot device, const std::string& profile);
 
 }  // namespace vkserve::gpu
