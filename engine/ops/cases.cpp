@@ -20,37 +20,53 @@ void add_matmuls(Cases& cases, MatmulShape shape, MatmulData data, std::initiali
     }
 }
 
-/// Each format alone, at every row count and with every kind of data.
-void add_plain_matmuls(Cases& cases) {
-    const std::vector<MatmulShape> shapes{
-        {.segments = {{&f32, 50}}, .columns = 129},
-        {.segments = {{&f16, 131}}, .columns = 100, .epilogue = kResidual},
-        {.segments = {{&bf16, 50}}, .columns = 576},
-        {.segments = {{&q4_0, 131}}, .columns = 96},
-        {.segments = {{&q5_0, 50}}, .columns = 576, .epilogue = kResidual},
-        {.segments = {{&q8_0, 131}}, .columns = 160},
-        {.segments = {{&q4_k, 131}}, .columns = 768, .epilogue = kResidual},
-        {.segments = {{&q5_k, 50}}, .columns = 512},
-        {.segments = {{&q6_k, 50}}, .columns = 1280, .epilogue = kResidual},
-    };
-    for (MatmulShape shape : shapes) {
-        const Format* format = shape.segments.front().format;
-        add_matmuls(cases, shape, MatmulData::kOrdinary, {1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 33, 70, 130});
-        for (const MatmulData data : {MatmulData::kOutlierRows, MatmulData::kTinyRows, MatmulData::kZeroRows}) {
-            add_matmuls(cases, shape, data, {1, 5, 33});
-        }
-        if (format->quantized()) {  // a GPU decodes these two in different ways
-            add_matmuls(cases, shape, MatmulData::kOneLargeRow, {5});
-            add_matmuls(cases, shape, MatmulData::kOneHugeRow, {5});
-        }
-        if (format == &f32 || format == &bf16) {
-            add_matmuls(cases, shape, MatmulData::kHugeWeights, {1, 5, 33, 130});
-            add_matmuls(cases, shape, MatmulData::kTinyWeights, {1, 5, 33, 130});
-        }
-        shape.bias = true;
-        for (const uint32_t weight_rows : {1, 7, 131}) {
-            shape.segments = {{format, weight_rows}};
-            add_matmuls(cases, shape, MatmulData::kWholeNumbers, {1, 6, 70});
+/// An odd number of blocks, which ends inside a GPU's 128 columns wherever the format allows that.
+uint32_t awkward_columns(const Format& format) {
+    if (&format == &f32) return 129;
+    if (&format == &f16) return 100;
+    if (&format == &bf16) return 576;
+    return format.block_values * ((384 / format.block_values + 1) | 1);
+}
+
+/// One format alone, at every row count and with every kind of data.
+void add_plain_matmuls(Cases& cases, const Format& format) {
+    MatmulShape shape{.segments = {{&format, 131}}, .columns = awkward_columns(format)};
+    add_matmuls(cases, shape, MatmulData::kOrdinary, {1, 2, 3, 4, 5, 6, 7, 8, 9, 17});
+
+    shape.segments = {{&format, 31}};  // a narrow projection: fewer outputs than a tile, for more rows than one
+    shape.epilogue = kResidual;
+    add_matmuls(cases, shape, MatmulData::kOrdinary, {33, 130});
+    for (const MatmulData data : {MatmulData::kOutlierRows, MatmulData::kTinyRows, MatmulData::kZeroRows}) {
+        add_matmuls(cases, shape, data, {1, 5});
+    }
+    if (format.quantized()) {  // a GPU decodes these two in different ways
+        add_matmuls(cases, shape, MatmulData::kOneLargeRow, {5});
+        add_matmuls(cases, shape, MatmulData::kOneHugeRow, {5});
+    }
+    if (&format == &f32 || &format == &bf16) {
+        add_matmuls(cases, shape, MatmulData::kHugeWeights, {1, 5, 33, 130});
+        add_matmuls(cases, shape, MatmulData::kTinyWeights, {1, 5, 33, 130});
+    }
+
+    shape.bias = true;
+    for (const uint32_t weight_rows : {1, 7, 131}) {
+        shape.segments = {{&format, weight_rows}};
+        add_matmuls(cases, shape, MatmulData::kWholeNumbers, {1, 2, 6, weight_rows > 7 ? 33U : 70U});
+    }
+
+    const SegmentShape half{&format, 36};
+    add_matmuls(cases, {.segments = {half, half}, .columns = shape.columns, .norm = true, .epilogue = kSiluGate},
+                MatmulData::kOrdinary, {1, 17});
+}
+
+/// The shapes for which llama.cpp is reported to lose half of each sum on the Adreno 702.
+void add_adreno_matmuls(Cases& cases) {
+    for (const Format* format : {&f32, &f16, &bf16}) {
+        for (const MatmulData data : {MatmulData::kOrdinary, MatmulData::kWholeNumbers}) {
+            add_matmuls(cases, {.segments = {{format, 16}}, .columns = 256}, data, {1, 2, 3, 4, 5, 6, 7, 8, 9, 33});
+            for (const auto& [outputs, columns] : {std::pair(1056U, 128U), {128, 1056}, {1057, 129}}) {
+                add_matmuls(cases, {.segments = {{format, outputs}}, .columns = columns}, data, {1});
+            }
         }
     }
 }
@@ -182,7 +198,7 @@ void add_cache_types(Cases& cases) {
 std::vector<Case> all_cases() {
     Cases cases;
     for (const Format* format : all_formats()) {
-        cases.push_back(embed_case(*format, format->quantized() ? 3 * format->block_values : 129));
+        cases.push_back(embed_case(*format, format->quantized() ? awkward_columns(*format) : 129));
     }
     for (const uint32_t width : {1, 129, 576, 4096}) {
         cases.push_back(norm_case(1, width, false));
@@ -190,7 +206,8 @@ std::vector<Case> all_cases() {
         cases.push_back(norm_case(5, width, true));
         cases.push_back(norm_case(5, width, true, false));
     }
-    add_plain_matmuls(cases);
+    for (const Format* format : all_formats()) add_plain_matmuls(cases, *format);
+    add_adreno_matmuls(cases);
     add_fused_matmuls(cases);
     add_wide_matmuls(cases);
     cases.push_back(silu_gate_case(1, 129));

@@ -23,10 +23,24 @@ struct CaseResult {
     [[nodiscard]] bool passed() const { return problem.empty() && error <= tolerance; }
 };
 
+class Random;
+class Trial;
+
+/// Makes the buffers and the op. It is called once for each executor, with the same random numbers.
+using Setup = std::function<Op(Trial&, Random&)>;
+using Measure = std::function<double(const Trial& actual, const Trial& expected)>;
+
 struct Case {
-    std::string op;                            // the struct's name: "Matmul"
-    std::string name;                          // unique within the op
-    std::function<CaseResult(Executor&)> run;  // passes the executor's exceptions on
+    std::string op;    // the customary name: "MUL_MAT"
+    std::string name;  // unique within the op; spells out the shape, and each Format::name as a word
+    double tolerance = 0;
+    Setup setup;
+    Measure measure;
+
+    /// Calls `setup` with this case's random numbers.
+    Op stage(Trial& trial) const;
+    /// The whole case, on the reference and on `executor`, whose exceptions it passes on.
+    CaseResult run(Executor& executor) const;
 };
 
 std::vector<Case> all_cases();

@@ -270,7 +270,7 @@ Case rotation_case(const RotationShape& shape) {
         return rotation_error(shape, actual, expected);
     };
     const Setup setup = [shape](Trial& trial, Random&) { return make_repeatable_op(shape, trial); };
-    return make_case("RotateAndCache", describe(shape), kNarrowedTolerance, setup, measure);
+    return make_case("ROPE", describe(shape), kNarrowedTolerance, setup, measure);
 }
 
 Case rotated_attention_case(const RotationShape& shape) {
@@ -282,7 +282,7 @@ Case rotated_attention_case(const RotationShape& shape) {
         return std::max({by_rows(size)(actual, expected), cache_error(2), cache_error(3)});
     };
     const Setup setup = [shape](Trial& trial, Random& random) { return make_rotated_attention(shape, trial, random); };
-    return make_case("Attention", describe(shape), kNarrowedTolerance, setup, measure);
+    return make_case("FLASH_ATTN", describe(shape), kNarrowedTolerance, setup, measure);
 }
 
 Case attention_case(const AttentionShape& shape) {
@@ -290,7 +290,7 @@ Case attention_case(const AttentionShape& shape) {
     const std::string name = fmt::format("{}, {}{}", describe(shape.heads, shape.runs, shape.types),
                                          shape.fused ? "fused" : "unfused", kData.at(static_cast<size_t>(shape.data)));
     const Setup setup = [shape](Trial& trial, Random& random) { return make_op(shape, trial, random); };
-    return make_case("Attention", name, kNarrowedTolerance, setup, by_rows(shape.heads.size));
+    return make_case("FLASH_ATTN", name, kNarrowedTolerance, setup, by_rows(shape.heads.size));
 }
 
 }  // namespace vkserve::ops

@@ -126,10 +126,10 @@ double largest_difference(const Trial& actual, const Trial& expected) {
 Case matmul_case(const MatmulShape& shape) {
     const Setup setup = [shape](Trial& trial, Random& random) { return make_op(shape, trial, random); };
     if (shape.data == kWholeNumbers) {
-        return make_case("Matmul", describe(shape), kWholeNumberTolerance, setup, largest_difference);
+        return make_case("MUL_MAT", describe(shape), kWholeNumberTolerance, setup, largest_difference);
     }
     return make_case(
-        "Matmul", describe(shape), kNarrowedTolerance, setup,
+        "MUL_MAT", describe(shape), kNarrowedTolerance, setup,
         [shape](const Trial& actual, const Trial& expected) { return row_error(shape, actual, expected); });
 }
 

@@ -23,7 +23,7 @@ Case embed_case(const Format& format, uint32_t columns) {
             .rows = static_cast<uint32_t>(tokens.size()),
         };
     };
-    return make_case("Embed", fmt::format("{} x{}", format.name, columns), kSingleTolerance, setup, by_rows(columns));
+    return make_case("GET_ROWS", fmt::format("{} x{}", format.name, columns), kSingleTolerance, setup, by_rows(columns));
 }
 
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
@@ -46,7 +46,7 @@ Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
     };
     const std::string name =
         fmt::format("{} rows of {}{}{}", rows, width, picks ? ", picked" : "", normalises ? "" : ", as they are");
-    return make_case("Norm", name, kSingleTolerance, setup, by_rows(width));
+    return make_case(normalises ? "RMS_NORM" : "GET_ROWS", name, kSingleTolerance, setup, by_rows(width));
 }
 
 Case silu_gate_case(uint32_t rows, uint32_t width) {
@@ -58,7 +58,7 @@ Case silu_gate_case(uint32_t rows, uint32_t width) {
         }
         return SiluGate{trial.input(in), trial.output(size_t{rows} * width), rows, width};
     };
-    return make_case("SiluGate", fmt::format("{} rows of {}", rows, width), kSingleTolerance, setup, by_rows(width));
+    return make_case("GLU", fmt::format("{} rows of {}", rows, width), kSingleTolerance, setup, by_rows(width));
 }
 
 Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block) {
@@ -66,7 +66,7 @@ Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block) {
         return Hadamard{trial.updated(random.normals(size_t{rows} * width)), rows, width, block};
     };
     const std::string name = fmt::format("{} rows of {}, blocks of {}", rows, width, block);
-    return make_case("Hadamard", name, kSingleTolerance, setup, by_rows(width));
+    return make_case("HADAMARD", name, kSingleTolerance, setup, by_rows(width));
 }
 
 }  // namespace vkserve::ops

@@ -217,7 +217,7 @@ Case sample_case(uint32_t vocabulary, uint32_t rounds) {
             .vocabulary = vocabulary,
         };
     };
-    return make_case("Sample", fmt::format("{} rows of {}", rows, vocabulary), 0, setup, count_wrong_tokens);
+    return make_case("SAMPLE", fmt::format("{} rows of {}", rows, vocabulary), 0, setup, count_wrong_tokens);
 }
 
 Case score_case(uint32_t vocabulary) {
@@ -233,7 +233,7 @@ Case score_case(uint32_t vocabulary) {
         return Score{trial.input(logits), trial.input(chosen), trial.output<Logprobs>(chosen.size()),
                      static_cast<uint32_t>(chosen.size()), vocabulary};
     };
-    return make_case("Score", fmt::format("rows of {}", vocabulary), kLogprobTolerance, setup,
+    return make_case("LOGPROBS", fmt::format("rows of {}", vocabulary), kLogprobTolerance, setup,
                      largest_logprob_difference);
 }
 

@@ -29,7 +29,6 @@ Region Trial::add(std::span<const std::byte> content, bool is_result) {
     for (const auto part : {guard, content, guard}) end = std::ranges::copy(part, end).out;
 
     const Region region = executor_.allocate(bytes.size()).first(bytes.size());
-    executor_.write(region, bytes);
     if (is_result) results_.push_back(buffers_.size());
     buffers_.push_back({region, is_result, std::move(bytes), std::vector<std::byte>(region.bytes)});
     return region.slice(kGuardBytes, content.size());
@@ -41,6 +40,7 @@ Matrix Trial::load(const Format& format, uint32_t rows, uint32_t columns, std::v
 
 std::string Trial::run(Op op) {
     const std::shared_ptr<Program> program = executor_.compile({std::move(op)});
+    for (const Buffer& buffer : buffers_) executor_.write(buffer.region, buffer.before);
     executor_.run(program);
     for (Buffer& buffer : buffers_) executor_.read(buffer.region, buffer.after);
     executor_.finish();
@@ -57,26 +57,34 @@ std::string Trial::run(Op op) {
     return {};
 }
 
+uint64_t Trial::bytes() const {
+    uint64_t total = 0;
+    for (const Buffer& buffer : buffers_) total += buffer.region.bytes;
+    for (const std::vector<std::byte>& matrix : matrices_) total += matrix.size();
+    return total;
+}
+
 std::span<const std::byte> Trial::result_bytes(size_t index) const {
     const std::vector<std::byte>& bytes = buffers_[results_.at(index)].after;
     return std::span(bytes).subspan(kGuardBytes, bytes.size() - 2 * kGuardBytes);
 }
 
+Op Case::stage(Trial& trial) const {
+    Random random(seed_of(name));
+    return setup(trial, random);
+}
+
+CaseResult Case::run(Executor& executor) const {
+    const std::unique_ptr<Executor> reference = make_reference_executor();
+    Trial expected(*reference);
+    expected.run(stage(expected));
+    Trial actual(executor);
+    std::string problem = actual.run(stage(actual));
+    return {measure(actual, expected), tolerance, std::move(problem)};
+}
+
 Case make_case(std::string op, std::string name, double tolerance, Setup setup, Measure measure) {
-    auto run = [seed = seed_of(name), tolerance, setup = std::move(setup),
-                measure = std::move(measure)](Executor& executor) {
-        const auto attempt = [&](Trial& trial) {
-            Random random(seed);
-            return trial.run(setup(trial, random));
-        };
-        const std::unique_ptr<Executor> reference = make_reference_executor();
-        Trial expected(*reference);
-        attempt(expected);
-        Trial actual(executor);
-        std::string problem = attempt(actual);
-        return CaseResult{measure(actual, expected), tolerance, std::move(problem)};
-    };
-    return {std::move(op), std::move(name), std::move(run)};
+    return {std::move(op), std::move(name), tolerance, std::move(setup), std::move(measure)};
 }
 
 double worst_row_error(std::span<const float> actual, std::span<const float> expected, size_t width) {

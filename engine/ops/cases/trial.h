@@ -44,8 +44,11 @@ public:
 
     Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::vector<std::byte> data);
 
-    /// Returns CaseResult::problem.
+    /// Returns CaseResult::problem. Each run starts from the buffers' first content.
     std::string run(Op op);
+
+    /// Of the buffers and the matrices.
+    [[nodiscard]] uint64_t bytes() const;
 
     template <typename T = float>
     [[nodiscard]] std::vector<T> result(size_t index = 0) const {
@@ -71,10 +74,6 @@ private:
     std::vector<size_t> results_;  // indices of buffers
     std::vector<std::vector<std::byte>> matrices_;
 };
-
-/// Makes the buffers and the op. It is called once for each executor, with the same random numbers.
-using Setup = std::function<Op(Trial&, Random&)>;
-using Measure = std::function<double(const Trial& actual, const Trial& expected)>;
 
 Case make_case(std::string op, std::string name, double tolerance, Setup setup, Measure measure);
 

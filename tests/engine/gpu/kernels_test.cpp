@@ -5,7 +5,6 @@
 #include <cfloat>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "engine/base/half.h"
 #include "engine/base/integers.h"
@@ -38,34 +37,6 @@ std::vector<T> download(Executor& executor, ops::Region region, size_t count) {
     executor.finish();
     return values;
 }
-
-using ProfileAndOp = std::pair<std::string, std::string>;
-class Kernels : public testing::TestWithParam<ProfileAndOp> {};
-
-TEST_P(Kernels, MatchTheReference) {
-    const auto& [profile, op] = GetParam();
-    const auto executor = open_executor("Vulkan0", profile);
-    ASSERT_EQ(executor->ladder().one_row, profile != "baseline");
-    ASSERT_EQ(executor->ladder().matrix_products.empty(), !profile.empty());
-    ASSERT_EQ(executor->ladder().subnormal_halves, profile.empty());
-    ASSERT_EQ(executor->ladder().matrix_attention.has_value(), profile.empty());
-    ASSERT_EQ(executor->ladder().decode_attention.has_value(), profile.empty());
-    for (const ops::Case& test : ops::all_cases()) {
-        if (test.op == op) expect_pass(*executor, test);
-    }
-}
-
-std::set<ProfileAndOp> every_op_on_every_rung() {
-    std::set<ProfileAndOp> pairs{{"no-matrix", "Matmul"}};
-    for (const ops::Case& test : ops::all_cases()) pairs.insert({{"", test.op}, {"baseline", test.op}});
-    return pairs;
-}
-
-INSTANTIATE_TEST_SUITE_P(Rungs, Kernels, testing::ValuesIn(every_op_on_every_rung()), [](const auto& test) {
-    std::string name = test.param.second + "_" + (test.param.first.empty() ? "best" : test.param.first);
-    std::erase(name, '-');
-    return name;
-});
 
 // A software device gets one small tiling, so these stand in for the larger ones that GPUs get.
 TEST(Tilings, ChangeNoResult) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/ops/cases/trial.h"
 #include "engine/ops/host_executor.h"
 #include "engine/ops/reference.h"
 
@@ -58,10 +59,12 @@ Case small_matmul() { return matmul_case({.segments = {{&formats::q4_k, 50}}, .c
 
 TEST(Cases, HaveUniqueNamesAndCoverEveryOp) {
     std::set<std::string> names;
-    std::set<std::string> ops;
+    std::set<size_t> ops;
     for (const Case& test : all_cases()) {
         EXPECT_TRUE(names.insert(test.op + test.name).second) << test.name;
-        ops.insert(test.op);
+        const std::unique_ptr<Executor> reference = make_reference_executor();
+        Trial trial(*reference);
+        ops.insert(test.stage(trial).index());
     }
     EXPECT_EQ(ops.size(), std::variant_size_v<Op>);
 }
@@ -168,7 +171,7 @@ TEST(Cases, CatchEachSamplerSettingGoingWrong) {
 
 TEST(Cases, ChooseNoTokenThatRoundingCouldChange) {
     for (const Case& test : all_cases()) {
-        if (test.op != "Sample") continue;
+        if (test.op != "SAMPLE") continue;
         for (const float nudge : {1 - 2e-5F, 1 + 2e-5F}) {
             const auto change = [&](Draw& draw) {
                 draw.temperature *= nudge;
