@@ -41,6 +41,12 @@ ops::Region Arenas::add_buffer(uint64_t bytes) {
     return {round_up(buffer.address(), kTileAlignment), bytes};
 }
 
+void Arenas::release(const Mark& mark) {
+    while (buffers_.size() > mark.buffers) buffers_.pop_back();
+    rest_ = mark.rest;
+    taken_ = mark.taken;
+}
+
 uint64_t Arenas::free_bytes() const {
     const vk::Snapshot& snapshot = device_.snapshot();
     const auto type = vk::choose_memory_type(snapshot, vk::MemoryUse::kDevice);

@@ -8,7 +8,7 @@
 
 namespace vkserve::gpu {
 
-/// Device memory that is handed out in order and never given back, from a few large allocations.
+/// Device memory that is handed out in order, from a few large allocations.
 class Arenas {
 public:
     explicit Arenas(const vk::Device& device) : device_(device) {}
@@ -18,6 +18,15 @@ public:
 
     /// What the heap had free when the device was opened, less what was taken since and some headroom.
     [[nodiscard]] uint64_t free_bytes() const;
+
+    struct Mark {
+        size_t buffers;
+        ops::Region rest;
+        uint64_t taken;
+    };
+    [[nodiscard]] Mark mark() const { return {buffers_.size(), rest_, taken_}; }
+    /// Frees all that was allocated since. No work that uses it may be running.
+    void release(const Mark& mark);
 
 private:
     ops::Region add_buffer(uint64_t bytes);

@@ -98,6 +98,12 @@ std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {
     }
 }
 
+void Executor::release_memory(const MemoryMark& mark) {
+    finish();
+    arenas_.release(mark.arenas);
+    scratch_ = mark.scratch;
+}
+
 void Executor::prepare(const std::vector<ops::Op>& largest) {
     std::vector<ops::Op> all = largest;
     for (const ops::Op& op : largest) std::ranges::move(smaller_variants(op), std::back_inserter(all));

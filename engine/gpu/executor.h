@@ -49,6 +49,16 @@ public:
     void build(std::span<const Stage> stages) { pipelines_.build(stages); }
     std::shared_ptr<ops::Program> record(std::vector<Stage> stages);
 
+    /// For the self-test. Releasing waits for the device, and ends the life of regions and programs newer than the
+    /// mark.
+    struct MemoryMark {
+        Arenas::Mark arenas;
+        ops::Region scratch;
+    };
+    [[nodiscard]] MemoryMark mark_memory() const { return {arenas_.mark(), scratch_}; }
+    void release_memory(const MemoryMark& mark);
+    [[nodiscard]] ops::Region scratch() const { return scratch_; }
+
 private:
     void run_timed(std::span<const Stage> stages);
 

@@ -25,14 +25,18 @@ const shaders::Module& module_of(const PipelineKey& key) {
 
 /// The device, the driver and the shaders of this build.
 std::string identity_of(const vk::Device& device) {
-    uint64_t code = 0;
-    for (const shaders::Module& module : shaders::modules()) {
-        code = XXH3_64bits_withSeed(module.spirv.data(), module.spirv.size_bytes(), code);
-    }
-    return fmt::format("{}, {:x}", vk::PipelineCache::identity(device), code);
+    return fmt::format("{}, {:x}", vk::PipelineCache::identity(device), shader_hash());
 }
 
 }  // namespace
+
+uint64_t shader_hash() {
+    uint64_t hash = 0;
+    for (const shaders::Module& module : shaders::modules()) {
+        hash = XXH3_64bits_withSeed(module.spirv.data(), module.spirv.size_bytes(), hash);
+    }
+    return hash;
+}
 
 Pipelines::Pipelines(const vk::Device& device)
     : device_(device), file_(pipeline_folder(), identity_of(device)), cache_(device, file_.load()) {}

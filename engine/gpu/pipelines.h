@@ -10,6 +10,9 @@
 
 namespace vkserve::gpu {
 
+/// Tells the shaders of this build from those of another.
+uint64_t shader_hash();
+
 /// The pipelines of one device. Each is built once and then kept, with the help of what earlier runs saved.
 class Pipelines {
 public:

@@ -106,7 +106,8 @@ public:
             for (const ops::Region& region : stage.writes) {
                 if (region.address < scratch.address || region.address >= scratch.address + scratch.bytes) continue;
                 // A kernel that failed may have left its counters at anything.
-                const std::vector<uint16_t> fill(region.bytes / 4 * 2, region.address < counters_end ? 0 : ops::kPoison);
+                const std::vector<uint16_t> fill(region.bytes / 4 * 2,
+                                                 region.address < counters_end ? 0 : ops::kPoison);
                 executor_->write(region, std::as_bytes(std::span(fill)));
             }
         }

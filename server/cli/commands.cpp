@@ -39,6 +39,8 @@ int run_command(const Options& options) {
         case Command::kPerplexity:
             run_perplexity(models::open_model(locate_model(options.model)), options.backend.load, options.perplexity);
             break;
+        case Command::kSelftest:
+            return run_selftest(options.backend.load, options.selftest) ? kExitSuccess : kExitFailure;
     }
     return kExitSuccess;
 }

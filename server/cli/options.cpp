@@ -29,7 +29,10 @@ constexpr CommandName kCommands[] = {
     {Command::kTokenize, "tokenize", "Turn standard input into token ids"},
     {Command::kBench, "bench", "Measure the speed of prefill and decoding"},
     {Command::kPerplexity, "perplexity", "Measure perplexity on a text, and KL divergence from a saved base"},
+    {Command::kSelftest, "selftest", "Compare every kernel with the reference, on one device"},
 };
+
+bool takes_model(Command command) { return command != Command::kDevices && command != Command::kSelftest; }
 
 constexpr int32_t kMostCount = std::numeric_limits<int32_t>::max();
 
@@ -87,6 +90,21 @@ Reader list_into(std::vector<uint32_t>& setting, uint32_t least) {
     };
 }
 
+/// Appends the names of a comma-separated list, which may be in lower case.
+Reader names_into(std::vector<std::string>& setting, std::vector<std::string> known) {
+    return [&setting, known = std::move(known)](const std::string& text) {
+        const std::string list = text.empty() ? "," : text;
+        for (const auto item : std::views::split(list, ',')) {
+            std::string name;
+            for (const unsigned char letter : item) name += static_cast<char>(std::toupper(letter));
+            if (std::ranges::count(known, name) == 0) {
+                fail("takes some of {}, not '{}'", fmt::join(known, ", "), printable({item.begin(), item.end()}));
+            }
+            setting.push_back(name);
+        }
+    };
+}
+
 struct Flag {
     std::string short_name;  // may have several letters; empty if there is none
     std::string long_name;
@@ -134,13 +152,14 @@ public:
 private:
     void add_flags_of(Command command) {
         const bool generates = command == Command::kServe || command == Command::kRun;
-        if (command != Command::kDevices) add_model_flags();
+        if (takes_model(command)) add_model_flags();
         if (command != Command::kTokenize) add_profile_flag();
         if (generates || command == Command::kBench || command == Command::kPerplexity) add_compute_flags();
         if (generates) add_generation_flags();
         if (command == Command::kServe) add_server_flags();
         if (command == Command::kBench) add_bench_flags();
         if (command == Command::kPerplexity) add_perplexity_flags();
+        if (command == Command::kSelftest) add_selftest_flags();
         if (command == Command::kRun) {
             add({"-p", "--prompt", "", "TEXT", "Answer this message and exit"},
                 [this](const std::string& text) { options_.prompt = text; });
@@ -167,16 +186,21 @@ private:
             });
     }
 
-    void add_compute_flags() {
+    void add_device_flags() {
         runtime::LoadOptions& load = options_.backend.load;
         add({"-dev", "--device", "LLAMA_ARG_DEVICE", "NAME", "A name from `vkserve devices`, or none for the CPU"},
             text_into(load.device));
+        add({"-t", "--threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU"}, count_into(load.threads));
+    }
+
+    void add_compute_flags() {
+        runtime::LoadOptions& load = options_.backend.load;
+        add_device_flags();
         add({"-ngl", "--n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS", "N", "At most this many layers on the GPU, or all"},
             [&load](const std::string& text) {
                 load.gpu_layers = text == "all" || text == "auto" ? -1 : to_number<int32_t>(text, -2, kMostCount);
             });
         long_names_["--gpu-layers"] = "--n-gpu-layers";
-        add({"-t", "--threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU"}, count_into(load.threads));
         add({"-b", "--batch-size", "LLAMA_ARG_BATCH", "N", "Most tokens in one step"}, count_into(load.batch));
         add({"-ub", "--ubatch-size", "LLAMA_ARG_UBATCH", "N", "The same; the smaller of the two counts"},
             count_into(load.micro_batch));
@@ -290,6 +314,21 @@ private:
         app_.add_flag("--json", perplexity.json, "Print JSON");
     }
 
+    void add_selftest_flags() {
+        selftest::Selection& selection = options_.selftest.selection;
+        const std::vector<std::string> ops = selftest::op_names();
+        std::vector<std::string> formats;
+        for (const Format* format : all_formats()) formats.emplace_back(format->name);
+        add_device_flags();
+        add({"-o", "--op", "", "OP,...", fmt::format("Only these ops: {}", fmt::join(ops, ", "))},
+            names_into(selection.ops, ops));
+        add({"", "--format", "", "FORMAT,...", "Only the cases with weights of these formats"},
+            names_into(selection.formats, formats));
+        add({"", "--case", "", "TEXT", "Only the cases whose shape, as printed, holds this text; may be repeated"},
+            [&selection](const std::string& text) { selection.texts.push_back(text); });
+        app_.add_flag("--json", options_.selftest.json, "Print JSON");
+    }
+
     /// `read` gets each value in turn. It does the checking, because CLI11 drops a variable that fails one of its own
     /// checks without a word.
     CLI::Option* add(const Flag& flag, Reader read) {
@@ -399,7 +438,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
     Options options{.command = command.command};
     Parser parser(command, options);
     if (!parser.parse(std::move(arguments))) return std::nullopt;
-    if (options.command != Command::kDevices) check_model_source(options.model);
+    if (takes_model(options.command)) check_model_source(options.model);
     if (options.command == Command::kPerplexity) settle_bases(options.perplexity);
     if (options.command == Command::kServe) parser.warn_of_unread_variables();
     if (options.backend.alias.empty()) options.backend.alias = options.model.repository;

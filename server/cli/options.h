@@ -9,11 +9,12 @@
 #include "server/api/backend.h"
 #include "server/cli/bench.h"
 #include "server/cli/perplexity.h"
+#include "server/cli/selftest.h"
 #include "server/http/server.h"
 
 namespace vkserve::cli {
 
-enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity };
+enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity, kSelftest };
 
 /// Where the model is: at `path`, or in `repository`.
 struct ModelSource {
@@ -32,6 +33,7 @@ struct Options {
     std::optional<std::string> prompt;
     BenchOptions bench;
     PerplexityOptions perplexity;
+    SelftestOptions selftest;
     std::vector<std::string> warnings;  // of settings that were given and have no effect
 };
 

@@ -78,8 +78,16 @@ void print_failure(const Run& run) {
 
 void print_summary(const Report& report) {
     if (!report.failures.empty()) fmt::print("\n");
-    constexpr std::string_view kRow = "{:<14}{:<11}{:>7}{:>8}  {:.2}\n";
-    if (!report.tallies.empty()) fmt::print(kRow.substr(0, 22).data() == nullptr ? "" : "", 0);
+    if (!report.tallies.empty()) fmt::print("op            rung        passed  failed  worst pass / tolerance\n");
+    for (const auto& [op, rungs] : report.tallies) {
+        for (const auto& [rung, tally] : rungs) {
+            fmt::print("{:<14}{:<11}{:>7}{:>8}  {:.2g}\n", op, rung, tally.passed, tally.failed, tally.worst);
+        }
+    }
+    if (!report.ending.reason.empty()) {
+        fmt::print("STOPPED with {} cases not run: {}\n", report.ending.cases_left, report.ending.reason);
+    }
+    fmt::print("{} passed, {} failed\n", report.total.passed, report.total.failed);
 }
 
 Json to_json(const Report& report) {
@@ -89,8 +97,11 @@ Json to_json(const Report& report) {
     for (const Fact& rung : report.rejected) json["rejected"].push_back({{"rung", rung.name}, {"reason", rung.value}});
     for (const auto& [op, rungs] : report.tallies) {
         for (const auto& [rung, tally] : rungs) {
-            json["ops"].push_back(
-                {{"op", op}, {"rung", rung}, {"passed", tally.passed}, {"failed", tally.failed}, {"worst", tally.worst}});
+            json["ops"].push_back({{"op", op},
+                                   {"rung", rung},
+                                   {"passed", tally.passed},
+                                   {"failed", tally.failed},
+                                   {"worst", tally.worst}});
         }
     }
     for (const Run& run : report.failures) {

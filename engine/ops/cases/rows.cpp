@@ -23,7 +23,8 @@ Case embed_case(const Format& format, uint32_t columns) {
             .rows = static_cast<uint32_t>(tokens.size()),
         };
     };
-    return make_case("GET_ROWS", fmt::format("{} x{}", format.name, columns), kSingleTolerance, setup, by_rows(columns));
+    return make_case("GET_ROWS", fmt::format("{} x{}", format.name, columns), kSingleTolerance, setup,
+                     by_rows(columns));
 }
 
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
