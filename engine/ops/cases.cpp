@@ -51,6 +51,7 @@ void add_plain_matmuls(Cases& cases, const Format& format) {
     shape.bias = true;
     for (const uint32_t weight_rows : {1, 7, 131}) {
         shape.segments = {{&format, weight_rows}};
+        shape.epilogue = weight_rows > 1 ? kResidual : kStore;  // a lone sum may be 0, and adding that shows nothing
         add_matmuls(cases, shape, MatmulData::kWholeNumbers, {1, 2, 6, weight_rows > 7 ? 33U : 70U});
     }
 

@@ -74,6 +74,12 @@ public:
         };
     }
 
+    [[nodiscard]] std::vector<Fact> rejected() const override {
+        std::vector<Fact> facts;
+        for (const auto& [rung, reason] : rungs_.back().ladder.rejected) facts.push_back({rung, reason});
+        return facts;
+    }
+
     ops::Executor& executor() override { return *executor_; }
 
     std::vector<Variant> plan(const ops::Op& op) override {
