@@ -25,6 +25,7 @@ struct LoadOptions {
     uint32_t micro_batch = 0;     // -ub: and at most this many, unless there are more sequences
     bool flash_attention = true;  // -fa; "auto" is on
     ops::CacheTypes cache_types;  // -ctk, -ctv
+    bool check_results = false;   // --check-results
 };
 
 class ModelRunner : public Runner {
