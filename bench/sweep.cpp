@@ -1,6 +1,7 @@
 // Times every tiling of the fast kernels on Llama 3 8B's shapes, to inform engine/gpu/tiling.cpp.
 //
 //     sweep_kernels DEVICE products TOKENS...
+//     sweep_kernels DEVICE FORMAT TOKENS...                     the same, with all weights in a format such as IQ2_XS
 //     sweep_kernels DEVICE attention SEQUENCES,ROWS,DEPTH...
 //
 // Each line gives the present choice and then the fastest tilings, in microseconds an op with its barriers.
@@ -89,7 +90,7 @@ std::vector<Variant> one_row_variants(const vk::Snapshot& device, uint32_t token
             for (const uint32_t passes : {1U, 2U, 3U, 4U, 6U, 7U, 14U}) {
                 const OneRowTiling tiling{subgroups, tiles, passes};
                 if (passes > 1 && 4 * threads < columns) continue;
-                if (shared_bytes(tokens, tiling) > device.limits.shared_bytes) continue;
+                if (shared_bytes(tokens, tiling) + kMostCodebookBytes > device.limits.shared_bytes) continue;
                 variants.push_back({fmt::format("{}/{}/{}", subgroups, tiles, passes), {.one_row = tiling}});
             }
         }
@@ -108,7 +109,7 @@ std::vector<Variant> matrix_variants(const Executor& executor, uint32_t tokens, 
                               at_once >= std::min(tokens / 2, 64U) && t.split * tokens <= 1024 &&
                               (tokens > 32 || t.split > 1) && (t.subgroups <= 8 || tokens <= 32);
         if (!sensible || t.split > t.subgroups || (gated && t.a_tiles == 1)) return;
-        if (shared_bytes(shape, t) > executor.snapshot().limits.shared_bytes) return;
+        if (shared_bytes(shape, t) + kMostCodebookBytes > executor.snapshot().limits.shared_bytes) return;
         variants.push_back(
             {fmt::format("{}:{}/{}/{}x{}", shape.n, t.subgroups, t.split, t.a_tiles, t.b_tiles), {.matrix = t}});
     };
@@ -231,9 +232,15 @@ std::vector<uint32_t> numbers_in(const std::string& list) {
     return numbers;
 }
 
+const Format* format_named(std::string_view name) {
+    const auto found = std::ranges::find(all_formats(), name, &Format::name);
+    return found == all_formats().end() ? nullptr : *found;
+}
+
 void sweep(const std::vector<std::string>& words) {
-    if (words.size() < 3 || (words[1] != "products" && words[1] != "attention")) {
-        fail("usage: sweep_kernels DEVICE products TOKENS... | attention SEQUENCES,ROWS,DEPTH...");
+    const Format* only = words.size() < 3 ? nullptr : format_named(words[1]);
+    if (words.size() < 3 || (words[1] != "products" && words[1] != "attention" && only == nullptr)) {
+        fail("usage: sweep_kernels DEVICE products TOKENS... | FORMAT TOKENS... | attention SEQUENCES,ROWS,DEPTH...");
     }
     const auto executor = open_executor(words[0], "");
     std::vector<uint32_t> token_counts;
@@ -247,12 +254,14 @@ void sweep(const std::vector<std::string>& words) {
     }
     if (token_counts.empty()) return;
     using enum ops::Epilogue;
-    for (const Product& product :
+    for (Product product :
          {Product{"qkv", &formats::q4_k, 6144, 4096, kStore}, Product{"output", &formats::q4_k, 4096, 4096, kResidual},
           Product{"gate+up", &formats::q4_k, 14336, 4096, kSiluGate},
           Product{"down", &formats::q4_k, 4096, 14336, kResidual},
           Product{"down q6", &formats::q6_k, 4096, 14336, kResidual},
           Product{"head q6", &formats::q6_k, 128256, 4096, kStore}}) {
+        if (only != nullptr && product.format != &formats::q4_k) continue;
+        if (only != nullptr) product.format = only;
         sweep_product(*executor, product, token_counts);
     }
 }

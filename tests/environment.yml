@@ -23,4 +23,4 @@ dependencies:
   - tqdm=4.70.1
   - pip=26.2.1
   - pip:  # installed without their dependencies, which are above
-      - gguf==0.17.1  # conda-forge's package has malformed entry points, which py-rattler refuses
+      - gguf==0.19.0  # conda-forge's package has malformed entry points, which py-rattler refuses

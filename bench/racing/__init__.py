@@ -1,4 +1,4 @@
-"""The parts of bench/race.py. Importing the package makes the modules of tools/ importable too."""
+"""The parts of the races in bench/. Importing the package makes the modules of tools/ importable too."""
 
 import sys
 from pathlib import Path

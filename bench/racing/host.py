@@ -30,7 +30,7 @@ class Host:
     child_seconds: float
 
     def path_of(self, model: Model) -> Path:
-        return self.work / f"{model.shape}-{model.quant}.gguf"
+        return self.work / f"{model.shape}-{model.quant}{'-pure' if model.pure else ''}.gguf"
 
     def caches(self, side: str) -> Path:
         return self.work / "caches" / side

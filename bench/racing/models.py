@@ -9,6 +9,8 @@ from racing import ROOT
 from racing.host import Host
 from racing.table import Model, Row
 
+FORMATS = list(make_model.TYPES)
+
 
 def generate(host: Host, models: list[Model]) -> None:
     """Write those that are missing, all at once."""
@@ -16,7 +18,8 @@ def generate(host: Host, models: list[Model]) -> None:
     def write(model: Model) -> None:
         path = host.path_of(model)
         draft = path.with_suffix(".part")
-        host.run([sys.executable, ROOT / "tools/make_model.py", model.shape, model.quant, draft])
+        flags = ["--pure", "--same-layers"] if model.pure else []
+        host.run([sys.executable, ROOT / "tools/make_model.py", model.shape, model.quant, draft, *flags])
         draft.replace(path)
 
     with ThreadPoolExecutor() as pool:
@@ -24,7 +27,7 @@ def generate(host: Host, models: list[Model]) -> None:
 
 
 def tensors(model: Model) -> list[make_model.Tensor]:
-    return list(make_model.tensors(make_model.SHAPES[model.shape], model.quant))
+    return list(make_model.tensors(make_model.SHAPES[model.shape], model.quant, model.pure))
 
 
 def weight_bytes(model: Model) -> int:

@@ -16,6 +16,7 @@ class Model:
 
     shape: str
     quant: str
+    pure: bool = False  # with --pure and --same-layers
 
     def __str__(self) -> str:
         return f"{self.shape} {self.quant}"

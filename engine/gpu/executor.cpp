@@ -53,7 +53,18 @@ Executor::Executor(std::string name, std::shared_ptr<const vk::Instance> instanc
       pipelines_(device_),
       stream_(device_, pipelines_) {}
 
+uint64_t Executor::codebook_of(const Format& format) {
+    if (format.codebook.empty()) return 0;
+    if (!codebooks_.contains(&format)) {
+        const ops::Region region = allocate(format.table_bytes());
+        write(region, std::as_bytes(format.codebook));
+        codebooks_[&format] = region.address;
+    }
+    return codebooks_.at(&format);
+}
+
 ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
+    const uint64_t codebook = codebook_of(format);
     const uint64_t tile = tile_bytes(format, columns);
     if (tile > Stream::kStagingBytes) fail("a matrix with {} columns is too wide for a GPU", columns);
     const uint64_t tiles = ceil_div(rows, kTileRows);
@@ -85,7 +96,8 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
             region,
             fits_half,
             bound,
-            fits_half ? typical_magnitude(format, rows, columns, data) : 0};
+            fits_half ? typical_magnitude(format, rows, columns, data) : 0,
+            codebook};
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {

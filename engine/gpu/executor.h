@@ -60,6 +60,7 @@ public:
     [[nodiscard]] ops::Region scratch() const { return scratch_; }
 
 private:
+    uint64_t codebook_of(const Format& format);
     void run_timed(std::span<const Stage> stages);
 
     std::string name_;
@@ -70,6 +71,7 @@ private:
     Ladder ladder_;
     Tuning tuning_;
     ops::Region scratch_;
+    std::map<const Format*, uint64_t> codebooks_;                    // addresses
     std::optional<std::map<std::string, ops::KernelTime>> profile_;  // by name
 };
 

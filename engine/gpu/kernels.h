@@ -41,7 +41,7 @@ struct Embed {
         uint32_t columns;
     };
     struct Args {
-        Address table, tokens, latest, result;
+        Address table, tokens, latest, result, codebook;
         uint32_t tile_bytes;
     };
 };
@@ -70,7 +70,7 @@ struct SiluGate {
 };
 
 struct ProductArgs {
-    Address weights, up_weights, source, factors, bias, result;
+    Address weights, up_weights, source, factors, bias, result, codebook;
     uint32_t tile_bytes, outputs, tokens, result_stride;
     Flag residual;
     float epsilon;

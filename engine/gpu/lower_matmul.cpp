@@ -83,6 +83,7 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
                              .factors = norm_weight(op).address,
                              .bias = op.bias.empty() ? 0 : op.bias.address + offset,
                              .result = op.out.address + offset,
+                             .codebook = matrix.codebook,
                              .tile_bytes = static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)),
                              .outputs = matrix.rows,
                              .tokens = op.rows,

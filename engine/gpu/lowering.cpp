@@ -33,7 +33,7 @@ void Lowering::lower(const ops::Embed& op) {
     const Launch embed =
         launch<kernels::Embed>({.columns = table.columns},
                                {table.data.address, op.tokens.address, op.latest.address, op.out.address,
-                                static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
+                                table.codebook, static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
                                {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format);
     stages_.push_back({{embed}, {op.tokens, op.latest}, {op.out}});
 }

@@ -19,6 +19,9 @@ uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threa
 /// A software driver compiles slowly and gains nothing from large tiles, so it gets one small tiling for all sizes.
 bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceKind::kSoftware; }
 
+/// The shared memory that a product's tiling may use. Its segments share the tiling, and any may have a codebook.
+uint32_t room(const vk::Snapshot& device) { return device.limits.shared_bytes - kMostCodebookBytes; }
+
 /// The number, at most `most`, that takes `steps` most evenly in the fewest turns.
 uint32_t even_share(uint32_t steps, uint32_t most) { return ceil_div(steps, ceil_div(steps, most)); }
 
@@ -72,7 +75,7 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     if (steps <= most_subgroups(device) && (tokens == 1 || !size.gated)) {
         // A workgroup spans a whole row. As many as are resident at once share out the tiles.
         OneRowTiling tiling{.subgroups = steps, .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
-        while (tiling.passes > 1 && shared_bytes(tokens, tiling) > device.limits.shared_bytes) --tiling.passes;
+        while (tiling.passes > 1 && shared_bytes(tokens, tiling) > room(device)) --tiling.passes;
         const uint32_t resident = device.cores * (most_subgroups(device) / steps);
         tiling.passes = even_share(ceil_div(tiles, tiling.tiles * resident), tiling.passes);
         return tiling;
@@ -102,7 +105,7 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
                     token_tiles};
     (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
 
-    while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > device.limits.shared_bytes) {
+    while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > room(device)) {
         tiling.subgroups /= 2;
     }
     tiling.split = std::min(tiling.split, tiling.subgroups);

@@ -29,6 +29,7 @@ struct Matrix {
     bool fits_half = false;  // the executor has checked that the values survive narrowing to fp16
     float bound = 1;         // if fits_half: no value has a larger magnitude
     float typical = 0;       // if fits_half: the median magnitude of a sample
+    uint64_t codebook = 0;   // on a GPU: the address of Format::codebook
     // A GPU keeps a matrix that is past its largest allocation in *shards*, each with the next `shard_rows` rows (whole
     // tiles), or with the last ones. `data` is then empty. The executor owns the list.
     std::span<const Region> shards;
@@ -50,7 +51,8 @@ inline std::vector<Matrix::Piece> Matrix::pieces() const {
     std::vector<Piece> all;
     for (uint32_t first = 0; first < rows; first += shard_rows) {
         const uint32_t count = rows - first < shard_rows ? rows - first : shard_rows;
-        all.push_back({{format, count, columns, shards[first / shard_rows], fits_half, bound, typical}, first});
+        all.push_back(
+            {{format, count, columns, shards[first / shard_rows], fits_half, bound, typical, codebook}, first});
     }
     return all;
 }

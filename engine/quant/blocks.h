@@ -1,6 +1,7 @@
 #pragma once
 
-// How a file stores the quantized formats. The structs hold only bytes, so they can lie at any address.
+// How a file stores the formats that the CPU has SIMD decoders for; the others keep their struct in their own file.
+// The structs hold only bytes, so they can lie at any address.
 // A "group" is 32 columns: all of a plain block, or one of the 8 parts of a K block.
 
 #include <array>
@@ -25,8 +26,16 @@ T load(const void* from) {
 template <size_t N>
 using Bytes = std::array<uint8_t, N>;
 
+/// Field number `index` of bytes that are packed, from the lowest bit, with fields of 1, 2 or 4 bits.
+template <uint32_t Width, size_t N>
+uint32_t field(const Bytes<N>& bytes, size_t index) {
+    return (bytes[index * Width / 8] >> (index * Width % 8)) & ((1U << Width) - 1);
+}
+
 struct Half {
     Bytes<2> bytes;
+
+    static Half of(float value) { return std::bit_cast<Half>(float_to_half(value)); }
 
     [[nodiscard]] uint16_t bits() const { return load<uint16_t>(&bytes); }
     [[nodiscard]] float value() const { return half_to_float(bits()); }

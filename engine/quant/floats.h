@@ -12,8 +12,13 @@
 
 namespace vkserve::quant {
 
-template <typename Bits, float (*Widen)(Bits)>
+template <typename Bits, float (*Widen)(Bits), Bits (*Narrow)(float)>
 struct Floats {
+    static void invent(std::byte* block, float value, bool /*exact*/) {
+        const Bits bits = Narrow(value);
+        std::memcpy(block, &bits, sizeof bits);
+    }
+
     static void decode(const std::byte* blocks, std::span<float> values) {
         for (size_t i = 0; i < values.size(); ++i) values[i] = Widen(load<Bits>(blocks + i * sizeof(Bits)));
     }

@@ -5,8 +5,10 @@
 namespace vkserve {
 
 std::span<const Format* const> all_formats() {
-    static constexpr std::array kFormats{&formats::f32,  &formats::f16,  &formats::bf16, &formats::q4_0, &formats::q5_0,
-                                         &formats::q8_0, &formats::q4_k, &formats::q5_k, &formats::q6_k};
+    using namespace formats;
+    static constexpr std::array kFormats{&f32,   &f16,     &bf16,  &q1_0,   &q4_0,   &q4_1,  &q5_0,  &q5_1,    &q8_0,
+                                         &q2_k,  &q3_k,    &q4_k,  &q5_k,   &q6_k,   &iq1_s, &iq1_m, &iq2_xxs, &iq2_xs,
+                                         &iq2_s, &iq3_xxs, &iq3_s, &iq4_nl, &iq4_xs, &tq1_0, &tq2_0, &mxfp4,   &nvfp4};
     return kFormats;
 }
 

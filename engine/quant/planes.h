@@ -36,7 +36,7 @@ private:
     std::byte* start_;
 };
 
-/// With an entry for 8 blocks.
+/// With an entry for several blocks.
 template <typename Entry>
 using SuperPlane = Plane<Entry, 1>;
 
@@ -47,6 +47,15 @@ void for_each_block(const std::byte* rows, uint32_t row_count, size_t blocks_per
     for (size_t index = 0; index < blocks_per_row; ++index) {
         for (uint32_t row = 0; row < row_count; ++row) visit(blocks[row * blocks_per_row + index], index, row);
     }
+}
+
+/// Calls visit(block, group of the block, the group's index in the row, row), for blocks of several groups.
+template <typename Block, uint32_t Groups = kGroupsPerKBlock>
+void for_each_group(const std::byte* rows, uint32_t row_count, size_t groups_per_row, auto visit) {
+    for_each_block<Block>(rows, row_count, groups_per_row / Groups,
+                          [&](const Block& block, size_t index, uint32_t row) {
+                              for (uint32_t j = 0; j < Groups; ++j) visit(block, j, index * Groups + j, row);
+                          });
 }
 
 /// Bytes c0 c1 c2 c3 to c0 c2 c1 c3.
@@ -71,6 +80,13 @@ inline Words<Width> pack_bits(const Codes& codes) {
 inline Words<4> nibbles_entry(const Codes& codes) { return pack_bits<0, 4>(codes); }
 inline Words<1> fifth_bits_entry(const Codes& codes) { return pack_bits<4, 1>(codes); }
 inline Words<2> top_pairs_entry(const Codes& codes) { return pack_bits<4, 2>(codes); }
+
+/// A half, and six bits for each of 8 blocks.
+inline Words<2> six_bits_entry(Half scale, const Bytes<8>& fields) {
+    Words<2> entry{uint32_t{scale.bytes[0]} << 24, uint32_t{scale.bytes[1]} << 24};
+    for (uint32_t j = 0; j < fields.size(); ++j) entry[j / 4] |= uint32_t{fields[j]} << (j % 4 * 6);
+    return entry;
+}
 
 inline Words<4> k_scales_entry(const KScales& packed) {
     const auto scales = std::bit_cast<uint64_t>(packed.scales());
@@ -98,6 +114,19 @@ private:
 };
 
 using LargestHalf = Largest<uint16_t, half_to_float>;
+
+/// Writes the super-scale plane, at `cursor`, for blocks of `Groups` groups. Returns the largest magnitude in it.
+template <typename Block, uint32_t Groups = kGroupsPerKBlock>
+float put_super_scales(const std::byte* rows, uint32_t row_count, size_t groups_per_row, std::byte* cursor) {
+    const SuperPlane<Half> scales(cursor, groups_per_row / Groups);
+    LargestHalf largest;
+    for_each_block<Block>(rows, row_count, groups_per_row / Groups,
+                          [&](const Block& block, size_t index, uint32_t row) {
+                              scales.put(index, row, block.scale);
+                              largest.add(block.scale.bits());
+                          });
+    return largest.value();
+}
 
 /// Bounds the values of Q4_K or Q5_K blocks.
 class KBound {

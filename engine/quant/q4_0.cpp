@@ -10,6 +10,7 @@ void decode(const std::byte* blocks, std::span<float> values) {
     });
 }
 
+// Planes: nibbles, scale.
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
     const Plane<Words<4>> nibbles(tile, groups);
@@ -26,6 +27,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
 }  // namespace
 }  // namespace quant
 
-constinit const Format formats::q4_0{"Q4_0", 2, 32, sizeof(quant::BlockQ4), quant::decode, quant::repack};
+constinit const Format formats::q4_0{
+    "Q4_0", 2, 32, sizeof(quant::BlockQ4), quant::decode, quant::repack, quant::set_scale<quant::BlockQ4>};
 
 }  // namespace vkserve

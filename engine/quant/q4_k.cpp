@@ -10,10 +10,11 @@ inline Codes codes_of(const BlockQ4K& block, uint32_t group) {
 
 void decode(const std::byte* blocks, std::span<float> values) {
     for_each_group<BlockQ4K, kGroupsPerKBlock>(blocks, values, [](const BlockQ4K& block, uint32_t group, float* out) {
-        scale_codes(codes_of(block, group), block.scales, group, out);
+        scale_k_codes(codes_of(block, group), block.scales, group, out);
     });
 }
 
+// Planes: nibbles, K scales.
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
     const size_t blocks = groups / kGroupsPerKBlock;
@@ -34,6 +35,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
 }  // namespace
 }  // namespace quant
 
-constinit const Format formats::q4_k{"Q4_K", 12, 256, sizeof(quant::BlockQ4K), quant::decode, quant::repack};
+constinit const Format formats::q4_k{
+    "Q4_K", 12, 256, sizeof(quant::BlockQ4K), quant::decode, quant::repack, quant::set_k_scales<quant::BlockQ4K, 7>};
 
 }  // namespace vkserve

@@ -4,19 +4,8 @@ namespace vkserve {
 namespace quant {
 namespace {
 
-/// Entry b has bit i of b at the bottom of byte i.
-constexpr auto kSpreadBits = [] {
-    std::array<uint64_t, 256> table{};
-    for (uint32_t byte = 0; byte < table.size(); ++byte) {
-        for (uint32_t i = 0; i < 8; ++i) table[byte] |= uint64_t{(byte >> i) & 1} << (8 * i);
-    }
-    return table;
-}();
-
 inline Codes codes_of(const BlockQ5& block) {
-    const auto& [a, b, c, d] = block.fifth_bits;
-    const std::array high{kSpreadBits[a], kSpreadBits[b], kSpreadBits[c], kSpreadBits[d]};
-    return join(split_nibbles(block.nibbles), std::bit_cast<Codes>(high));
+    return join(split_nibbles(block.nibbles), spread_bits(block.fifth_bits));
 }
 
 void decode(const std::byte* blocks, std::span<float> values) {
@@ -25,6 +14,7 @@ void decode(const std::byte* blocks, std::span<float> values) {
     });
 }
 
+// Planes: nibbles; bits, the fifth; scale.
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
     const Plane<Words<4>> nibbles(tile, groups);
@@ -44,6 +34,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
 }  // namespace
 }  // namespace quant
 
-constinit const Format formats::q5_0{"Q5_0", 6, 32, sizeof(quant::BlockQ5), quant::decode, quant::repack};
+constinit const Format formats::q5_0{
+    "Q5_0", 6, 32, sizeof(quant::BlockQ5), quant::decode, quant::repack, quant::set_scale<quant::BlockQ5>};
 
 }  // namespace vkserve

@@ -11,14 +11,14 @@ inline Codes codes_of(const BlockQ6K& block, uint32_t group) {
 
 void decode(const std::byte* blocks, std::span<float> values) {
     for_each_group<BlockQ6K, kGroupsPerKBlock>(blocks, values, [](const BlockQ6K& block, size_t group, float* out) {
-        const auto codes = std::bit_cast<std::array<Bytes<16>, 2>>(codes_of(block, group));
-        for (size_t half = 0; half < 2; ++half) {
-            const float scale = block.d.value() * static_cast<float>(block.scales[2 * group + half]);
-            for (size_t i = 0; i < 16; ++i) out[16 * half + i] = scale * static_cast<float>(codes[half][i] - 32);
-        }
+        const auto scale = [&](size_t half) {
+            return block.d.value() * static_cast<float>(block.scales[2 * group + half]);
+        };
+        scale_halves(codes_of(block, group), {scale(0), scale(1)}, 32, out);
     });
 }
 
+// Planes: nibbles; pairs, the top; the signed scales of the two halves, 2 B; super-scale.
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
     const size_t blocks = groups / kGroupsPerKBlock;
@@ -42,9 +42,16 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     return 128 * 32 * largest.value();
 }
 
+void invent(std::byte* bytes, float scale, bool exact) {
+    auto& block = block_at<BlockQ6K>(bytes);
+    block.d = Half::of(scale);
+    for (int8_t& sub_scale : block.scales) sub_scale = static_cast<int8_t>(exact ? sub_scale / 4 : sub_scale);
+}
+
 }  // namespace
 }  // namespace quant
 
-constinit const Format formats::q6_k{"Q6_K", 14, 256, sizeof(quant::BlockQ6K), quant::decode, quant::repack};
+constinit const Format formats::q6_k{"Q6_K",        14,           256, sizeof(quant::BlockQ6K), quant::decode,
+                                     quant::repack, quant::invent};
 
 }  // namespace vkserve

@@ -12,6 +12,7 @@ void decode(const std::byte* blocks, std::span<float> values) {
     });
 }
 
+// Planes: bytes twice, scale.
 float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile) {
     const size_t groups = columns / kBlockColumns;
     const std::array halves{Plane<Words<4>>(tile, groups), Plane<Words<4>>(tile, groups)};
@@ -32,6 +33,7 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
 }  // namespace
 }  // namespace quant
 
-constinit const Format formats::q8_0{"Q8_0", 8, 32, sizeof(quant::BlockQ8), quant::decode, quant::repack};
+constinit const Format formats::q8_0{
+    "Q8_0", 8, 32, sizeof(quant::BlockQ8), quant::decode, quant::repack, quant::set_scale<quant::BlockQ8>};
 
 }  // namespace vkserve

@@ -8,8 +8,7 @@ Block load_block(Spot spot) { return Block(load_16_bytes(spot, 0), load_2_bytes(
 const int ZERO_CODE = 8;
 const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) { return nibbles_of(block.nibbles, quad); }
-vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
-float block_minimum(Block block) { return 0; }
+vec2 block_scales(Block block) { return vec2(half_of(block.scale)); }
 
 #define ONLY_NIBBLES
 #include "lib/codes.glsl"

@@ -9,7 +9,8 @@ const int ZERO_CODE = 0;
 const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) { return nibbles_of(block.nibbles, quad); }
 vec2 block_scales(Block block) { return scale_and_minimum(block.scales).xx; }
-float block_minimum(Block block) { return scale_and_minimum(block.scales).y; }
+vec2 block_minimums(Block block) { return scale_and_minimum(block.scales).yy; }
 
+#define MINIMUMS
 #define ONLY_NIBBLES
 #include "lib/codes.glsl"

@@ -11,9 +11,8 @@ Block load_block(Spot spot) {
 const int ZERO_CODE = 16;
 const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) {
-    return nibbles_of(block.nibbles, quad) | fifth_bits_of(block.fifth_bits, quad);
+    return nibbles_of(block.nibbles, quad) | bits_of(block.fifth_bits, quad, 4);
 }
-vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
-float block_minimum(Block block) { return 0; }
+vec2 block_scales(Block block) { return vec2(half_of(block.scale)); }
 
 #include "lib/codes.glsl"

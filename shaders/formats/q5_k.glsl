@@ -11,9 +11,10 @@ Block load_block(Spot spot) {
 const int ZERO_CODE = 0;
 const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) {
-    return nibbles_of(block.nibbles, quad) | fifth_bits_of(block.fifth_bits, quad);
+    return nibbles_of(block.nibbles, quad) | bits_of(block.fifth_bits, quad, 4);
 }
 vec2 block_scales(Block block) { return scale_and_minimum(block.scales).xx; }
-float block_minimum(Block block) { return scale_and_minimum(block.scales).y; }
+vec2 block_minimums(Block block) { return scale_and_minimum(block.scales).yy; }
 
+#define MINIMUMS
 #include "lib/codes.glsl"

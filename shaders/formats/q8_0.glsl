@@ -11,7 +11,6 @@ Block load_block(Spot spot) {
 const int ZERO_CODE = 0;
 const bool SIGNED_CODES = true, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) { return (quad < 4 ? block.first : block.last)[quad % 4]; }
-vec2 block_scales(Block block) { return unpackHalf2x16(half_of(block.scale)).xx; }
-float block_minimum(Block block) { return 0; }
+vec2 block_scales(Block block) { return vec2(half_of(block.scale)); }
 
 #include "lib/codes.glsl"

@@ -1,5 +1,7 @@
 // Starts the decoder of a float format, which has declared the 16-byte GROUPS in a block.
 
+void load_format_tables() {}
+
 struct Block {
     uvec4 groups[GROUPS];
 };

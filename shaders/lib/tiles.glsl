@@ -6,6 +6,8 @@
 // and then, for a float format,
 //   vec4 block_quad(Block, q)  weights 4q to 4q + 3
 // or, for a quantized one, what lib/codes.glsl asks for.
+//
+// The includer's arguments have an Address `codebook`, and all its threads call load_format_tables() before decoding.
 
 const uint TILE_ROWS = 8, STRIPE = 4;
 const uint BLOCKS = CEIL_DIV(COLUMNS, 32 * STRIPE) * STRIPE;
@@ -18,40 +20,58 @@ struct Spot {
     uint row;  // of the tile
 };
 
-// A word, of which one half is meant.
+// A word, of which one part is meant.
 struct Word {
     uint bits;
-    uint half_index;
+    uint shift;
 };
 
-// In the low half of the result.
-uint half_of(Word word) { return word.bits >> word.half_index * 16; }
+// At the bottom of the result, under other bits.
+uint part_of(Word word) { return word.bits >> word.shift; }
+float half_of(Word word) { return unpackHalf2x16(part_of(word)).x; }
 
-// The bytes in a plane with `bytes` for each row and block.
+// The bytes in a plane with `bytes` for each row and block, or for each row and 8 blocks.
 #define PLANE(bytes) ((bytes) * TILE_ROWS * BLOCKS)
+#define SUPER_PLANE(bytes) ((bytes) * BLOCKS)
 
-// Each of these takes the plane's offset in the tile, in bytes. A 2-byte entry comes with its neighbour in a word.
+// Each of these takes the plane's offset in the tile, in bytes. A short entry comes with its neighbours in a word.
 
 uint entry_of(Spot spot) { return (spot.block / STRIPE * TILE_ROWS + spot.row) * STRIPE + spot.block % STRIPE; }
+uint word_at(Spot spot, uint plane, uint index) { return Words(spot.matrix).at[(spot.tile + plane) / 4 + index]; }
 uvec4 load_16_bytes(Spot spot, uint plane) { return Words4(spot.matrix).at[(spot.tile + plane) / 16 + entry_of(spot)]; }
 uvec2 load_8_bytes(Spot spot, uint plane) { return Words2(spot.matrix).at[(spot.tile + plane) / 8 + entry_of(spot)]; }
-uint load_4_bytes(Spot spot, uint plane) { return Words(spot.matrix).at[(spot.tile + plane) / 4 + entry_of(spot)]; }
-Word load_2_bytes(Spot spot, uint plane) {
-    return Word(Words(spot.matrix).at[(spot.tile + plane) / 4 + entry_of(spot) / 2], spot.block % 2);
-}
+uint load_4_bytes(Spot spot, uint plane) { return word_at(spot, plane, entry_of(spot)); }
+Word load_2_bytes(Spot spot, uint plane) { return Word(word_at(spot, plane, entry_of(spot) / 2), spot.block % 2 * 16); }
+Word load_byte(Spot spot, uint plane) { return Word(word_at(spot, plane, entry_of(spot) / 4), spot.block % 4 * 8); }
 
 uint super_entry_of(Spot spot) { return spot.block / 8 * TILE_ROWS + spot.row; }
-Word load_super_2_bytes(Spot spot, uint plane) {
-    return Word(Words(spot.matrix).at[(spot.tile + plane) / 4 + super_entry_of(spot) / 2], spot.row % 2);
+uint load_super_4_bytes(Spot spot, uint plane) { return word_at(spot, plane, super_entry_of(spot)); }
+Word load_super_nibble(Spot spot, uint plane) { return Word(load_super_4_bytes(spot, plane), spot.block % 8 * 4); }
+Word load_super_scale(Spot spot, uint plane) {
+    return Word(word_at(spot, plane, super_entry_of(spot) / 2), spot.row % 2 * 16);
 }
 
-// The parts of a quad's four codes, each in its place within their bytes.
+// The parts of a quad's four codes. Those that take a `place` put their lowest bit there, within each byte.
+uint moved(uint word, uint from, uint to) { return from < to ? word << to - from : word >> from - to; }
 uint nibbles_of(uvec4 nibbles, uint quad) { return nibbles[quad / 2] >> quad % 2 * 4 & 0x0f0f0f0fu; }
-uint fifth_bits_of(uint bits, uint quad) { return (quad < 4 ? bits << 4 - quad : bits >> quad - 4) & 0x10101010u; }
-uint top_pairs_of(uvec2 pairs, uint quad) {
-    const uint word = pairs[quad / 4], low = quad % 4 * 2;
-    return (low < 4 ? word << 4 - low : word >> low - 4) & 0x30303030u;
+uint bits_of(uint bits, uint quad, uint place) { return moved(bits, quad, place) & 0x01010101u << place; }
+uint pairs_of(uvec2 pairs, uint quad, uint place) {
+    return moved(pairs[quad / 4], quad % 4 * 2, place) & 0x03030303u << place;
 }
+
+uint byte_of(uint word, uint index) { return word >> index * 8 & 255; }
+
+struct SixBits {
+    uvec2 entry;
+    uint block;  // of its 8
+};
+
+SixBits load_six_bits(Spot spot, uint plane) {
+    return SixBits(Words2(spot.matrix).at[(spot.tile + plane) / 8 + super_entry_of(spot)], spot.block % 8);
+}
+
+uint part_of(SixBits six) { return (six.block < 4 ? six.entry.x : six.entry.y) >> six.block % 4 * 6; }
+float half_of(SixBits six) { return unpackHalf2x16(six.entry.x >> 24 | six.entry.y >> 24 << 8).x; }
 
 struct KScales {
     uvec4 entry;

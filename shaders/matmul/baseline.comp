@@ -16,6 +16,7 @@ const uint PARTS = THREADS / TILE_ROWS;
 shared vec2 partial[TOKENS * THREADS];  // [token][part][row], for both tiles
 
 void main() {
+    load_format_tables();
     const uint thread = gl_LocalInvocationID.x, row = thread % TILE_ROWS;
     const uint first_token = WORKGROUP.x * TOKENS;
     const uint first_output = WORKGROUP.y * (GATED ? 1 : 2) * TILE_ROWS + row;

@@ -26,12 +26,13 @@ f16vec2 narrowed(vec2 x) { return unpackFloat2x16(packHalf2x16(x)); }
 HalfBlock as_halves(Block block, bool up) {
     const vec2 scales = block_scales(block);
     if (!SUBNORMAL) {
-        const f16vec2 both = narrowed(SCALE_PER_HALF ? scales : vec2(scales.x, -block_minimum(block)));
-        return SCALE_PER_HALF ? HalfBlock(block, both, f16vec2(0)) : HalfBlock(block, both.xx, both.yy);
+        if (SCALE_PER_HALF) return HalfBlock(block, narrowed(scales), narrowed(-block_minimums(block)));
+        const f16vec2 both = narrowed(vec2(scales.x, -block_minimums(block).x));
+        return HalfBlock(block, both.xx, both.yy);
     }
     const float in_units = uintBitsToFloat(0x7f000000u - floatBitsToUint(weight_unit(up)));  // exactly its inverse
     const vec2 lifts = vec2(1 << 24, 1 << (SCALE_PER_HALF ? 24 : 20)) * in_units;
-    const vec2 offsets = UNSIGNED_ZERO != 0 ? scales * UNSIGNED_ZERO : vec2(block_minimum(block));
+    const vec2 offsets = UNSIGNED_ZERO != 0 ? scales * UNSIGNED_ZERO : block_minimums(block);
     return HalfBlock(block, narrowed(scales * lifts), narrowed(offsets * -in_units));
 }
 

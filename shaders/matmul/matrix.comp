@@ -111,6 +111,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) sums[i] = Sums(0);
     prefetch_weights(part);
     prefetch_halves(part, 0);
+    load_format_tables();
     [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) multiply_step(step);
     [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
 }

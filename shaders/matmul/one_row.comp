@@ -57,6 +57,8 @@ Activations share(vec4 quad) {
     return x;
 }
 
+float over_halves(vec2 factors, vec2 sums) { return SCALE_PER_HALF ? dot(factors, sums) : factors.x * sums.x; }
+
 float multiply(Block block, Activations x) {
     ivec2 high = ivec2(0), low = ivec2(0);
     [[unroll]] for (uint q = 0; q < 8; q++) {
@@ -67,8 +69,8 @@ float multiply(Block block, Activations x) {
     }
     vec2 products = vec2(high * 256 + low) * x.scale;
     if (ZERO_CODE != 0) products -= ZERO_CODE * x.sums;
-    const float scaled = SCALE_PER_HALF ? dot(block_scales(block), products) : block_scales(block).x * products.x;
-    return UNSIGNED_ZERO != 0 ? scaled : scaled - block_minimum(block) * x.sums.x;
+    const float scaled = over_halves(block_scales(block), products);
+    return UNSIGNED_ZERO != 0 ? scaled : scaled - over_halves(block_minimums(block), x.sums);
 }
 
 #else
@@ -202,6 +204,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < TOKENS * TILES; i++) sums[i] = 0;
     [[unroll]] for (uint t = 0; t < TOKENS; t++) squares[t] = 0;
     prefetch(0);
+    load_format_tables();
     if (PASSES == 1) walk_along_rows();
     if (PASSES > 1) walk_over_tiles();
     if (NORM) leave_squares();

@@ -9,6 +9,7 @@ layout(push_constant) uniform Args {
     Address factors;     // their norm's weights [COLUMNS], or their scales [tokens]
     Address bias;        // [outputs], or absent
     Address result;      // [tokens][result_stride]
+    Address codebook;
     uint tile_bytes;
     uint outputs;
     uint tokens;

@@ -5,7 +5,7 @@
 layout(constant_id = 1) const uint COLUMNS = 32;
 
 layout(push_constant) uniform Args {
-    Address table, tokens, latest, result;
+    Address table, tokens, latest, result, codebook;
     uint tile_bytes;
     GRID_SLICE;
 } args;
@@ -15,6 +15,7 @@ layout(push_constant) uniform Args {
 #include "format.glsl"
 
 void main() {
+    load_format_tables();
     const uint quad = GLOBAL_THREAD, row = WORKGROUP.y;
     if (4 * quad >= COLUMNS) return;
     const uint token = resolve_token(Words(args.tokens).at[row], args.latest);

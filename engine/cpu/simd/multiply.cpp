@@ -2,7 +2,6 @@
 #include <array>
 #include <cstring>
 
-#include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/cpu/kernels.h"
 #include "engine/cpu/simd/targets.h"
@@ -41,6 +40,10 @@ struct DotSink {
         c = d;
         d = sum;
     }
+
+    [[nodiscard]] HWY_INLINE float total() const {
+        return hn::ReduceSum(kFloats, hn::Add(hn::Add(a, b), hn::Add(c, d)));
+    }
 };
 
 struct StoreSink {
@@ -69,23 +72,41 @@ HWY_INLINE void decode_columns(const std::byte* weights, size_t columns, auto& s
 }
 
 template <typename Block>
-float dot(const std::byte* weights, size_t columns, const float* input) {
+float dot(const Format& /*format*/, const std::byte* weights, size_t columns, const float* input) {
     const Vector zero = hn::Zero(kFloats);
     DotSink sink{input, zero, zero, zero, zero};
     decode_columns<Block>(weights, columns, sink);
-    return hn::ReduceSum(kFloats, hn::Add(hn::Add(sink.a, sink.b), hn::Add(sink.c, sink.d)));
+    return sink.total();
 }
 
 template <typename Block>
-void unpack(const std::byte* weights, size_t columns, float* values) {
+void unpack(const Format& /*format*/, const std::byte* weights, size_t columns, float* values) {
     StoreSink sink{values};
     decode_columns<Block>(weights, columns, sink);
 }
 
+// These two serve any quantized format, through its plain decoder.
+
+void unpack_plainly(const Format& format, const std::byte* weights, size_t columns, float* values) {
+    format.decode(weights, {values, columns});
+}
+
+float dot_plainly(const Format& format, const std::byte* weights, size_t columns, const float* input) {
+    const Vector zero = hn::Zero(kFloats);
+    DotSink sink{input, zero, zero, zero, zero};
+    alignas(kCacheLine) std::array<float, kPanelColumns> values;
+    for (size_t first = 0; first < columns; first += values.size(), sink.at += values.size()) {
+        const size_t count = std::min(values.size(), columns - first);
+        unpack_plainly(format, weights + format.row_bytes(first), count, values.data());
+        for (size_t i = 0; i < count; i += kLanes) sink.take(i, hn::Load(kFloats, &values[i]));
+    }
+    return sink.total();
+}
+
 struct RowKernels {
     const Format* format;
-    float (*dot)(const std::byte* weights, size_t columns, const float* input);
-    void (*unpack)(const std::byte* weights, size_t columns, float* values);
+    float (*dot)(const Format& format, const std::byte* weights, size_t columns, const float* input);
+    void (*unpack)(const Format& format, const std::byte* weights, size_t columns, float* values);
 };
 
 template <typename Block>
@@ -93,7 +114,7 @@ constexpr RowKernels kernels_of(const Format& format) {
     return {&format, dot<Block>, unpack<Block>};
 }
 
-const RowKernels& find_kernels(const Format& format) {
+RowKernels find_kernels(const Format& format) {
     static constexpr std::array kKernels{
         kernels_of<FloatBlock<float>>(formats::f32),
         kernels_of<FloatBlock<hwy::float16_t>>(formats::f16),
@@ -108,7 +129,7 @@ const RowKernels& find_kernels(const Format& format) {
     for (const RowKernels& kernels : kKernels) {
         if (kernels.format == &format) return kernels;
     }
-    fail("the CPU cannot multiply {} weights", format.name);
+    return {&format, dot_plainly, unpack_plainly};
 }
 
 /// products[r][n] += inputs[r] . panel[n]
@@ -145,8 +166,8 @@ void multiply_rows(const ProductTask& task, const RowKernels& kernels) {
         const std::byte* weights = task.weights + task.format->row_bytes(column);
         for (size_t output = 0; output < task.outputs; output += kPanelRows) {
             for (size_t n = 0; n < kPanelRows; ++n) {  // past the end, the last row again
-                kernels.unpack(weights + std::min<size_t>(output + n, task.outputs - 1) * row_bytes, columns,
-                               panel[n].data());
+                kernels.unpack(*task.format, weights + std::min<size_t>(output + n, task.outputs - 1) * row_bytes,
+                               columns, panel[n].data());
             }
             for (size_t row = 0; row < task.rows; row += kInputsAtOnce) {
                 kAddProducts[std::min(kInputsAtOnce, task.rows - row) - 1](panel, columns,
@@ -158,11 +179,11 @@ void multiply_rows(const ProductTask& task, const RowKernels& kernels) {
 }
 
 void multiply(const ProductTask& task) {
-    const RowKernels& kernels = find_kernels(*task.format);
+    const RowKernels kernels = find_kernels(*task.format);
     if (task.rows > 1) return multiply_rows(task, kernels);
     const size_t row_bytes = task.format->row_bytes(task.columns);
     for (size_t n = 0; n < task.outputs; ++n) {
-        task.products[n] = kernels.dot(task.weights + n * row_bytes, task.columns, task.inputs);
+        task.products[n] = kernels.dot(*task.format, task.weights + n * row_bytes, task.columns, task.inputs);
     }
 }
 

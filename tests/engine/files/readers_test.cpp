@@ -163,7 +163,7 @@ TEST_F(Readers, DamagedGgufIsRefusedByCause) {
         {gguf({}, {tensor("t", {0}, 0, 0)}), "impossible shape"},
         {gguf({}, {tensor("t", {uint64_t{1} << 32, uint64_t{1} << 32}, 0, 0)}), "impossible shape"},
         {gguf({}, {tensor("t", {16, 2}, 8, 0)}), "Q8_0 needs a multiple of 32"},
-        {gguf({}, {tensor("t", {256}, 16, 0)}), "tensor t has the type IQ2_XXS"},
+        {gguf({}, {tensor("t", {256}, 15, 0)}), "tensor t has the type Q8_K"},
         {gguf({}, {tensor("t", {256}, 999, 0)}), "unknown type 999"},
         {gguf({}, {tensor("t", {1}, 0, 4)}), "not aligned"},
         {gguf({}, {tensor("t", {1}, 0, UINT64_MAX - 31)}), "impossible offset"},

@@ -1,16 +1,26 @@
-"""The weight formats against the `gguf` package and NumPy, and their tiles against the layout in tiles.h."""
+"""The weight formats against the `gguf` package and llama.cpp, and the shared planes against the layout in tiles.h."""
 
 import subprocess
+from dataclasses import replace
 
 import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-FLOATS = [Type.F32, Type.F16, Type.BF16]
-FORMATS = [*FLOATS, Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.Q4_K, Type.Q5_K, Type.Q6_K]
+import make_model
 
-each_format = pytest.mark.parametrize("kind", FORMATS, ids=lambda kind: kind.name)
+FLOATS = [Type.F32, Type.F16, Type.BF16]
+FORMATS = [Type[name.upper()] for name in make_model.TYPES]
+KNOWN_TO_GGUF = [kind for kind in FORMATS if kind != Type.Q1_0]
+# The self-test's GET_ROWS reads every format's tiles back on a device.
+WITH_SHARED_PLANES = [*FLOATS, Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.Q4_K, Type.Q5_K, Type.Q6_K]
+
+
+def each_of(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.name)
+
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random bits make infinities and NaNs
 
 
@@ -35,10 +45,14 @@ def random_blocks(kind, count):
     return np.random.default_rng(kind.value).integers(0, 256, (count, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
 
 
-def finite_rows(kind, rows, columns):
+def decode(drive, kind, blocks):
+    return np.frombuffer(drive("decode", kind.value, data=blocks.tobytes()), np.float32).reshape(len(blocks), -1)
+
+
+def finite_rows(drive, kind, rows, columns):
     count = rows * columns // gguf.GGML_QUANT_SIZES[kind][0]
     blocks = random_blocks(kind, 2 * count + 8)
-    return blocks[np.isfinite(gguf.dequantize(blocks, kind)).all(axis=1)][:count].reshape(rows, -1)
+    return blocks[np.isfinite(decode(drive, kind, blocks)).all(axis=1)][:count].reshape(rows, -1)
 
 
 def repack(drive, kind, rows, columns):
@@ -53,12 +67,38 @@ def test_names_and_block_sizes(drive):
         assert lines[kind.value] == [kind.name, *details]
 
 
-@each_format
+@each_of(KNOWN_TO_GGUF)
 def test_decoding(drive, kind):
     every_pattern = np.arange(1 << 16, dtype=np.uint16).view(np.uint8)
     blocks = every_pattern if kind in (Type.F16, Type.BF16) else random_blocks(kind, 2000)
     values = np.frombuffer(drive("decode", kind.value, data=blocks.tobytes()), np.float32)
     assert_same_bits(values, gguf.dequantize(blocks, kind).ravel())
+
+
+@pytest.fixture(scope="module")
+def widened_by_llama_cpp(llama_cpp, tmp_path_factory):
+    """For each format, the blocks of a generated matrix, llama-quantize's values for them, and their deviation."""
+    folder = tmp_path_factory.mktemp("formats")
+    shape = make_model.Shape("llama", layers=4, width=256, ffn=256, heads=4, kv_heads=4, head_dim=64, vocab=300)
+    kinds = iter(make_model.TYPES)
+    table = [
+        replace(t, type=next(kinds, "f16")) if t.name.startswith("blk.") and len(t.dims) == 2 else t
+        for t in make_model.tensors(shape, "f16")
+    ]
+    make_model.write(folder / "all.gguf", make_model.metadata("tiny", shape, "f16", ""), table, seed=0)
+    command = [llama_cpp / "llama-quantize", "--allow-requantize", folder / "all.gguf", folder / "f32.gguf", "F32"]
+    subprocess.run(command, check=True, capture_output=True)
+    before, after = (
+        {t.name: t.data for t in gguf.GGUFReader(folder / name).tensors} for name in ("all.gguf", "f32.gguf")
+    )
+    return {Type[t.type.upper()]: (before[t.name], after[t.name], t.std) for t in table if len(t.dims) == 2}
+
+
+@each_of(FORMATS)
+def test_decoding_as_llama_cpp_does(drive, widened_by_llama_cpp, kind):
+    blocks, expected, deviation = widened_by_llama_cpp[kind]
+    np.testing.assert_array_equal(decode(drive, kind, blocks), expected)
+    assert expected.std() == pytest.approx(deviation, rel=0.4)
 
 
 def test_narrowing(drive):
@@ -127,27 +167,33 @@ class Tile:
                 return gguf.dequantize(self.joined_planes(2 * gguf.GGML_QUANT_SIZES[kind][1]), kind)
 
 
-@each_format
+@each_of(WITH_SHARED_PLANES)
 @pytest.mark.parametrize("row_count", [8, 3])
 def test_a_tile_holds_the_same_values(drive, kind, row_count):
     columns = 199 if kind in FLOATS else 5 * gguf.GGML_QUANT_SIZES[kind][0]
-    rows = finite_rows(kind, row_count, columns)
-    bound, tile = repack(drive, kind, rows, columns)
+    rows = finite_rows(drive, kind, row_count, columns)
+    _, tile = repack(drive, kind, rows, columns)
 
     expected = np.zeros((8, 32 * tile.blocks), np.float32)
     expected[:row_count, :columns] = gguf.dequantize(rows, kind)
     np.testing.assert_array_equal(tile.values(kind).reshape(8, -1).astype(np.float32), expected)
     assert len(tile.rest) < 128
     assert not tile.rest.any()
-    largest = np.abs(expected).max()
-    assert largest <= bound <= (largest if kind in FLOATS else 8 * largest)
 
 
-@each_format
+@each_of(FORMATS)
+def test_the_bound_is_close_above_the_values(drive, kind):
+    columns = 199 if kind in FLOATS else 5 * gguf.GGML_QUANT_SIZES[kind][0]
+    rows = finite_rows(drive, kind, 8, columns)
+    largest = np.abs(decode(drive, kind, rows)).max()
+    assert largest <= repack(drive, kind, rows, columns)[0] <= (largest if kind in FLOATS else 8 * float(largest))
+
+
+@each_of([kind for kind in FORMATS if kind != Type.NVFP4])  # whose scales are always finite
 def test_the_bound_is_infinite_if_a_value_is_not_finite(drive, kind):
     blocks = random_blocks(kind, 2000)
-    spoiled = blocks[~np.isfinite(gguf.dequantize(blocks, kind)).all(axis=1)]
+    spoiled = blocks[~np.isfinite(decode(drive, kind, blocks)).all(axis=1)]
     columns = gguf.GGML_QUANT_SIZES[kind][0]
     assert len(spoiled) > 0
     for block in spoiled[:6]:
-        assert repack(drive, kind, np.vstack([block, finite_rows(kind, 2, columns)]), columns)[0] == np.inf
+        assert repack(drive, kind, np.vstack([block, finite_rows(drive, kind, 2, columns)]), columns)[0] == np.inf

@@ -289,7 +289,7 @@ def test_command_needs_no_tensors(tokenize, tmp_path):
     oracle = byte_level("llama3")
     model = save_gguf(oracle, tmp_path / "m.gguf", "llama3")
     data = model.read_bytes()
-    entry = struct.pack("<Q1sIQIQ", 1, b"w", 1, 256, gguf.GGMLQuantizationType.IQ2_XXS, 0)
+    entry = struct.pack("<Q1sIQIQ", 1, b"w", 1, 256, gguf.GGMLQuantizationType.Q8_K, 0)
     model.write_bytes(data[:8] + struct.pack("<Q", 1) + data[16:] + entry)  # the second field counts the tensors
     assert list(map(int, tokenize(model, b"the end").stdout.split())) == oracle.encode("the end").ids
 

@@ -1,0 +1,15 @@
+#include "lib/levels.glsl"
+
+struct Block {
+    uvec4 neighbours;
+    SixBits scales;
+};
+
+Block load_block(Spot spot) { return Block(load_16_bytes(spot, 0), load_six_bits(spot, PLANE(16))); }
+
+const int ZERO_CODE = 0;
+const bool SIGNED_CODES = true, SCALE_PER_HALF = false;
+uint block_codes(Block block, uint quad) { return levels_of(block.neighbours, quad); }
+vec2 block_scales(Block block) { return vec2(half_of(block.scales) * (float(part_of(block.scales) & 63) - 32)); }
+
+#include "lib/codes.glsl"
