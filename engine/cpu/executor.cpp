@@ -11,6 +11,7 @@
 #include "engine/base/host.h"
 #include "engine/base/integers.h"
 #include "engine/cpu/kernels.h"
+#include "engine/cpu/products.h"
 #include "engine/cpu/sampler.h"
 #include "engine/cpu/thread_pool.h"
 #include "engine/ops/host_executor.h"
@@ -21,7 +22,6 @@ namespace {
 using namespace ops;
 
 constexpr uint32_t kMaxThreads = 1024;
-constexpr uint32_t kTaskRows = 96;  // of a Matmul's input: what a task reads again stays in the second-level cache
 
 /// Copies, through the norm if there is one.
 void normalise(std::span<const float> in, const std::optional<RmsNorm>& norm, float* out) {
@@ -206,10 +206,20 @@ private:
         });
     }
 
-    void compute(const SiluGate& op) {
+    void compute(const BatchedMatmul& op) { products_.compute(op); }
+    void compute(const ExpertMatmul& op) { products_.compute(op); }
+
+    void compute(const RowByRow auto& op) {
+        pool_.run(op.rows, [&](uint32_t row, uint32_t) { compute_row(op, row); });
+    }
+
+    void compute(const Glu& op) {
+        const bool swiglu =
+            op.activation == Activation::kSilu && !op.up.empty() && op.limit == kNoLimit && op.up_offset == 0;
         pool_.run(op.rows, [&](uint32_t row, uint32_t) {
-            const std::span<const float> in = row_of(op.in, row, uint64_t{2} * op.width);
-            silu_gate(in.data(), &in[op.width], row_of(op.out, row, op.width));
+            if (!swiglu) return compute_row(op, row);
+            const auto input = [&](Region half) { return elements<float>(half, row * op.stride, op.width).data(); };
+            silu_gate(input(op.gate), input(op.up), row_of(op.out, row, op.width));
         });
     }
 
@@ -245,6 +255,7 @@ private:
     }
 
     ThreadPool pool_;
+    GatheredProducts products_{pool_};
     std::vector<ThreadScratch> scratch_;
     hwy::AlignedVector<float> inputs_;  // a Matmul's, normalised and padded
 };

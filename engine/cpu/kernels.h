@@ -12,6 +12,7 @@
 namespace vkserve::cpu {
 
 inline constexpr uint32_t kTaskOutputs = 32;  // weight rows in one ProductTask, at most
+inline constexpr uint32_t kTaskRows = 96;     // of input: what a task reads again stays in the second-level cache
 inline constexpr uint32_t kInputPadding = 32;
 
 struct ProductTask {

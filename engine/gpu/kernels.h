@@ -60,15 +60,6 @@ struct Norm {
     };
 };
 
-struct SiluGate {
-    static constexpr std::string_view kShader = "rows/silu_gate";
-    using Constants = Workgroup;
-    struct Args {
-        Address source, result;
-        uint32_t width;
-    };
-};
-
 struct ProductArgs {
     Address weights, up_weights, source, factors, bias, result, codebook;
     uint32_t tile_bytes, outputs, tokens, result_stride;

@@ -12,6 +12,7 @@ void Lowering::add(const ops::Op& op) {
     scratch_in_use_ = kCounters * sizeof(uint32_t);
     std::visit(
         [this](const auto& one) {
+            ops::check_row_by_row(one);
             if (one.rows > 0) lower(one);
         },
         op);
@@ -44,12 +45,6 @@ void Lowering::lower(const ops::Norm& op) {
         {.picks = !op.picks.empty(), .normalises = op.norm.has_value()},
         {op.in.address, op.picks.address, rms.weight.address, op.out.address, op.width, rms.epsilon}, {op.rows, 1, 1});
     stages_.push_back({{norm}, {op.in, op.picks, rms.weight}, {op.out}});
-}
-
-void Lowering::lower(const ops::SiluGate& op) {
-    const Launch gate = launch<kernels::SiluGate>({}, {op.in.address, op.out.address, op.width},
-                                                  {ceil_div(op.width, kBaselineThreads), op.rows, 1});
-    stages_.push_back({{gate}, {op.in}, {op.out}});
 }
 
 std::vector<ops::Op> smaller_variants(const ops::Op& op) {

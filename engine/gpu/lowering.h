@@ -34,7 +34,6 @@ private:
     // lowering.cpp
     void lower(const ops::Embed& op);
     void lower(const ops::Norm& op);
-    void lower(const ops::SiluGate& op);
     /// Memory for the current op alone.
     ops::Region scratch(uint64_t bytes);
     [[nodiscard]] kernels::Subgroups subgroups(uint32_t count) const;
@@ -46,6 +45,20 @@ private:
     Stage matrix_products(const ops::Matmul& op, std::vector<Product>& products);
     Stage baseline_products(const ops::Matmul& op, std::vector<Product>& products);
     Narrowed narrow(const ops::Matmul& op, uint32_t padded_tokens);
+
+    // lower_products.cpp
+    void lower(const ops::BatchedMatmul& op);
+    void lower(const ops::Route& op);
+    void lower(const ops::ExpertMatmul& op);
+    void lower(const ops::SumExperts& op);
+
+    // lower_rows.cpp
+    void lower(const ops::GetRows& op);
+    void lower(const ops::SetRows& op);
+    void lower(const ops::LayerNorm& op);
+    void lower(const ops::SoftMax& op);
+    void lower(const ops::Glu& op);
+    void lower(const ops::TopK& op);
 
     // lower_attention.cpp
     void lower(const ops::Hadamard& op);
@@ -73,6 +86,8 @@ private:
     uint64_t scratch_bytes_ = kCounters * sizeof(uint32_t);
     std::vector<Stage> stages_;
 };
+
+inline kernels::Address address_or_none(ops::Region region) { return region.empty() ? 0 : region.address; }
 
 /// Copies of the op at smaller sizes, which together need every pipeline that any smaller size needs.
 std::vector<ops::Op> smaller_variants(const ops::Op& op);

@@ -170,7 +170,13 @@ private:
             .rows = rows_,
         });
         if (!fused) {
-            ops_.emplace_back(ops::SiluGate{.in = product, .out = hidden, .rows = rows_, .width = hyper_.ffn_width});
+            const uint64_t gate_bytes = hyper_.ffn_width * sizeof(float);
+            ops_.emplace_back(ops::Glu{.gate = product,
+                                       .up = product.slice(gate_bytes, product.bytes - gate_bytes),
+                                       .out = hidden,
+                                       .rows = rows_,
+                                       .width = hyper_.ffn_width,
+                                       .stride = 2 * hyper_.ffn_width});
         }
         add_to_residual(weights.down, weights.down_bias, hidden);
     }

@@ -211,8 +211,8 @@ std::vector<Case> all_cases() {
     add_adreno_matmuls(cases);
     add_fused_matmuls(cases);
     add_wide_matmuls(cases);
-    cases.push_back(silu_gate_case(1, 129));
-    cases.push_back(silu_gate_case(33, 1536));
+    add_product_cases(cases);
+    add_row_cases(cases);
     cases.push_back(hadamard_case(1, 96, 32));
     cases.push_back(hadamard_case(33, 576, 64));
     cases.push_back(hadamard_case(2, 768, 256));

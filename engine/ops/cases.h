@@ -116,8 +116,10 @@ Case rotated_attention_case(const RotationShape& shape);
 
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);
-Case silu_gate_case(uint32_t rows, uint32_t width);
 Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block);
+
+void add_row_cases(std::vector<Case>& cases);      // for ops/rows.h
+void add_product_cases(std::vector<Case>& cases);  // for ops/products.h and ops/experts.h
 
 /// One op whose rows go through every sampler setting in turn, `rounds` times.
 Case sample_case(uint32_t vocabulary, uint32_t rounds);

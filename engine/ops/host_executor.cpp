@@ -18,8 +18,10 @@ struct OpList final : Program {
 };
 
 KernelTime describe(const Op& op) {
-    static constexpr std::array kNames{"embed",     "norm",   "matmul", "silu_gate", "hadamard", "rotate_and_cache",
-                                       "attention", "sample", "score"};
+    static constexpr std::array kNames{
+        "embed",     "norm",   "matmul",         "glu",      "hadamard",      "rotate_and_cache",
+        "attention", "sample", "score",          "get_rows", "set_rows",      "layer_norm",
+        "soft_max",  "top_k",  "batched_matmul", "route",    "expert_matmul", "sum_experts"};
     static_assert(kNames.size() == std::variant_size_v<Op>);
     KernelTime kernel{.name = kNames[op.index()]};
     if (const auto* matmul = std::get_if<Matmul>(&op)) {
@@ -77,7 +79,10 @@ Matrix HostExecutor::load(const Format& format, uint32_t rows, uint32_t columns,
 }
 
 void HostExecutor::prepare(const std::vector<Op>& largest) {
-    for (const Op& op : largest) reserve_scratch(op);
+    for (const Op& op : largest) {
+        std::visit([](const auto& one) { check_row_by_row(one); }, op);
+        reserve_scratch(op);
+    }
 }
 
 std::shared_ptr<Program> HostExecutor::compile(std::vector<Op> ops) {

@@ -3,6 +3,9 @@
 // The stages of a model. An op is a plain struct that names the memory it reads and writes; ops/reference
 // says exactly what each one computes. Arrays are dense and row-major, and hold f32 unless a comment differs.
 // A "row" of activations is one token of a step.
+//
+// Further families have a header each. There, check(op) fails with the cause unless the op's sizes agree with each
+// other and with its regions, and compute_row(op, row) is the reference for one row of an op in host memory.
 
 #include <cstdint>
 #include <optional>
@@ -12,7 +15,10 @@
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
 #include "engine/ops/cache.h"
+#include "engine/ops/experts.h"
 #include "engine/ops/operands.h"
+#include "engine/ops/products.h"
+#include "engine/ops/rows.h"
 
 namespace vkserve::ops {
 
@@ -66,14 +72,6 @@ struct Matmul {
         for (const Matrix& segment : segments) width += segment.rows;
         return epilogue == Epilogue::kSiluGate ? width / 2 : width;
     }
-};
-
-/// Epilogue::kSiluGate alone, for a gate and an up projection of different formats.
-struct SiluGate {
-    Region in;   // [rows][2][width]: gate, up
-    Region out;  // [rows][width]
-    uint32_t rows = 0;
-    uint32_t width = 0;
 };
 
 /// The orthogonal Walsh-Hadamard transform of each block of each row, in place. It is its own inverse.
@@ -210,6 +208,21 @@ struct Score {
     uint32_t vocabulary = 0;
 };
 
-using Op = std::variant<Embed, Norm, Matmul, SiluGate, Hadamard, RotateAndCache, Attention, Sample, Score>;
+using Op = std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
+                        LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts>;
+
+/// The ops that have a check() and a compute_row(). One without rows does nothing, and is not checked.
+template <typename T>
+concept RowByRow = requires(const T& op) {
+    check(op);
+    compute_row(op, op.rows);
+};
+
+template <typename T>
+void check_row_by_row(const T& op) {
+    if constexpr (RowByRow<T>) {
+        if (op.rows > 0) check(op);
+    }
+}
 
 }  // namespace vkserve::ops

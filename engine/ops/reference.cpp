@@ -63,10 +63,8 @@ void compute(const Norm& op) {
     }
 }
 
-void compute(const SiluGate& op) {
-    for (uint32_t r = 0; r < op.rows; ++r) {
-        narrow(silu_gate(widen(row_of(op.in, r, uint64_t{2} * op.width))), row_of(op.out, r, op.width));
-    }
+void compute(const RowByRow auto& op) {
+    for (uint32_t r = 0; r < op.rows; ++r) compute_row(op, r);
 }
 
 void compute(const Hadamard& op) {

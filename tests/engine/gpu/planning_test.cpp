@@ -102,7 +102,7 @@ const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).v
 
 /// Hands out regions that are far apart.
 struct Addresses {
-    Region region() { return {next += uint64_t{1} << 32, 1 << 20}; }
+    Region region() { return {next += uint64_t{1} << 32, 1 << 30}; }
     ops::Matrix matrix(const Format& format, uint32_t rows, uint32_t columns) {
         const Region data{weights, ceil_div(rows, kTileRows) * tile_bytes(format, columns)};
         weights += data.bytes;
@@ -123,6 +123,27 @@ std::vector<Stage> lowered(const std::vector<ops::Op>& ops, const Ladder& ladder
     return std::move(lowering).stages();
 }
 
+/// No number is 0 or a multiple of 4096, with which two of them could look like an address.
+std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
+    Addresses at;
+    const ops::Table table{ops::CacheType::kQ8, at.region(), 999, 96};
+    const auto view = [&] { return ops::View{at.region(), 1, {1, 1, 99, 1}}; };
+    return {
+        ops::GetRows{table, at.region(), at.region(), rows},
+        ops::SetRows{table, at.region(), at.region(), rows},
+        ops::LayerNorm{at.region(), at.region(), 1, at.region(), at.region(), rows, 999},
+        ops::SoftMax{1, at.region(), at.region(), at.region(), at.region(), rows, 999},
+        ops::Glu{ops::Activation::kGelu, 7, 1, at.region(), at.region(), at.region(), rows, 999, 999},
+        ops::TopK{at.region(), at.region(), at.region(), rows, 9999, 99},
+        ops::BatchedMatmul{&formats::f16, view(), view(), at.region(), {}, rows, 99, 99},
+        ops::Route{ops::Gating::kSigmoid, true, true, 1, at.region(), at.region(), at.region(), at.region(), rows, 9,
+                   2},
+        ops::ExpertMatmul{at.matrix(formats::q4_k, 9 * 99, 256), at.region(), at.region(), true, at.region(),
+                          at.region(), rows, 9, 2},
+        ops::SumExperts{true, at.region(), at.region(), at.region(), rows, 2, 999},
+    };
+}
+
 std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     Addresses at;
     const auto norm = [&] { return ops::RmsNorm{at.region(), 0}; };
@@ -137,7 +158,7 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     decode.run_count = rows;
     decode.max_run = 1;
     decode.rotation = rotation;
-    return {
+    std::vector<ops::Op> all{
         ops::Embed{at.matrix(formats::q4_k, 1000, 4096), at.region(), at.region(), at.region(), rows},
         ops::Norm{norm(), at.region(), at.region(), at.region(), rows, 4096},
         ops::Matmul{{at.matrix(formats::q4_k, 4096, 4096), at.matrix(formats::q6_k, 1024, 4096)},
@@ -147,7 +168,6 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
                     at.region(),
                     at.region(),
                     rows},
-        ops::SiluGate{at.region(), at.region(), rows, 4096},
         ops::Hadamard{at.region(), rows, 4096, 64},
         rotation,
         decode,
@@ -156,6 +176,8 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
         ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
         ops::Score{at.region(), at.region(), at.region(), rows, 1000},
     };
+    std::ranges::move(row_by_row_ops(rows), std::back_inserter(all));
+    return all;
 }
 
 bool declares(const Stage& stage, uint64_t address) {
@@ -170,7 +192,8 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
         for (const uint32_t rows : {1, 3, 200}) {
             for (const Stage& stage : lowered(one_of_each_op(rows), ladder)) {
                 for (const Launch& launch : stage.launches) {
-                    const auto words = std::bit_cast<std::array<uint64_t, vk::kArgumentBytes / 8>>(launch.argument_storage);
+                    const auto words =
+                        std::bit_cast<std::array<uint64_t, vk::kArgumentBytes / 8>>(launch.argument_storage);
                     for (const uint64_t word : words) {
                         // Two 32-bit arguments can look like an address, but not like an aligned one.
                         if (word < uint64_t{1} << 32 || word >= Addresses::kWeights || word % 4096 != 0) continue;

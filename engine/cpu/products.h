@@ -1,0 +1,32 @@
+#pragma once
+
+#include <hwy/aligned_allocator.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "engine/cpu/thread_pool.h"
+#include "engine/ops/experts.h"
+#include "engine/ops/products.h"
+
+namespace vkserve::cpu {
+
+/// The products whose operands must be gathered before multiply() can take them.
+class GatheredProducts {
+public:
+    explicit GatheredProducts(ThreadPool& pool) : pool_(pool), strips_(pool.threads()) {}
+
+    void compute(const ops::BatchedMatmul& op);
+    void compute(const ops::ExpertMatmul& op);
+
+private:
+    /// Makes room for `rows` inputs, whose padding is zero, and returns the distance between them.
+    size_t clear_inputs(size_t rows, uint32_t columns);
+
+    ThreadPool& pool_;
+    hwy::AlignedVector<float> inputs_;
+    std::vector<std::vector<std::byte>> strips_;  // for each thread, rows of a strided operand
+};
+
+}  // namespace vkserve::cpu

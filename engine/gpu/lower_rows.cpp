@@ -1,0 +1,135 @@
+// The ops of ops/rows.h, and the interfaces of their kernels (see kernels.h).
+
+#include "engine/gpu/lowering.h"
+
+namespace vkserve::gpu {
+namespace {
+
+using kernels::Address;
+using kernels::Flag;
+using kernels::kBaselineThreads;
+using kernels::Workgroup;
+
+struct TableKernel {
+    static constexpr uint32_t kF32 = ops::kCacheTypeNames.size();
+    struct Constants {
+        Workgroup workgroup;
+        uint32_t type, head_size;
+    };
+    struct Args {
+        Address table, indices, rows;
+        uint32_t table_rows, width;
+    };
+};
+struct GetRowsKernel : TableKernel {
+    static constexpr std::string_view kShader = "rows/get_rows";
+};
+struct SetRowsKernel : TableKernel {
+    static constexpr std::string_view kShader = "rows/set_rows";
+};
+
+struct LayerNormKernel {
+    static constexpr std::string_view kShader = "rows/layer_norm";
+    using Constants = Workgroup;
+    struct Args {
+        Address source, weight, bias, result;
+        uint32_t width;
+        float epsilon;
+    };
+};
+
+struct SoftMaxKernel {
+    static constexpr std::string_view kShader = "rows/soft_max";
+    using Constants = Workgroup;
+    struct Args {
+        Address source, mask, sinks, result;
+        uint32_t width, heads, queries;
+        float scale;
+    };
+};
+
+struct GluKernel {
+    static constexpr std::string_view kShader = "rows/glu";
+    using Constants = Workgroup;
+    struct Args {
+        Address gate, up, result;
+        uint32_t width, stride, activation;
+        Flag gated;
+        float limit, up_offset;
+    };
+};
+
+struct TopKKernel {
+    static constexpr std::string_view kShader = "rows/top_k";
+    static constexpr uint32_t kShare = 1024;  // candidates in one workgroup
+    static_assert(kShare >= 2 * ops::kMaxTopK, "each round must leave fewer");
+    using Constants = Workgroup;
+    struct Args {
+        Address source, candidates, winners, values;
+        uint32_t width, count, k;
+    };
+};
+
+/// `in_thread` is the number of values that one thread takes.
+template <typename Kernel>
+Launch table_launch(const auto& op, ops::Region rows, uint32_t in_thread) {
+    const ops::Table& table = op.table;
+    return launch<Kernel>({.type = table.type ? static_cast<uint32_t>(*table.type) : Kernel::kF32,
+                           .head_size = table.type ? table.layout().head_size : 2},
+                          {table.data.address, op.indices.address, rows.address, table.rows, table.width},
+                          {ceil_div(table.width, in_thread * kBaselineThreads), op.rows, 1});
+}
+
+}  // namespace
+
+void Lowering::lower(const ops::GetRows& op) {
+    stages_.push_back({{table_launch<GetRowsKernel>(op, op.out, 1)}, {op.table.data, op.indices}, {op.out}});
+}
+
+void Lowering::lower(const ops::SetRows& op) {
+    uint32_t in_thread = 1;
+    if (op.table.type) in_thread = ops::quantized(*op.table.type) ? ops::kCacheBlock : 2;
+    stages_.push_back({{table_launch<SetRowsKernel>(op, op.in, in_thread)}, {op.in, op.indices}, {op.table.data}});
+}
+
+void Lowering::lower(const ops::LayerNorm& op) {
+    const Launch norm = launch<LayerNormKernel>(
+        {}, {op.in.address, address_or_none(op.weight), address_or_none(op.bias), op.out.address, op.width, op.epsilon},
+        {op.rows, 1, 1});
+    stages_.push_back({{norm}, {op.in, op.weight, op.bias}, {op.out}});
+}
+
+void Lowering::lower(const ops::SoftMax& op) {
+    const Launch soft_max = launch<SoftMaxKernel>({},
+                                                  {op.in.address, address_or_none(op.mask), address_or_none(op.sinks),
+                                                   op.out.address, op.width, op.heads, op.queries, op.scale},
+                                                  {op.rows, 1, 1});
+    stages_.push_back({{soft_max}, {op.in, op.mask, op.sinks}, {op.out}});
+}
+
+void Lowering::lower(const ops::Glu& op) {
+    const bool gated = !op.up.empty();
+    const Launch glu =
+        launch<GluKernel>({},
+                          {op.gate.address, (gated ? op.up : op.gate).address, op.out.address, op.width, op.stride,
+                           static_cast<uint32_t>(op.activation), gated, op.limit, op.up_offset},
+                          {ceil_div(op.width, kBaselineThreads), op.rows, 1});
+    stages_.push_back({{glu}, {op.gate, op.up}, {op.out}});
+}
+
+// A tournament: each round keeps the best k of every share of the candidates, until one share holds them all.
+void Lowering::lower(const ops::TopK& op) {
+    ops::Region candidates;
+    for (uint32_t count = op.width, shares = 0; shares != 1; count = shares * op.k) {
+        shares = ceil_div(count, TopKKernel::kShare);
+        const ops::Region winners = shares == 1 ? op.indices : scratch(uint64_t{op.rows} * shares * op.k * 4);
+        const ops::Region values = shares == 1 ? op.values : ops::Region{};
+        const Launch round = launch<TopKKernel>(
+            {}, {op.in.address, candidates.address, winners.address, address_or_none(values), op.width, count, op.k},
+            {shares, op.rows, 1});
+        stages_.push_back({{round}, {op.in, candidates}, {winners, values}});
+        candidates = winners;
+    }
+}
+
+}  // namespace vkserve::gpu

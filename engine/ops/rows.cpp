@@ -1,0 +1,170 @@
+#include "engine/ops/rows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <vector>
+
+#include "engine/ops/checks.h"
+#include "engine/ops/host_executor.h"
+
+namespace vkserve::ops {
+namespace {
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+void check_table(const Table& table) {
+    if (table.type && quantized(*table.type)) expect_multiple("Table::width", table.width, "a block", kCacheBlock);
+    expect_range("Table::rows", table.rows, 1, 1U << 29);
+    expect_range("Table::width", table.width, 1, 1U << 24);
+    expect_bytes("Table::data", table.data, static_cast<double>(table.bytes()));
+    if (table.data.address % 16 != 0) fail("Table::data is not aligned to 16 bytes");
+}
+
+double activate(Activation activation, double x) {
+    switch (activation) {
+        case Activation::kSilu:
+            return x / (1 + std::exp(-x));
+        case Activation::kGelu:
+            return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+        case Activation::kGeluErf:
+            return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+        case Activation::kGeluQuick:
+            return x / (1 + std::exp(-1.702 * x));
+        case Activation::kRelu:
+            break;
+    }
+    return std::max(x, 0.0);
+}
+
+}  // namespace
+
+void check(const GetRows& op) {
+    check_table(op.table);
+    expect_array("GetRows::indices", op.indices, {op.rows});
+    expect_array("GetRows::out", op.out, {op.rows, op.table.width});
+}
+
+void compute_row(const GetRows& op, uint32_t row) {
+    const Table& table = op.table;
+    const uint32_t index = element<uint32_t>(op.indices, row);
+    std::vector<float> values(round_up(table.width, 2), kNan);
+    if (index < table.rows && table.type) {
+        table.layout().decode(bytes_of(table.data), index, values);
+    } else if (index < table.rows) {
+        std::ranges::copy(row_of(table.data, index, table.width), values.begin());
+    }
+    std::copy_n(values.begin(), table.width, row_of(op.out, row, table.width).begin());
+}
+
+void check(const SetRows& op) {
+    check_table(op.table);
+    expect_array("SetRows::indices", op.indices, {op.rows});
+    expect_array("SetRows::in", op.in, {op.rows, op.table.width});
+}
+
+void compute_row(const SetRows& op, uint32_t row) {
+    const Table& table = op.table;
+    const uint32_t index = element<uint32_t>(op.indices, row);
+    if (index >= table.rows) return;
+    std::vector<float> values(round_up(table.width, 2));
+    std::ranges::copy(row_of(op.in, row, table.width), values.begin());
+    if (table.type) {
+        table.layout().encode(values, bytes_of(table.data), index);
+    } else {
+        std::copy_n(values.begin(), table.width, row_of(table.data, index, table.width).begin());
+    }
+}
+
+void check(const LayerNorm& op) {
+    expect_array("LayerNorm::in", op.in, {op.rows, op.width});
+    expect_array("LayerNorm::out", op.out, {op.rows, op.width});
+    expect_array_or_none("LayerNorm::weight", op.weight, {op.width});
+    expect_array_or_none("LayerNorm::bias", op.bias, {op.width});
+}
+
+void compute_row(const LayerNorm& op, uint32_t row) {
+    const std::span<const float> in = row_of(op.in, row, op.width);
+    const std::span<float> out = row_of(op.out, row, op.width);
+    const double mean = std::accumulate(in.begin(), in.end(), 0.0) / op.width;
+    double squares = 0;
+    for (const double x : in) squares += (x - mean) * (x - mean);
+    const double deviation = std::sqrt(squares / op.width + op.epsilon);
+    for (size_t i = 0; i < op.width; ++i) {
+        const double weight = op.weight.empty() ? 1 : element<float>(op.weight, i);
+        const double bias = op.bias.empty() ? 0 : element<float>(op.bias, i);
+        out[i] = static_cast<float>((in[i] - mean) / deviation * weight + bias);
+    }
+}
+
+void check(const SoftMax& op) {
+    expect_multiple("SoftMax::rows", op.rows, "heads times queries", uint64_t{op.heads} * op.queries);
+    expect_array("SoftMax::in", op.in, {op.rows, op.width});
+    expect_array("SoftMax::out", op.out, {op.rows, op.width});
+    expect_array_or_none("SoftMax::mask", op.mask, {op.queries, op.width});
+    expect_array_or_none("SoftMax::sinks", op.sinks, {op.heads});
+}
+
+void compute_row(const SoftMax& op, uint32_t row) {
+    const std::span<const float> in = row_of(op.in, row, op.width);
+    std::vector<double> scores(op.width);
+    for (size_t i = 0; i < op.width; ++i) {
+        const double mask = op.mask.empty() ? 0 : row_of(op.mask, row % op.queries, op.width)[i];
+        scores[i] = mask == kMinusInfinity ? mask : double{in[i]} * op.scale + mask;
+    }
+    if (!op.sinks.empty()) scores.push_back(element<float>(op.sinks, row / op.queries % op.heads));
+
+    const double best = std::ranges::max(scores);
+    double total = 0;
+    for (double& score : scores) {
+        score = score == kMinusInfinity ? 0 : std::exp(score - best);
+        total += score;
+    }
+    const std::span<float> out = row_of(op.out, row, op.width);
+    for (size_t i = 0; i < op.width; ++i) out[i] = static_cast<float>(total == 0 ? 0 : scores[i] / total);
+}
+
+void check(const Glu& op) {
+    expect_array("Glu::out", op.out, {op.rows, op.width});
+    if (op.stride < op.width) fail("Glu::stride is {}, which is less than the width, {}", op.stride, op.width);
+    if (!(op.limit > 0)) fail("Glu::limit is {}, but must be positive", op.limit);
+    const double bytes = 4 * ((op.rows - 1.0) * op.stride + op.width);
+    expect_bytes("Glu::gate", op.gate, bytes);
+    if (!op.up.empty()) expect_bytes("Glu::up", op.up, bytes);
+}
+
+void compute_row(const Glu& op, uint32_t row) {
+    const std::span<float> out = row_of(op.out, row, op.width);
+    for (size_t i = 0; i < op.width; ++i) {
+        const uint64_t index = uint64_t{row} * op.stride + i;
+        const float gate = element<float>(op.gate, index);
+        const float up = op.up.empty() ? 0 : element<float>(op.up, index);
+        double value = activate(op.activation, std::min(gate, op.limit));
+        if (!op.up.empty()) value *= double{std::clamp(up, -op.limit, op.limit)} + op.up_offset;
+        out[i] = std::isfinite(gate) && std::isfinite(up) ? static_cast<float>(value) : kNan;
+    }
+}
+
+void check(const TopK& op) {
+    expect_array("TopK::in", op.in, {op.rows, op.width});
+    expect_range("TopK::k", op.k, 1, std::min(op.width, kMaxTopK));
+    expect_array("TopK::indices", op.indices, {op.rows, op.k});
+    expect_array_or_none("TopK::values", op.values, {op.rows, op.k});
+}
+
+void compute_row(const TopK& op, uint32_t row) {
+    const std::span<const float> in = row_of(op.in, row, op.width);
+    const auto above = [&](uint32_t a, uint32_t b) { return !std::isnan(in[b]) && !(in[a] <= in[b]); };
+    std::vector<uint32_t> order(op.width);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::partial_sort(order, order.begin() + op.k,
+                              [&](uint32_t a, uint32_t b) { return a < b ? !above(b, a) : above(a, b); });
+    for (size_t i = 0; i < op.k; ++i) {
+        row_of<uint32_t>(op.indices, row, op.k)[i] = order[i];
+        if (!op.values.empty()) row_of(op.values, row, op.k)[i] = in[order[i]];
+    }
+}
+
+}  // namespace vkserve::ops

@@ -1,0 +1,70 @@
+#version 450
+// ops::ExpertMatmul. A workgroup takes OUTPUTS rows of one expert and a team of slots, and its threads share out the
+// blocks. The order of sums does not depend on the team. Grid: teams, outputs.
+#include "lib/common.glsl"
+#include "lib/bits.glsl"
+
+layout(constant_id = 1) const uint COLUMNS = 32;
+layout(constant_id = 2) const bool ALIGNED = true;
+
+layout(push_constant) uniform Args {
+    Address weights;  // rows `first_row` to `first_row + weight_rows` of the stacked experts
+    Address bias;     // or absent
+    Address ids;
+    Address teams;  // unless `has_teams`, each slot is a team, and this points at any word
+    Address source, result, codebook;
+    uint tile_bytes, first_row, weight_rows;
+    uint outputs, experts, used, has_ids, has_teams;
+    uint slots_per_input;
+    GRID_SLICE;
+} args;
+
+#include "experts/slots.glsl"
+#include "lib/quads.glsl"
+#include "lib/tiles.glsl"
+#include "format.glsl"
+
+const uint OUTPUTS = 16;  // THREADS / TEAM
+const uint PARTS = THREADS / OUTPUTS;
+shared float partial[TEAM * THREADS];  // [member][part][output]
+
+uint slot_of(uint member) {
+    const uint listed = Words(args.teams).at[args.has_teams != 0 ? WORKGROUP.x * TEAM + member : 0];
+    return args.has_teams != 0 ? listed : member == 0 ? WORKGROUP.x : NO_SLOT;
+}
+
+void main() {
+    load_format_tables();
+    const uint thread = gl_LocalInvocationID.x, part = thread / OUTPUTS;
+    uint members = 0, inputs[TEAM];
+    [[unroll]] for (uint m = 0; m < TEAM; m++) {
+        const uint slot = slot_of(m);
+        members += uint(slot != NO_SLOT);
+        inputs[m] = slot != NO_SLOT ? slot / args.slots_per_input : 0;
+    }
+    const uint expert = expert_of(members > 0 ? slot_of(0) : 0), column = WORKGROUP.y * OUTPUTS + thread % OUTPUTS;
+    const uint stacked_row = min(expert, args.experts - 1) * args.outputs + column, row = stacked_row - args.first_row;
+    const bool wanted = members > 0 && column < args.outputs && row < args.weight_rows;
+
+    float sums[TEAM];
+    [[unroll]] for (uint m = 0; m < TEAM; m++) sums[m] = 0;
+    const uint tile = wanted ? row / TILE_ROWS * args.tile_bytes : 0;
+    for (uint block = part; wanted && block < CEIL_DIV(COLUMNS, 32); block += PARTS) {
+        const Block weights = load_block(Spot(args.weights, tile, block, row % TILE_ROWS));
+        [[dont_unroll]] for (uint quad = 0; quad < 8; quad++) {
+            const vec4 values = block_quad(weights, quad);
+            [[unroll]] for (uint m = 0; m < TEAM; m++) {
+                if (m < members) sums[m] += dot(values, load_quad(args.source, inputs[m], block * 8 + quad));
+            }
+        }
+    }
+
+    [[unroll]] for (uint m = 0; m < TEAM; m++) partial[m * THREADS + thread] = sums[m];
+    barrier();
+    const uint member = part;
+    if (!wanted || member >= members) return;
+    float total = 0;
+    for (uint p = 0; p < PARTS; p++) total += partial[member * THREADS + p * OUTPUTS + thread % OUTPUTS];
+    if (args.bias != Address(0)) total += Floats(args.bias).at[stacked_row];
+    store_or_nan(args.result, slot_of(member) * args.outputs + column, expert < args.experts, total);
+}

@@ -1,0 +1,22 @@
+#version 450
+// ops::Glu. Grid: columns, rows.
+#include "lib/common.glsl"
+#include "lib/activations.glsl"
+#include "lib/bits.glsl"
+
+layout(push_constant) uniform Args {
+    Address gate, up, result;  // `up` is `gate` again unless `gated`
+    uint width, stride, activation, gated;
+    float limit, up_offset;
+    GRID_SLICE;
+} args;
+
+void main() {
+    const uint column = GLOBAL_THREAD, row = WORKGROUP.y;
+    if (column >= args.width) return;
+    const uint index = row * args.stride + column;
+    const float gate = Floats(args.gate).at[index], up = Floats(args.up).at[index];
+    const float factor = args.gated != 0 ? clamp(up, -args.limit, args.limit) + args.up_offset : 1;
+    store_or_nan(args.result, row * args.width + column, finite(gate) && finite(up),
+                 activate(args.activation, min(gate, args.limit)) * factor);
+}
