@@ -99,7 +99,8 @@ Interface reflect(std::span<const uint32_t> spirv) {
             }
             case kTypePointer:
                 if (operands[1] == kPushConstantStorage && struct_bytes.contains(operands[2])) {
-                    interface.argument_bytes = struct_bytes[operands[2]];
+                    // A struct among the arguments has such a pointer too.
+                    interface.argument_bytes = std::max(interface.argument_bytes, struct_bytes[operands[2]]);
                 }
                 break;
             default:

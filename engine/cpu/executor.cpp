@@ -10,6 +10,7 @@
 #include "engine/base/error.h"
 #include "engine/base/host.h"
 #include "engine/base/integers.h"
+#include "engine/cpu/image.h"
 #include "engine/cpu/kernels.h"
 #include "engine/cpu/products.h"
 #include "engine/cpu/sampler.h"
@@ -36,13 +37,13 @@ void normalise(std::span<const float> in, const std::optional<RmsNorm>& norm, fl
     for (size_t i = 0; i < in.size(); ++i) out[i] = in[i] * factor * weight[i];
 }
 
-/// The rotation of every pair of a head at one position.
+/// The rotation of every pair of a head in one row.
 class Rotation {
 public:
-    Rotation(const RotateAndCache& op, uint32_t position)
-        : pairs_(op.frequencies.bytes / sizeof(uint32_t)), adjacent_(op.pairing == RopePairs::kAdjacent) {
+    Rotation(const RotateAndCache& op, uint32_t row)
+        : pairs_(op.pairs()), adjacent_(op.pairing == RopePairs::kAdjacent) {
         for (size_t i = 0; i < pairs_; ++i) {
-            const auto turns = static_cast<int32_t>(element<uint32_t>(op.frequencies, i) * position);
+            const auto turns = static_cast<int32_t>(angle_of(op, row, i));
             const float angle = static_cast<float>(turns) * (std::numbers::pi_v<float> * 0x1p-31F);
             cosines_.at(i) = op.magnitude * std::cos(angle);
             sines_.at(i) = op.magnitude * std::sin(angle);
@@ -66,8 +67,7 @@ private:
 
 void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
     const Heads& heads = op.heads;
-    const uint32_t position = element<RowPlace>(op.cache.places, row).position;
-    const Rotation rotation(op, position);
+    const Rotation rotation(op, row);
     const uint32_t key_block = hadamard_block(op.cache.types.keys, heads.size);
     const auto input = [&](uint32_t head) {
         return row_of(op.qkv, uint64_t{row} * (heads.query + 2 * heads.kv) + head, heads.size);
@@ -126,9 +126,9 @@ void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, u
 /// `count` query heads from `first_head` on, which read one KV head.
 void attend_heads(const Attention& op, uint32_t row, uint32_t first_head, uint32_t count, float* scores) {
     const Heads& heads = op.heads;
-    const RowPlace place = element<RowPlace>(op.cache.places, row);
-    if (place.position >= op.max_context)
-        fail("position {} is outside a context of {}", place.position, op.max_context);
+    const uint32_t first_page = element<RowPlace>(op.cache.places, row).first_page;
+    const PositionRange seen = seen_by(op, row);
+    if (seen.end > op.max_context) fail("position {} is outside a context of {}", seen.end - 1, op.max_context);
     const uint64_t first = (uint64_t{row} * heads.query + first_head) * heads.size;
     const uint32_t kv_head = first_head / (heads.query / heads.kv);
     const auto head_of = [&](CacheType type, Region half) {
@@ -140,10 +140,13 @@ void attend_heads(const Attention& op, uint32_t row, uint32_t first_head, uint32
         .count = count,
         .head_size = heads.size,
         .scale = op.scale,
+        .soft_cap = op.soft_cap,
+        .sinks = op.sinks.empty() ? nullptr : elements<float>(op.sinks, first_head, count).data(),
         .keys = head_of(op.cache.types.keys, op.cache.keys),
         .values = head_of(op.cache.types.values, op.cache.values),
-        .pages = elements<uint32_t>(op.cache.page_lists, place.first_page, place.position / kPageTokens + 1).data(),
-        .context = place.position + 1,
+        .pages = elements<uint32_t>(op.cache.page_lists, first_page, ceil_div(seen.end, kPageTokens)).data(),
+        .first = seen.first,
+        .context = seen.end - seen.first,
         .scores = scores,
         .out = elements<float>(op.out, first, count * heads.size).data(),
     });
@@ -228,11 +231,13 @@ private:
     }
 
     void compute(const RotateAndCache& op) {
+        check(op);
         pool_.run(op.rows, [&](uint32_t row, uint32_t) { rotate_and_cache(op, row); });
     }
 
-    /// Takes one row at a time, so runs do not matter, and always keeps its scores, so `fused` does not either.
+    /// Takes one row at a time, and always keeps its scores, so `fused` does not matter.
     void compute(const Attention& op) {
+        check(op);
         const uint32_t group = op.heads.query / op.heads.kv;
         // Heads in one task share the reading of keys and values, unless that would leave threads without work.
         const uint32_t together = std::clamp(op.rows * op.heads.query / pool_.threads(), 1U, kTaskQueries);
@@ -245,6 +250,10 @@ private:
                          scratch_[thread].scores.data());
         });
     }
+
+    void compute(const Im2Col& op) { compute_image(op, pool_); }
+    void compute(const Conv2d& op) { compute_image(op, pool_); }
+    void compute(const Pool2d& op) { compute_image(op, pool_); }
 
     void compute(const Sample& op) {
         pool_.run(op.rows, [&](uint32_t row, uint32_t thread) { scratch_[thread].sampler.sample(op, row); });

@@ -41,10 +41,13 @@ struct AttentionTask {
     uint32_t count;
     uint32_t head_size;
     float scale;
+    float soft_cap;      // 0: none
+    const float* sinks;  // [count], or null
     CachedHead keys;
     CachedHead values;
     const uint32_t* pages;
-    uint32_t context;  // positions
+    uint32_t first;    // position
+    uint32_t context;  // positions, from the first on
     float* scores;     // scratch: [count][context]
     float* out;        // [count][head_size]
 };

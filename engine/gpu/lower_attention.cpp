@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/base/integers.h"
+#include "engine/gpu/attention_kernels.h"
 #include "engine/gpu/lowering.h"
 
 namespace vkserve::gpu {
@@ -17,6 +18,16 @@ kernels::HeadConstants constants_of(const ops::Attention& op) {
             static_cast<uint32_t>(op.cache.types.values)};
 }
 
+kernels::ScoringConstants scoring_of(const ops::Attention& op) {
+    return {op.causal, op.window, op.soft_cap, !op.sinks.empty()};
+}
+
+/// The most positions that so many consecutive rows see between them.
+uint32_t most_seen(const ops::Attention& op, uint32_t rows) {
+    if (op.window == 0) return op.max_context;
+    return std::min(op.max_context, (op.causal ? 1 : 2) * (op.window - 1) + rows);
+}
+
 /// Halves lack BF16's range, and the scale of a quantized block can be a subnormal one.
 bool fits_halves(ops::CacheTypes types, const Ladder& ladder) {
     const auto fits = [&](ops::CacheType type) {
@@ -26,27 +37,34 @@ bool fits_halves(ops::CacheTypes types, const Ladder& ladder) {
 }
 
 std::vector<ops::Region> reads_of(const ops::Attention& op) {
-    return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs};
+    return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs, op.sinks};
 }
 
 ops::RmsNorm or_absent(const std::optional<ops::RmsNorm>& norm) { return norm.value_or(ops::RmsNorm{}); }
 
 std::vector<ops::Region> reads_of(const ops::RotateAndCache& op) {
-    return {op.qkv,          op.frequencies,     or_absent(op.query_norm).weight, or_absent(op.key_norm).weight,
-            op.cache.places, op.cache.page_lists};
+    return {op.qkv,
+            op.frequencies,
+            or_absent(op.query_norm).weight,
+            or_absent(op.key_norm).weight,
+            op.cache.places,
+            op.cache.page_lists,
+            op.coordinates};
 }
 
 /// Fills in what shaders/attention/rotation.glsl needs, for any kernel that includes it.
 void take_rotation(const ops::RotateAndCache& op, auto& constants, auto& args) {
-    constants.pairs = static_cast<uint32_t>(op.frequencies.bytes / sizeof(uint32_t));
-    constants.adjacent = op.pairing == ops::RopePairs::kAdjacent;
-    constants.norm = op.query_norm.has_value();
+    constants.rotation = {.pairs = op.pairs(),
+                          .axes = op.coordinates.empty() ? 0 : op.axes,
+                          .adjacent = op.pairing == ops::RopePairs::kAdjacent,
+                          .norm = op.query_norm.has_value(),
+                          .query_epsilon = or_absent(op.query_norm).epsilon,
+                          .key_epsilon = or_absent(op.key_norm).epsilon};
     args.qkv = op.qkv.address;
     args.frequencies = op.frequencies.address;
+    args.coordinates = op.coordinates.address;
     args.query_norm = or_absent(op.query_norm).weight.address;
     args.key_norm = or_absent(op.key_norm).weight.address;
-    args.query_epsilon = or_absent(op.query_norm).epsilon;
-    args.key_epsilon = or_absent(op.key_norm).epsilon;
     args.magnitude = op.magnitude;
 }
 
@@ -65,8 +83,10 @@ struct Lowering::Splits {
                 .places = op.cache.places.address,
                 .page_lists = op.cache.page_lists.address,
                 .runs = op.runs.address,
+                .sinks = op.sinks.address,
                 .result = results.address,
                 .weights = weights.address,
+                .run_count = op.run_count,
                 .splits = count,
                 .scale = op.scale};
     }
@@ -79,6 +99,7 @@ void Lowering::lower(const ops::Hadamard& op) {
 }
 
 void Lowering::lower(const ops::RotateAndCache& op) {
+    check(op);
     const ops::Heads& heads = op.heads;
     const ops::CacheTypes types = op.cache.types;
     const bool in_blocks = quantized(types.keys) || quantized(types.values);
@@ -103,6 +124,7 @@ void Lowering::lower(const ops::RotateAndCache& op) {
 }
 
 void Lowering::lower(const ops::Attention& op) {
+    check(op);
     const bool matrices =
         op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types, ladder_);
     if (matrices && op.max_run == 1 && ladder_.decode_attention) {
@@ -129,17 +151,20 @@ void Lowering::decode_attention(const ops::Attention& op, vk::MatrixShape shape,
     const kernels::HeadConstants heads = constants_of(op);
     const uint32_t columns = heads.kv_heads * ceil_div(heads.group, shape.n);  // of the grid
     const uint32_t workgroups = std::min(tiling.workgroups, kCounters);
-    const uint32_t rounds = ceil_div(op.max_context, tiling.subgroups * kPageTokens);
+    // Rounds start with a page, which can be before the window.
+    const uint32_t rounds = ceil_div(most_seen(op, kPageTokens), tiling.subgroups * kPageTokens);
     const uint32_t splits = std::clamp(workgroups / (op.rows * columns), 1U, std::min(kMaxSplits, rounds));
     const ops::Region parts = scratch(uint64_t{workgroups} * shape.n * (heads.head_size + 4) * sizeof(float));
     const ops::Region arrivals{scratch_address_, kCounters * sizeof(uint32_t)};
 
-    kernels::DecodeAttention::Constants constants{subgroups(tiling.subgroups), shape, heads};
+    kernels::DecodeAttention::Constants constants{
+        .subgroups = subgroups(tiling.subgroups), .shape = shape, .heads = heads, .scoring = scoring_of(op)};
     kernels::DecodeAttention::Args args{.qkv = op.queries.address,
                                         .keys = op.cache.keys.address,
                                         .values = op.cache.values.address,
                                         .places = op.cache.places.address,
                                         .page_lists = op.cache.page_lists.address,
+                                        .sinks = op.sinks.address,
                                         .result = op.out.address,
                                         .parts = parts.address,
                                         .arrivals = arrivals.address,
@@ -165,8 +190,8 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
     const Splits splits = plan_splits(op, busy_tiles * heads.kv_heads, tiling.workgroups, queries, tiling.keys);
     add_attention(
         op, splits,
-        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys}, splits.args(op),
-                                         {tiles, heads.kv_heads * splits.count, op.run_count}));
+        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op)},
+                                         splits.args(op), {tiles, heads.kv_heads * splits.count, op.run_count}));
 }
 
 void Lowering::baseline_attention(const ops::Attention& op) {
@@ -175,9 +200,10 @@ void Lowering::baseline_attention(const ops::Attention& op) {
     while (heads.group % at_once != 0) --at_once;
     const uint32_t head_sets = op.heads.query / at_once;
     const Splits splits = plan_splits(op, op.rows * head_sets, kBaselineWorkgroups, at_once, kBaselineThreads);
-    add_attention(op, splits,
-                  launch<kernels::BaselineAttention>({.heads = heads, .heads_at_once = at_once}, splits.args(op),
-                                                     {op.rows, head_sets, splits.count}));
+    add_attention(
+        op, splits,
+        launch<kernels::BaselineAttention>({.heads = heads, .heads_at_once = at_once, .scoring = scoring_of(op)},
+                                           splits.args(op), {op.rows, head_sets, splits.count}));
 }
 
 // `workgroups` is their number without splits. Each takes `queries_in_one` queries, `tile` positions at a time.
@@ -185,7 +211,8 @@ Lowering::Splits Lowering::plan_splits(const ops::Attention& op, uint32_t workgr
                                        uint32_t queries_in_one, uint32_t tile) {
     // Room for the most that any size of this op needs.
     const uint64_t results = uint64_t{wanted} * queries_in_one;
-    const Splits split{std::clamp(wanted / workgroups, 1U, std::min(kMaxSplits, ceil_div(op.max_context, tile))),
+    const uint32_t tiles = ceil_div(most_seen(op, std::min(op.max_run, queries_in_one)), tile);
+    const Splits split{std::clamp(wanted / workgroups, 1U, std::min(kMaxSplits, tiles)),
                        scratch(results * op.heads.size * sizeof(float)), scratch(results * 2 * sizeof(float))};
     return split.count > 1 ? split : Splits{1, op.out, {}};
 }
@@ -200,7 +227,7 @@ void Lowering::add_attention(const ops::Attention& op, const Splits& splits, Lau
 }
 
 void Lowering::unfused_attention(const ops::Attention& op) {
-    const kernels::UnfusedPass::Constants constants{.heads = constants_of(op)};
+    const kernels::UnfusedPass::Constants constants{.heads = constants_of(op), .scoring = scoring_of(op)};
     const uint64_t score_row = uint64_t{op.heads.query} * op.max_context * sizeof(float);
     const uint64_t query_row = uint64_t{op.heads.query} * op.heads.size * sizeof(float);
     const ops::Region scores = scratch(std::max(score_row, std::min(score_row * op.rows, kScoreMatrixBytes)));
@@ -209,10 +236,14 @@ void Lowering::unfused_attention(const ops::Attention& op) {
         const kernels::UnfusedPass::Args args{.queries = op.queries.address + first * query_row,
                                               .keys = op.cache.keys.address,
                                               .values = op.cache.values.address,
-                                              .places = op.cache.places.address + first * sizeof(ops::RowPlace),
+                                              .places = op.cache.places.address,
                                               .page_lists = op.cache.page_lists.address,
+                                              .runs = op.runs.address,
+                                              .sinks = op.sinks.address,
                                               .scores = scores.address,
                                               .result = op.out.address + first * query_row,
+                                              .first_row = first,
+                                              .run_count = op.run_count,
                                               .max_context = op.max_context,
                                               .scale = op.scale};
         const auto grid = [&](uint32_t threads) {

@@ -13,7 +13,10 @@ void Lowering::add(const ops::Op& op) {
     std::visit(
         [this](const auto& one) {
             ops::check_row_by_row(one);
-            if (one.rows > 0) lower(one);
+            if constexpr (requires { one.rows; }) {
+                if (one.rows == 0) return;
+            }
+            lower(one);
         },
         op);
 }

@@ -72,6 +72,11 @@ private:
                        uint32_t tile);
     void add_attention(const ops::Attention& op, const Splits& splits, Launch attend);
 
+    // lower_image.cpp
+    void lower(const ops::Im2Col& op);
+    void lower(const ops::Conv2d& op);
+    void lower(const ops::Pool2d& op);
+
     // lower_sampling.cpp
     void lower(const ops::Sample& op);
     void lower(const ops::Score& op);

@@ -115,7 +115,7 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads) {
     AttentionTiling tiling{.subgroups = 4, .keys = heads.size <= 128 ? 48U : 32U, .workgroups = 2 * device.cores};
     if (is_software(device)) tiling = {.subgroups = 4, .keys = 16, .workgroups = 32};
-    if (heads.size % 16 != 0) return std::nullopt;
+    if (heads.size % 8 != 0) return std::nullopt;
     if (shared_bytes(shape, heads.size, tiling) > device.limits.shared_bytes) tiling.keys = std::min(tiling.keys, 32U);
     for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
         const bool fits = shared_bytes(shape, heads.size, tiling) <= device.limits.shared_bytes;
@@ -154,7 +154,7 @@ uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {
-    const uint32_t staged = 2 * tiling.keys * (2 * head_size + 16);
+    const uint32_t staged = 2 * tiling.keys * (2 * round_up(head_size, 16) + 16);
     return staged + tiling.subgroups * shape.m * (std::max(2 * tiling.keys, 4 * shape.n) + 16 + 8);
 }
 

@@ -3,8 +3,6 @@
 
 #include "engine/ops/cases.h"
 
-#include <array>
-
 namespace vkserve::ops {
 namespace {
 
@@ -107,93 +105,6 @@ void add_wide_matmuls(Cases& cases) {
     }
 }
 
-constexpr auto kHeadShapes = std::to_array<Heads>({
-    {9, 3, 64},
-    {8, 2, 128},
-    {2, 2, 64},
-    {7, 1, 128},
-    {4, 1, 80},
-    {3, 3, 100},
-    {4, 1, 256},
-    {14, 2, 64},
-});
-
-void add_rotations(Cases& cases) {
-    const std::vector<RunShape> runs{{0, 1}, {13, 37}, {100000, 2}, {31, 1}};
-    for (const Heads& heads : kHeadShapes) {
-        cases.push_back(rotation_case({.heads = heads, .runs = runs}));
-    }
-    for (const Heads& heads : {kHeadShapes[1], kHeadShapes[5]}) {
-        for (const RopePairs pairing : {RopePairs::kAdjacent, RopePairs::kHalves}) {
-            const RotationShape shape{.heads = heads, .runs = runs, .pairing = pairing};
-            std::vector<RotationShape> variants(4, shape);
-            variants[0].runs = {{100000, 1}};
-            variants[1].head_norms = true;
-            variants[2].pairs = 19;
-            variants[2].magnitude = 1.25F;
-            variants[3].saturating = true;
-            for (const RotationShape& variant : variants) cases.push_back(rotation_case(variant));
-        }
-    }
-}
-
-void add_attention(Cases& cases, const Heads& heads, bool fused) {
-    const auto add = [&](AttentionShape shape) {
-        shape.heads = heads;
-        shape.fused = fused;
-        cases.push_back(attention_case(shape));
-    };
-    const std::vector<RunShape> single_rows{{0, 1}, {15, 1}, {16, 1}, {700, 1}, {63, 1}, {256, 1}, {1, 1}};
-    add({.runs = {{0, 1}}});
-    add({.runs = {{1499, 1}}});
-    add({.runs = single_rows});
-    add({.runs = {{2, 1}, {130, 1}}, .max_context = 4096});
-    add({.runs = {{0, 70}}});
-    add({.runs = {{0, 2}, {27, 37}, {250, 17}, {5, 3}}, .max_run = 64, .max_context = 1024});
-    add({.runs = {{1490, 9}}});
-    for (const AttentionData data : {AttentionData::kLargeValues, AttentionData::kHugeScores}) {
-        add({.runs = single_rows, .data = data});
-        add({.runs = {{0, 19}, {300, 5}}, .data = data});
-    }
-}
-
-/// The last has more queries to a KV head than a narrow matrix has columns.
-void add_rotated_attention(Cases& cases) {
-    const std::vector<RunShape> runs{{0, 1}, {15, 1}, {16, 1}, {1400, 1}, {64, 1}, {255, 1}};
-    for (const RotationShape& shape : std::vector<RotationShape>{{.heads = {8, 2, 128}, .runs = runs},
-                                                                 {.heads = {8, 2, 128}, .runs = {{0, 19}, {40, 1}}},
-                                                                 {.heads = {22, 2, 48},
-                                                                  .runs = runs,
-                                                                  .pairing = RopePairs::kHalves,
-                                                                  .head_norms = true,
-                                                                  .pairs = 20,
-                                                                  .magnitude = 1.1F}}) {
-        cases.push_back(rotated_attention_case(shape));
-    }
-}
-
-/// Each type for keys and for values. A head of 96 has an odd number of scales.
-void add_cache_types(Cases& cases) {
-    using enum CacheType;
-    const std::vector<std::pair<Heads, CacheTypes>> caches{
-        {{8, 2, 128}, {kQ8, kQ4}}, {{6, 3, 96}, {kQ4, kQ8}}, {{3, 3, 100}, {kBf16, kBf16}}, {{4, 2, 32}, {kQ8, kBf16}}};
-    const std::vector<RunShape> runs{{0, 19}, {300, 1}, {141, 5}};
-    for (const auto& [heads, types] : caches) {
-        const RopePairs pairing = types.keys == kQ4 ? RopePairs::kHalves : RopePairs::kAdjacent;
-        for (const bool saturating : {false, true}) {
-            cases.push_back(rotation_case(
-                {.heads = heads, .runs = runs, .pairing = pairing, .saturating = saturating, .types = types}));
-        }
-        cases.push_back(attention_case({.heads = heads, .runs = {{0, 1}, {300, 1}}, .types = types}));
-        for (const bool fused : {true, false}) {
-            for (const AttentionData data : {AttentionData::kOrdinary, AttentionData::kLargeValues}) {
-                cases.push_back(
-                    attention_case({.heads = heads, .runs = runs, .fused = fused, .data = data, .types = types}));
-            }
-        }
-    }
-}
-
 }  // namespace
 
 std::vector<Case> all_cases() {
@@ -216,14 +127,8 @@ std::vector<Case> all_cases() {
     cases.push_back(hadamard_case(1, 96, 32));
     cases.push_back(hadamard_case(33, 576, 64));
     cases.push_back(hadamard_case(2, 768, 256));
-    add_rotations(cases);
-    for (const Heads& heads : kHeadShapes) {
-        add_attention(cases, heads, true);
-        add_attention(cases, heads, false);
-    }
-    cases.push_back(attention_case({.heads = kHeadShapes[0], .runs = {{0, 130}, {77, 200}}}));
-    add_rotated_attention(cases);
-    add_cache_types(cases);
+    add_attention_cases(cases);
+    add_image_cases(cases);
     cases.push_back(sample_case(5, 8));
     cases.push_back(sample_case(1000, 16));
     cases.push_back(sample_case(49153, 2));

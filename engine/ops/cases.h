@@ -87,6 +87,15 @@ enum class AttentionData : uint8_t {
     kOrdinary,
     kLargeValues,  // values near the largest half under flat scores: their sum does not fit a half
     kHugeScores,   // in the hundreds, so that each head picks out a single position
+    kExtreme,      // queries, keys, values and sinks are all about 1e4, of either sign
+};
+
+/// As in Attention.
+struct Scoring {
+    bool causal = true;
+    uint32_t window = 0;
+    float soft_cap = 0;
+    bool sinks = false;
 };
 
 struct AttentionShape {
@@ -97,8 +106,13 @@ struct AttentionShape {
     uint32_t max_context = 0;
     AttentionData data = AttentionData::kOrdinary;
     CacheTypes types;
+    Scoring scoring;
+    std::optional<uint16_t> leftovers;  // what the cells that no row sees are full of, in place of NaN
 };
 Case attention_case(const AttentionShape& shape);
+
+/// All but the first have coordinates of their own.
+enum class RopeAxes : uint8_t { kCachePosition, kOne, kSections, kInterleaved, kVision };
 
 struct RotationShape {
     Heads heads;
@@ -109,10 +123,14 @@ struct RotationShape {
     float magnitude = 1;
     bool saturating = false;  // some inputs are beyond the largest half, and three are not finite
     CacheTypes types;
+    RopeAxes axes = RopeAxes::kCachePosition;
 };
 Case rotation_case(const RotationShape& shape);
 /// Attention that rotates its rows first, and appends them to an F16 cache.
-Case rotated_attention_case(const RotationShape& shape);
+Case rotated_attention_case(const RotationShape& shape, const Scoring& scoring = {});
+
+void add_attention_cases(std::vector<Case>& cases);
+void add_image_cases(std::vector<Case>& cases);
 
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);

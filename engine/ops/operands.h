@@ -57,4 +57,10 @@ inline std::vector<Matrix::Piece> Matrix::pieces() const {
     return all;
 }
 
+/// x * weight / sqrt(mean(x * x) + epsilon)
+struct RmsNorm {
+    Region weight;  // [width]
+    float epsilon = 0;
+};
+
 }  // namespace vkserve::ops

@@ -14,8 +14,9 @@
 
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
-#include "engine/ops/cache.h"
+#include "engine/ops/attention.h"
 #include "engine/ops/experts.h"
+#include "engine/ops/image.h"
 #include "engine/ops/operands.h"
 #include "engine/ops/products.h"
 #include "engine/ops/rows.h"
@@ -32,12 +33,6 @@ struct Embed {
     Region latest;  // Token [slots]
     Region out;     // [rows][table.columns]
     uint32_t rows = 0;
-};
-
-/// x * weight / sqrt(mean(x * x) + epsilon)
-struct RmsNorm {
-    Region weight;  // [width]
-    float epsilon = 0;
 };
 
 /// out[r] = norm(in[picks[r]])
@@ -81,78 +76,6 @@ struct Hadamard {
     uint32_t rows = 0;
     uint32_t width = 0;
     uint32_t block = 0;  // a power of two from 2 to 256 that divides the width
-};
-
-struct Heads {
-    uint32_t query = 0;  // a multiple of `kv`; query head h reads KV head h / (query / kv)
-    uint32_t kv = 0;
-    uint32_t size = 0;  // even, at most kMaxHeadSize
-};
-inline constexpr uint32_t kMaxHeadSize = 512;
-
-/// Where a row stands in its sequence. Position p is in page `page_lists[first_page + p / kPageTokens]`.
-struct RowPlace {
-    uint32_t position;
-    uint32_t first_page;
-};
-
-/// One layer's cache, and the way into it for the rows of an op. Cells that no row has written hold anything.
-struct PagedKv {
-    Region keys;        // [pages][heads.kv] slabs (see CacheLayout), aligned to 16 bytes
-    Region values;      // the same
-    Region places;      // RowPlace [rows]
-    Region page_lists;  // u32 []
-    CacheTypes types;
-};
-
-enum class RopePairs : uint8_t {
-    kAdjacent,  // pair i is (2i, 2i + 1)
-    kHalves,    // pair i is (i, i + pairs)
-};
-
-/// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache.
-/// Dimensions past the rotated pairs pass unchanged.
-///
-/// Before a quantized cache, heads also go through Hadamard, in blocks of hadamard_block(). Queries do when keys do,
-/// which keeps the scores. Attention over such values gives transformed output, which a Hadamard op must restore.
-struct RotateAndCache {
-    Heads heads;
-    std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm
-    std::optional<RmsNorm> key_norm;
-    RopePairs pairing = RopePairs::kAdjacent;
-    // u32 [pairs]: each pair's rotation per position, in 2^-32 turns. The angle is the wrapping product with the
-    // position, so it needs no range reduction and is the same on every device.
-    Region frequencies;
-    float magnitude = 1;  // multiplies the rotated pairs (YaRN)
-    Region qkv;           // [rows][heads.query + 2 * heads.kv][heads.size]
-    Region queries;       // out: [rows][heads.query][heads.size]
-    PagedKv cache;
-    uint32_t rows = 0;
-};
-
-/// Rows that hold consecutive positions of one sequence.
-struct RowRun {
-    uint32_t first_row;
-    uint32_t rows;
-};
-
-/// Causal attention: each row attends to its sequence's positions up to its own.
-/// A step gives its runs of one row to one such op and its longer runs to another, as they need different grids.
-struct Attention {
-    Heads heads;
-    float scale = 1;    // multiplies the scores
-    bool fused = true;  // false: scores, soft-max and mixing are separate passes over a score matrix
-    Region queries;     // [rows][heads.query][heads.size]
-    PagedKv cache;
-    Region runs;  // RowRun [run_count], covering the rows
-    Region out;   // [rows][heads.query][heads.size]
-    uint32_t rows = 0;
-    uint32_t run_count = 0;
-    uint32_t max_run = 0;      // no run has more rows
-    uint32_t max_context = 0;  // every position is below this
-    // Runs first. It has this op's heads, rows, queries and cache, and the queries may hold anything afterwards.
-    // The runs must then be of different sequences.
-    std::optional<RotateAndCache> rotation;
 };
 
 /// The settings of one row of Sample. `first_bias` and `first_recent` index the op's lists.
@@ -208,8 +131,9 @@ struct Score {
     uint32_t vocabulary = 0;
 };
 
-using Op = std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
-                        LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts>;
+using Op =
+    std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
+                 LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts, Im2Col, Conv2d, Pool2d>;
 
 /// The ops that have a check() and a compute_row(). One without rows does nothing, and is not checked.
 template <typename T>

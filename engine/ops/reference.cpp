@@ -128,11 +128,10 @@ void compute(const Matmul& op, uint32_t threads) {
     }
 }
 
-Vector rotate(Vector head, const RotateAndCache& op, uint32_t position) {
-    const size_t pairs = op.frequencies.bytes / sizeof(uint32_t);
+Vector rotate(Vector head, const RotateAndCache& op, uint32_t row) {
+    const size_t pairs = op.pairs();
     for (size_t i = 0; i < pairs; ++i) {
-        const uint32_t turns = element<uint32_t>(op.frequencies, i) * position;
-        const double angle = 2 * std::numbers::pi * turns * 0x1p-32;
+        const double angle = 2 * std::numbers::pi * angle_of(op, row, i) * 0x1p-32;
         const size_t first = op.pairing == RopePairs::kAdjacent ? 2 * i : i;
         const size_t second = op.pairing == RopePairs::kAdjacent ? 2 * i + 1 : i + pairs;
         const double x = head.at(first);
@@ -144,20 +143,20 @@ Vector rotate(Vector head, const RotateAndCache& op, uint32_t position) {
 }
 
 void compute(const RotateAndCache& op) {
+    check(op);
     const Heads& heads = op.heads;
     const uint32_t key_block = hadamard_block(op.cache.types.keys, heads.size);
     const uint32_t value_block = hadamard_block(op.cache.types.values, heads.size);
     for (uint64_t r = 0; r < op.rows; ++r) {
-        const uint32_t position = element<RowPlace>(op.cache.places, r).position;
         const auto input = [&](uint32_t h) { return row_of(op.qkv, r * (heads.query + 2 * heads.kv) + h, heads.size); };
         for (uint32_t h = 0; h < heads.query; ++h) {
-            narrow(transformed(rotate(normalise(widen(input(h)), op.query_norm), op, position), key_block),
+            narrow(transformed(rotate(normalise(widen(input(h)), op.query_norm), op, r), key_block),
                    row_of(op.queries, r * heads.query + h, heads.size));
         }
         std::vector<float> key(heads.size);
         std::vector<float> value(heads.size);
         for (uint32_t h = 0; h < heads.kv; ++h) {
-            const Vector rotated = rotate(normalise(widen(input(heads.query + h)), op.key_norm), op, position);
+            const Vector rotated = rotate(normalise(widen(input(heads.query + h)), op.key_norm), op, r);
             narrow(transformed(rotated, key_block), key);
             narrow(transformed(widen(input(heads.query + heads.kv + h)), value_block), value);
             append_to_cache(op.cache, heads, r, h, key, value);
@@ -165,49 +164,20 @@ void compute(const RotateAndCache& op) {
     }
 }
 
-Vector soft_max(Vector scores) {
-    const double best = std::ranges::max(scores);
-    double total = 0;
-    for (double& score : scores) {
-        score = std::exp(score - best);
-        total += score;
-    }
-    for (double& score : scores) score /= total;
-    return scores;
-}
-
-void attend(const Attention& op, uint32_t row, uint32_t head) {
-    const Heads& heads = op.heads;
-    const uint32_t kv_head = head / (heads.query / heads.kv);
-    const uint64_t index = uint64_t{row} * heads.query + head;
-    const std::span<const float> query = row_of(op.queries, index, heads.size);
-
-    std::vector<float> cell(heads.size);
-    const auto read_cell = [&](CacheType type, Region half, uint32_t position) {
-        CacheLayout{type, heads.size}.decode(bytes_of(half), cache_cell(op.cache, heads, row, kv_head, position), cell);
-    };
-
-    Vector scores(element<RowPlace>(op.cache.places, row).position + 1);
-    for (uint32_t p = 0; p < scores.size(); ++p) {
-        read_cell(op.cache.types.keys, op.cache.keys, p);
-        for (size_t i = 0; i < heads.size; ++i) scores[p] += double{query[i]} * cell[i];
-        scores[p] *= op.scale;
-    }
-    const Vector shares = soft_max(scores);
-    Vector mix(heads.size);
-    for (uint32_t p = 0; p < shares.size(); ++p) {
-        read_cell(op.cache.types.values, op.cache.values, p);
-        for (size_t i = 0; i < heads.size; ++i) mix[i] += shares[p] * cell[i];
-    }
-    narrow(mix, row_of(op.out, index, heads.size));
-}
-
 void compute(const Attention& op, uint32_t threads) {
+    check(op);
     for (const RowRun& run : elements<RowRun>(op.runs, 0, op.run_count)) {
         share_out(run.rows, threads, [&](uint32_t row) {
-            for (uint32_t head = 0; head < op.heads.query; ++head) attend(op, run.first_row + row, head);
+            for (uint32_t head = 0; head < op.heads.query; ++head) reference_attend(op, run.first_row + row, head);
         });
     }
+}
+
+template <typename ImageOp>
+    requires requires(ImageOp op) { op.patches; }
+void compute(const ImageOp& op) {
+    check(op);
+    for (uint32_t patch = 0; patch < op.patches.total(); ++patch) compute_patch(op, patch);
 }
 
 class ReferenceExecutor final : public HostExecutor {

@@ -10,8 +10,10 @@ layout(constant_id = 3) const uint GROUP = 1;
 layout(constant_id = 4) const uint KEY_TYPE = 0;
 layout(constant_id = 5) const uint VALUE_TYPE = 0;
 layout(constant_id = 6) const uint HEADS = 1;  // divides GROUP; at most 4
+#define SCORING_CONSTANTS 7
 
 #include "attention/flash.glsl"
+#include "attention/runs.glsl"
 
 const uint OWN_PAIRS = CEIL_DIV(HEAD_PAIRS, THREADS);
 
@@ -51,14 +53,15 @@ vec4 scores_of(uint cell) {
     } else {
         for (uint i = 0; i < HEAD_PAIRS; i++) scores += products_with(cached_pair(KEY_TYPE, args.keys, cell, i), i);
     }
-    return scores * args.scale;
+    [[unroll]] for (uint h = 0; h < HEADS; h++) scores[h] = capped(scores[h] * args.scale, 1);
+    return scores;
 }
 
 void main() {
     const uint thread = gl_LocalInvocationID.x, row = WORKGROUP.x, split = WORKGROUP.z;
     const uint first_head = WORKGROUP.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
     const Place place = place_of(row);
-    const uvec2 range = split_range(place.position + 1, split, THREADS);
+    const uvec2 range = split_range(seen_by(row), split, THREADS);
     for (uint i = thread; i < HEADS * HEAD_PAIRS; i += THREADS) {
         const uint index = first_query * HEAD_SIZE + 2 * i;
         const vec2 pair = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
@@ -95,14 +98,15 @@ void main() {
 
     barrier();
     tile[thread] = own_sum;
-    const vec4 sum = reduce_tile(false);
+    vec4 sum = reduce_tile(false);
     [[unroll]] for (uint h = 0; h < HEADS; h++) {
+        const float fade = add_sink(first_query + h, split, largest[h], sum[h]);
         if (thread == 0) store_weight(first_query + h, split, largest[h], sum[h]);
         [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) {
             const uint pair = w * THREADS + thread;
             if (pair >= HEAD_PAIRS) continue;
-            store_mix(first_query + h, split, 2 * pair, mixed[w][0][h], sum[h]);
-            store_mix(first_query + h, split, 2 * pair + 1, mixed[w][1][h], sum[h]);
+            store_mix(first_query + h, split, 2 * pair, mixed[w][0][h] * fade, sum[h]);
+            store_mix(first_query + h, split, 2 * pair + 1, mixed[w][1][h] * fade, sum[h]);
         }
     }
 }

@@ -1,24 +1,20 @@
 // Writing the cache, as ops::CacheLayout::encode() does; follows cache.glsl. Every store is of a whole word that no
 // other thread writes.
 
+#include "lib/narrowing.glsl"
+
 // The includer defines this: two neighbouring values of a head, by an index of its own that counts pairs. Two threads
 // may ask for one pair, and must get the same bits.
 vec2 pair_to_cache(uint index);
 
-const uint NAN_BITS = 0x7fffu;  // as a half and as a bfloat; ORed into any other bits, it still is NaN
 const float MAX_QUANTIZED = 65024;
 
 // For F16 and BF16.
 uint cached_word(uint type, vec2 x) {
-    uint word;
-    if (type == F16) {
-        word = packHalf2x16(clamp(x, -65504, 65504));
-    } else {
-        const uvec2 bits = floatBitsToUint(x), size = min(bits & 0x7fffffffu, 0x7f7f0000u);
-        const uvec2 rounded = (bits & 0x80000000u | size + 0x7fffu + (size >> 16 & 1u)) >> 16;
-        word = rounded.x | rounded.y << 16;
-    }
-    return word | (finite(x.x) ? 0 : NAN_BITS) | (finite(x.y) ? 0 : NAN_BITS << 16);
+    if (type == F16) return saturated_halves(x);
+    const uvec2 bits = floatBitsToUint(x), size = min(bits & 0x7fffffffu, 0x7f7f0000u);
+    const uvec2 rounded = (bits & 0x80000000u | size + 0x7fffu + (size >> 16 & 1u)) >> 16;
+    return rounded.x | rounded.y << 16 | nan_bits(x);
 }
 
 // For F16 and BF16, where any thread can store a pair by itself.

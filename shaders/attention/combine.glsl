@@ -62,6 +62,7 @@ Mix of_splits(uint splits, uint query, uint quad) {
 void store_result(uint query, uint quad, Mix total) {
     const uint head = (row * KV_HEADS + kv_head) * GROUP + first_query + query;
     if (first_query + query >= GROUP) return;
+    if (SINKS) total = merged(total, Mix(vec4(0), sink_of(head), exp(LIFT)));
     OutWords4(args.result).at[head * HEAD_QUADS + quad] = floatBitsToUint(total.values / total.sum);
 }
 

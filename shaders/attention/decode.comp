@@ -16,16 +16,15 @@ layout(constant_id = 6) const uint KV_HEADS = 1;
 layout(constant_id = 7) const uint GROUP = 1;
 layout(constant_id = 8) const uint KEY_TYPE = 0;  // neither is BF16
 layout(constant_id = 9) const uint VALUE_TYPE = 0;
-layout(constant_id = 10) const bool ROTATE = false;  // needs F16; the rest are as in attention/rotate
-layout(constant_id = 11) const uint PAIRS = 32;
-layout(constant_id = 12) const bool ADJACENT = true;
-layout(constant_id = 13) const bool NORM = false;
+layout(constant_id = 10) const bool ROTATE = false;  // needs F16
+#define ROTATION_CONSTANTS 11
+#define SCORING_CONSTANTS 17
 
 layout(push_constant) uniform Args {
     Address qkv;  // without ROTATE, the queries alone
-    Address frequencies, query_norm, key_norm, keys, values, places, page_lists, result;
+    Address frequencies, coordinates, query_norm, key_norm, keys, values, places, page_lists, sinks, result;
     Address parts, arrivals;  // see attention/combine.glsl
-    float query_epsilon, key_epsilon, magnitude, scale;
+    float magnitude, scale;
     GRID_SLICE;
 } args;
 
@@ -35,6 +34,7 @@ const uint QUERY_HEADS = KV_HEADS * GROUP;
 #include "attention/cache_read.glsl"
 #include "attention/cache_write.glsl"
 #include "attention/rotation.glsl"
+#include "attention/scoring.glsl"
 
 const uint QUERIES = GROUP < N ? GROUP : N;
 const uint HEAD_VECTORS = HEAD_SIZE / 8, HEAD_QUADS = HEAD_SIZE / 4;
@@ -59,7 +59,8 @@ shared vec2 made[QUERIES * HEAD_PAIRS];         // the queries
 shared uint fresh[2 * HEAD_PAIRS];              // if ROTATE: the row's own key and value, as the cache holds them
 
 uint row, kv_head, first_query, slab;
-uint end;  // of the positions that this split loads
+uint first_seen;  // the row's first position
+uint end;         // of the positions that this split loads
 uint line, part;  // this lane's query among the workgroup's [subgroup][N], and its share of that query
 Place place;
 uvec4 next_keys[OWN_VECTORS];
@@ -134,10 +135,11 @@ float narrow_queries() {
 // The first cell of a page of the sequence. Past the last page, that one stands in.
 uint first_cell(uint page) { return cell_of(place, min(page, place.position / PAGE_TOKENS) * PAGE_TOKENS, kv_head); }
 
-// Zeros stand for the cells that the cache does not hold yet, so that stale ones reach no sum.
+// Zeros stand for the cells that the cache does not hold yet or any more, so that stale ones reach no sum.
 uvec4 load_vector(uint type, Address cache, uint page, uint cell, uint s) {
     const uint i = s * LANES + gl_SubgroupInvocationID, key = i / HEAD_VECTORS;
-    const bool cached = key < PAGE_TOKENS && page * PAGE_TOKENS + key < end;
+    bool cached = key < PAGE_TOKENS && page * PAGE_TOKENS + key < end;
+    if (WINDOW > 0) cached = cached && page * PAGE_TOKENS + key >= first_seen;
     return cached ? load_cached(type, cache, cell + key, i % HEAD_VECTORS) : uvec4(0);
 }
 
@@ -188,8 +190,12 @@ float weigh_page(uint page, float scale) {
     float new_largest = largest;
     [[unroll]] for (uint i = 0; i < OWN_PAIRS; i++) {
         const uint pair = part * OWN_PAIRS + i;
-        seen[i] = lessThanEqual(page * PAGE_TOKENS + 2 * pair + uvec2(0, 1), uvec2(place.position));
-        own[i] = mix(vec2(LOWEST), scores[line * SCORE_STRIDE + pair] * scale, seen[i]);
+        const uvec2 positions = page * PAGE_TOKENS + 2 * pair + uvec2(0, 1);
+        // A position past the row's own wraps around to a great distance.
+        seen[i] = WINDOW == 0 ? lessThanEqual(positions, uvec2(place.position))
+                              : lessThan(place.position - positions, uvec2(WINDOW));
+        const vec2 scaled = scores[line * SCORE_STRIDE + pair] * scale;
+        own[i] = mix(vec2(LOWEST), vec2(capped(scaled.x, 1), capped(scaled.y, 1)), seen[i]);
         new_largest = max(new_largest, max(own[i].x, own[i].y));
     }
     new_largest = lanes_max(new_largest, 1, PARTS);
@@ -197,7 +203,8 @@ float weigh_page(uint page, float scale) {
     largest = new_largest;
     own_sum *= fade;
     [[unroll]] for (uint i = 0; i < OWN_PAIRS; i++) {
-        const vec2 pair = mix(vec2(0), exp(own[i] - largest + LIFT), seen[i]);
+        precise const vec2 below = own[i] - largest;  // in another order, huge scores would round LIFT up
+        const vec2 pair = mix(vec2(0), exp(below + LIFT), seen[i]);
         own_sum += pair.x + pair.y;
         odds[line * ODDS_STRIDE + part * OWN_PAIRS + i] = packHalf2x16(pair);
     }
@@ -242,15 +249,17 @@ void main() {
     line = gl_SubgroupID * N + gl_SubgroupInvocationID / PARTS;
     part = gl_SubgroupInvocationID % PARTS;
     place = place_of(row);
+    first_seen = seen_from(place.position, place.position + 1).x;
+    const uint first_page = first_seen / PAGE_TOKENS;
 
     // A round is a page for each subgroup. A split takes consecutive ones, which keeps it within few pages of memory.
     // All but the last take equally many, or the few that took one more would leave the device idle meanwhile.
-    const uint rounds = place.position / (PAGE_TOKENS * SUBGROUPS) + 1, share = CEIL_DIV(rounds, WORKGROUPS_X);
-    const uint splits = CEIL_DIV(rounds, share);
+    const uint rounds = (place.position - first_page * PAGE_TOKENS) / (PAGE_TOKENS * SUBGROUPS) + 1;
+    const uint share = CEIL_DIV(rounds, WORKGROUPS_X), splits = CEIL_DIV(rounds, share);
     if (split >= splits) return;
     const uint first_round = split * share, end_round = min(first_round + share, rounds);
-    end = min(end_round * SUBGROUPS * PAGE_TOKENS, place.position + (ROTATE ? 0 : 1));
-    uint page = first_round * SUBGROUPS + gl_SubgroupID;
+    end = min((first_page + end_round * SUBGROUPS) * PAGE_TOKENS, place.position + (ROTATE ? 0 : 1));
+    uint page = first_page + first_round * SUBGROUPS + gl_SubgroupID;
     uint cell = first_cell(page), next_cell = first_cell(page + SUBGROUPS);
     const uint own_cell = cell_of(place, place.position, kv_head);
     // In this order the heads' loads overlap those of the page list, and their narrowing those of the first page.

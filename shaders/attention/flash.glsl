@@ -1,23 +1,35 @@
 // What the fused attention kernels share. A *query* is one head of one row. Its positions may be split over several
 // workgroups, each of which then leaves a partial result for attention/merge.
-// The includer declares HEAD_SIZE, KV_HEADS and GROUP, the query heads that read one KV head.
+// The includer declares HEAD_SIZE, KV_HEADS and GROUP, the query heads that read one KV head, and
+// defines SCORING_CONSTANTS.
 
 layout(push_constant) uniform Args {
-    Address queries, keys, values, places, page_lists, runs;
+    Address queries, keys, values, places, page_lists, runs, sinks;
     Address result;   // f32 [query][split][HEAD_SIZE], each normalised by itself
     Address weights;  // if splits > 1: [query][split] a floor near the largest score, and the sum of exp(score - floor)
-    uint splits;
+    uint run_count, splits;
     float scale;
     GRID_SLICE;
 } args;
 
 #include "attention/cache.glsl"
 #include "attention/cache_read.glsl"
+#include "attention/scoring.glsl"
 
-// The positions of one split out of `count`, in whole tiles. Late splits may be empty.
-uvec2 split_range(uint count, uint split, uint tile) {
-    const uint share = CEIL_DIV(CEIL_DIV(count, tile), args.splits) * tile;
-    return uvec2(split * share, min(split * share + share, count));
+// One split's part of a range of positions, in whole tiles. Late splits may be empty.
+uvec2 split_range(uvec2 range, uint split, uint tile) {
+    const uint share = CEIL_DIV(CEIL_DIV(range.y - range.x, tile), args.splits) * tile, first = range.x + split * share;
+    return uvec2(first, min(first + share, range.y));
+}
+
+// Counts the sink as one more position of the first split. Returns the factor by which the mix must fade.
+float add_sink(uint query, uint split, inout float from, inout float sum) {
+    if (!SINKS) return 1;
+    const float sink = sink_of(query), most = max(from, sink), fade = exp(from - most);
+    if (split > 0) return 1;
+    sum = sum * fade + exp(sink - most);
+    from = most;
+    return fade;
 }
 
 void store_weight(uint query, uint split, float from, float sum) {

@@ -13,18 +13,21 @@
 #include "lib/matrix.glsl"
 #include "lib/scaling.glsl"
 
-layout(constant_id = 5) const uint HEAD_SIZE = 64;  // a multiple of 16
+layout(constant_id = 5) const uint HEAD_SIZE = 64;  // a multiple of 8
 layout(constant_id = 6) const uint KV_HEADS = 1;
 layout(constant_id = 7) const uint GROUP = 1;
 layout(constant_id = 8) const uint KEY_TYPE = 0;  // neither is BF16
 layout(constant_id = 9) const uint VALUE_TYPE = 0;
 layout(constant_id = 10) const uint KEYS = 32;
+#define SCORING_CONSTANTS 11
 
 #define CACHED_HALVES
 #include "attention/flash.glsl"
 
+const uint PADDED_SIZE = CEIL_DIV(HEAD_SIZE, 16) * 16;  // with zeros, to whole matrices
+
 // Strides are in 16-byte vectors, and odd, against bank conflicts.
-const uint HEAD_VECTORS = HEAD_SIZE / 8, KV_STRIDE = HEAD_VECTORS + 1;
+const uint HEAD_VECTORS = HEAD_SIZE / 8, KV_STRIDE = PADDED_SIZE / 8 + 1;
 const uint NOTES_STRIDE = (KEYS / 8 > N / 4 ? KEYS / 8 : N / 4) + 1;
 const uint STAGED = CEIL_DIV(KEYS * HEAD_VECTORS, THREADS);  // vectors of keys, and of values, that a thread stages
 const uint PARTS = LANES / M;
@@ -42,9 +45,9 @@ shared vec2 raises[SUBGROUPS * M];                 // a query's new floor, and t
 uint line, part;  // this lane's query within the workgroup, and its share of that query
 uvec4 next_keys[STAGED];
 uvec4 next_values[STAGED];
-MatrixA queries[HEAD_SIZE / K];
+MatrixA queries[PADDED_SIZE / K];
 Sums scores[KEYS / N];
-Sums mixed[HEAD_SIZE / N];
+Sums mixed[PADDED_SIZE / N];
 Sums indices;  // of each element: line * N + column
 Sums floors, odds_sums;
 float own_floor = LOWEST / 2;  // masked scores are LOWEST, and so have odds of 0 from the start
@@ -53,6 +56,11 @@ void store_notes(Sums matrix) { coopMatStore(matrix, notes, gl_SubgroupID * M * 
 vec4 noted_quad(uint quad) { return uintBitsToFloat(notes[line * NOTES_STRIDE + quad]); }
 
 vec4 load_query(uint query, uint quad) { return Floats4(args.queries).at[query * (HEAD_SIZE / 4) + quad]; }
+
+void clear_padding() {
+    for (uint i = gl_LocalInvocationID.x; i < 2 * KEYS; i += THREADS) staged[i * KV_STRIDE + HEAD_VECTORS] = uvec4(0);
+    barrier();
+}
 
 // Returns the factor that turns the subgroup's products into scores.
 float load_queries(uint query) {
@@ -74,7 +82,7 @@ float load_queries(uint query) {
         notes[line * NOTES_STRIDE + i] = floatBitsToUint(line * N + 4 * i + vec4(0, 1, 2, 3));
     }
     subgroup_sync();
-    [[unroll]] for (uint i = 0; i < HEAD_SIZE / K; i++) {
+    [[unroll]] for (uint i = 0; i < PADDED_SIZE / K; i++) {
         coopMatLoad(queries[i], staged, gl_SubgroupID * M * KV_STRIDE + i * K / 8, KV_STRIDE, BY_ROW);
     }
     coopMatLoad(indices, notes, gl_SubgroupID * M * NOTES_STRIDE, NOTES_STRIDE, BY_ROW);
@@ -103,21 +111,28 @@ void stage_tile(uint count) {
 
 void score_tile(float scale) {
     [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] = Sums(0);
-    [[unroll]] for (uint i = 0; i < HEAD_SIZE / K; i++) [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
+    [[unroll]] for (uint i = 0; i < PADDED_SIZE / K; i++) [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
         MatrixB keys;
         coopMatLoad(keys, staged, j * N * KV_STRIDE + i * K / 8, KV_STRIDE, BY_COLUMN);
         scores[j] = coopMatMulAdd(queries[i], keys, scores[j]);
     }
     [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] *= scale;
+    if (SOFT_CAP == 0) return;
+    [[unroll]] for (uint j = 0; j < KEYS / N; j++) [[unroll]] for (uint e = 0; e < indices.length(); e++) {
+        scores[j][e] = capped(scores[j][e], LOG2_E);
+    }
 }
 
-// The workgroup's queries are the run's from `first` to `last`, and the run's first row sees `visible` keys of the
-// tile, which may be under 0.
-void mask_tile(uint first, uint last, int visible) {
+// The workgroup's queries are the run's from `first` to `last`. `run` is the run's first position and its end, counted
+// from the start of the tile.
+void mask_tile(uint first, uint last, ivec2 run) {
     [[unroll]] for (uint e = 0; e < indices.length(); e++) {
         const uint index = uint(indices[e]);
-        const int seen = visible + int(min(first + index / N, last) / GROUP) - int(index % N);
-        [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j][e] = int(j * N) < seen ? scores[j][e] : LOWEST;
+        const ivec2 seen = reach(run.x + int(min(first + index / N, last) / GROUP), run.y) - int(index % N);
+        [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
+            scores[j][e] = int(j * N) < seen.y ? scores[j][e] : LOWEST;
+            if (WINDOW > 0) scores[j][e] = int(j * N) >= seen.x ? scores[j][e] : LOWEST;
+        }
     }
 }
 
@@ -134,8 +149,9 @@ void raise_floors() {
     if (raise) {
         vec4 top = vec4(LOWEST);
         [[unroll]] for (uint i = 0; i < N / 4; i += PARTS) top = max(top, noted_quad(min(i + part, N / 4 - 1)));
-        const float before = own_floor;
-        own_floor = max(before, lanes_max(max(max(top.x, top.y), max(top.z, top.w)), 1, PARTS) - LIFT);
+        const float before = own_floor, best = lanes_max(max(max(top.x, top.y), max(top.z, top.w)), 1, PARTS);
+        // Where floats are 16 apart, LIFT would round up past the CEILING.
+        own_floor = max(before, abs(best) < 1e7 ? best - LIFT : best);
         if (part == 0) raises[line] = vec2(own_floor, exp2(before - own_floor));
     }
     subgroup_sync();
@@ -144,7 +160,7 @@ void raise_floors() {
         const vec2 raised = raises[uint(indices[e]) / N];
         floors[e] = raised.x;
         odds_sums[e] *= raised.y;
-        [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j][e] *= raised.y;
+        [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) mixed[j][e] *= raised.y;
     }
 }
 
@@ -161,7 +177,7 @@ void mix_tile() {
     [[unroll]] for (uint i = 0; i < KEYS / K; i++) {
         MatrixA odds;
         coopMatLoad(odds, notes, gl_SubgroupID * M * NOTES_STRIDE + i * K / 8, NOTES_STRIDE, BY_ROW);
-        [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) {
+        [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) {
             MatrixB values;
             coopMatLoad(values, staged, (KEYS + i * K) * KV_STRIDE + j * N / 8, KV_STRIDE, BY_ROW);
             mixed[j] = coopMatMulAdd(odds, values, mixed[j]);
@@ -179,11 +195,15 @@ void store_query(uint query, uint split, bool real) {
     share_notes(odds_sums);
     float sum = 0;
     [[unroll]] for (uint i = 0; i < N / 4; i++) sum += dot(noted_quad(i), vec4(1));
-    if (real && part == 0) store_weight(query, split, own_floor / LOG2_E, sum);
-    [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) {
+    float from = own_floor / LOG2_E;
+    const float fade = add_sink(query, split, from, sum);
+    if (real && part == 0) store_weight(query, split, from, sum);
+    [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) {
         share_notes(mixed[j]);
         [[unroll]] for (uint i = 0; i < N / 4; i += PARTS) {
-            if (real && i + part < N / 4) store_mix(query, split, j * N / 4 + i + part, noted_quad(i + part), sum);
+            const uint quad = j * N / 4 + i + part;
+            const bool padding = PADDED_SIZE > HEAD_SIZE ? quad >= HEAD_SIZE / 4 : false;
+            if (real && i + part < N / 4 && !padding) store_mix(query, split, quad, noted_quad(i + part) * fade, sum);
         }
     }
 }
@@ -201,11 +221,16 @@ void main() {
     const uint index = min(first + line, count - 1);
     const uint query = ((first_row + index / GROUP) * KV_HEADS + kv_head) * GROUP + index % GROUP;
     const Place place = place_of(first_row);
-    const uvec2 range = split_range(place.position + (min(first + SUBGROUPS * M, count) - 1) / GROUP + 1, split, KEYS);
+    // Between them, the workgroup's first and last rows see all that the others do.
+    const uint run_end = place.position + count / GROUP;
+    const uvec2 first_sees = seen_from(place.position + first / GROUP, run_end);
+    const uvec2 last_sees = seen_from(place.position + (min(first + SUBGROUPS * M, count) - 1) / GROUP, run_end);
+    const uvec2 range = split_range(uvec2(first_sees.x, last_sees.y), split, KEYS);
 
     if (range.x < range.y) prefetch_tile(place, kv_head, range.x, range.y);
+    if (PADDED_SIZE > HEAD_SIZE) clear_padding();
     const float scale = load_queries(query);
-    [[unroll]] for (uint j = 0; j < HEAD_SIZE / N; j++) mixed[j] = Sums(0);
+    [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) mixed[j] = Sums(0);
     floors = Sums(own_floor);
     odds_sums = Sums(0);
     [[dont_unroll]] for (uint start = range.x; start < range.y; start += KEYS) {
@@ -214,8 +239,9 @@ void main() {
         barrier();
         prefetch_tile(place, kv_head, start + KEYS, range.y);
         score_tile(scale);
-        const int visible = int(place.position + 1 - start);
-        if (visible + int(first / GROUP) < int(KEYS)) mask_tile(first, count - 1, visible);
+        if (start + KEYS > first_sees.y || start < last_sees.x) {
+            mask_tile(first, count - 1, ivec2(uvec2(place.position, run_end) - start));
+        }
         raise_floors();
         note_odds();
         subgroup_sync();

@@ -7,8 +7,9 @@ void main() {
     const uint pair = GLOBAL_THREAD;
     if (pair >= HEAD_PAIRS) return;
     const Place place = place_of(ROW);
+    const uvec2 seen = seen_by(ROW);
     vec2 mixed = vec2(0);
-    for (uint position = 0; position <= place.position; position++) {
+    for (uint position = seen.x; position < seen.y; position++) {
         const uint cell = cell_of(place, position, KV_HEAD);
         mixed += SCORE(position) * cached_pair(VALUE_TYPE, args.values, cell, pair);
     }

@@ -5,19 +5,17 @@
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
 layout(constant_id = 2) const uint KV_HEADS = 1;
 layout(constant_id = 3) const uint QUERY_HEADS = 1;
-layout(constant_id = 4) const uint PAIRS = 32;
-layout(constant_id = 5) const bool ADJACENT = true;
-layout(constant_id = 6) const bool NORM = false;
-layout(constant_id = 7) const uint KEY_TYPE = 0;
-layout(constant_id = 8) const uint VALUE_TYPE = 0;
+layout(constant_id = 4) const uint KEY_TYPE = 0;
+layout(constant_id = 5) const uint VALUE_TYPE = 0;
 // At least a head's pairs. With a quantized type it is a multiple of 32, so that two blocks that share a word of scales
 // are in one workgroup.
-layout(constant_id = 9) const uint HEAD_THREADS = 32;
-layout(constant_id = 10) const uint HADAMARD_BLOCK = 1;  // for the heads of a quantized type
+layout(constant_id = 6) const uint HEAD_THREADS = 32;
+layout(constant_id = 7) const uint HADAMARD_BLOCK = 1;  // for the heads of a quantized type
+#define ROTATION_CONSTANTS 8
 
 layout(push_constant) uniform Args {
-    Address qkv, frequencies, query_norm, key_norm, queries, keys, values, places, page_lists;
-    float query_epsilon, key_epsilon, magnitude;
+    Address qkv, frequencies, coordinates, query_norm, key_norm, queries, keys, values, places, page_lists;
+    float magnitude;
     GRID_SLICE;
 } args;
 

@@ -1,5 +1,13 @@
-// The arithmetic of ops::RotateAndCache. The includer declares HEAD_SIZE, KV_HEADS, QUERY_HEADS, PAIRS, ADJACENT and
-// NORM, and arguments that have `qkv`, `frequencies`, `magnitude`, and the two norms with their epsilons.
+// The arithmetic of ops::RotateAndCache. The includer defines ROTATION_CONSTANTS, the first of six ids, and declares
+// HEAD_SIZE, KV_HEADS, QUERY_HEADS, and arguments that have `qkv`, `frequencies`, `coordinates`, `magnitude` and the
+// two norms.
+
+layout(constant_id = ROTATION_CONSTANTS) const uint PAIRS = 32;
+layout(constant_id = ROTATION_CONSTANTS + 1) const uint AXES = 0;  // of the coordinates; 0: the position stands in
+layout(constant_id = ROTATION_CONSTANTS + 2) const bool ADJACENT = true;
+layout(constant_id = ROTATION_CONSTANTS + 3) const bool NORM = false;
+layout(constant_id = ROTATION_CONSTANTS + 4) const float QUERY_EPSILON = 0;
+layout(constant_id = ROTATION_CONSTANTS + 5) const float KEY_EPSILON = 0;
 
 const uint HEADS = QUERY_HEADS + 2 * KV_HEADS;
 const float RADIANS_PER_STEP = 6.28318530718 / 4294967296.0;
@@ -18,12 +26,22 @@ float norm_weight(bool query, uint dim) {
     return mix(Floats(args.key_norm).at[dim], Floats(args.query_norm).at[dim], query);
 }
 
+uint steps_of(uint row, uint position, uint pair) {
+    if (PAIRS == 0) return 0;
+    if (AXES == 0) return position * Words(args.frequencies).at[pair];
+    uint steps = 0;
+    [[unroll]] for (uint axis = 0; axis < AXES; axis++) {
+        steps += Words(args.coordinates).at[row * AXES + axis] * Words(args.frequencies).at[axis * PAIRS + pair];
+    }
+    return steps;
+}
+
 // Two neighbouring values of a head, which counts the queries, then the keys, then the values. Nothing branches, so
 // that all the loads of several calls can be issued together.
 vec2 make_pair(uint row, uint head, uint pair, uint position) {
     const uint head_start = (row * HEADS + head) * HEAD_SIZE;
     const bool query = head < QUERY_HEADS, value = head >= QUERY_HEADS + KV_HEADS;
-    const float scale = NORM ? norm_scale(head_start, query ? args.query_epsilon : args.key_epsilon) : 1;
+    const float scale = NORM ? norm_scale(head_start, query ? QUERY_EPSILON : KEY_EPSILON) : 1;
     vec2 made;
     [[unroll]] for (uint i = 0; i < 2; i++) {
         const uint dim = 2 * pair + i;
@@ -32,8 +50,7 @@ vec2 make_pair(uint row, uint head, uint pair, uint position) {
         const vec2 raw = vec2(Floats(args.qkv).at[head_start + dim], Floats(args.qkv).at[head_start + partner]);
         const vec2 x = NORM ? raw * scale * vec2(norm_weight(query, dim), norm_weight(query, partner)) : raw;
         const uint frequency = min(ADJACENT ? pair : min(dim, partner), PAIRS - 1);
-        const uint steps = PAIRS == 0 ? 0 : Words(args.frequencies).at[frequency];
-        const float angle = float(int(position * steps)) * RADIANS_PER_STEP;
+        const float angle = float(int(steps_of(row, position, frequency))) * RADIANS_PER_STEP;
         const float turned = args.magnitude * dot(x, vec2(cos(angle), second ? sin(angle) : -sin(angle)));
         made[i] = value ? raw.x : (dim < 2 * PAIRS ? turned : x.x);
     }

@@ -6,7 +6,8 @@
 void main() {
     const Place place = place_of(ROW);
     const uint position = GLOBAL_THREAD;
-    if (position > place.position) return;
+    const uvec2 seen = seen_by(ROW);
+    if (position < seen.x || position >= seen.y) return;
     const uint cell = cell_of(place, position, KV_HEAD);
     float score = 0;
     for (uint pair = 0; pair < HEAD_PAIRS; pair++) {
@@ -14,5 +15,5 @@ void main() {
         score += dot(vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]),
                      cached_pair(KEY_TYPE, args.keys, cell, pair));
     }
-    SCORE(position) = score * args.scale;
+    SCORE(position) = capped(score * args.scale, 1);
 }

@@ -5,12 +5,14 @@
 #include "attention/unfused.glsl"
 
 void main() {
-    const uint thread = gl_LocalInvocationID.x, last = place_of(ROW).position;
-    float largest = LOWEST;
-    for (uint i = thread; i <= last; i += THREADS) largest = max(largest, SCORE(i));
+    const uvec2 seen = seen_by(ROW);
+    const uint first = seen.x + gl_LocalInvocationID.x;
+    const float sink = SINKS ? sink_of(QUERY) : LOWEST;
+    float largest = sink;
+    for (uint i = first; i < seen.y; i += THREADS) largest = max(largest, SCORE(i));
     largest = workgroup_max(largest);
     float sum = 0;
-    for (uint i = thread; i <= last; i += THREADS) sum += exp(SCORE(i) - largest);
-    sum = workgroup_sum(sum);
-    for (uint i = thread; i <= last; i += THREADS) SCORE(i) = exp(SCORE(i) - largest) / sum;
+    for (uint i = first; i < seen.y; i += THREADS) sum += exp(SCORE(i) - largest);
+    sum = workgroup_sum(sum) + (SINKS ? exp(sink - largest) : 0);
+    for (uint i = first; i < seen.y; i += THREADS) SCORE(i) = exp(SCORE(i) - largest) / sum;
 }

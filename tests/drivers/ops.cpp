@@ -75,6 +75,20 @@ public:
                 get<Batches>(name)};
     }
 
+    void read(const std::string& name, Slide& slide) {
+        read(name + "_inputs", slide.inputs);
+        read(name + "_taps", slide.taps);
+        read(name + "_stride", slide.stride);
+        read(name + "_padding", slide.padding);
+        read(name + "_dilation", slide.dilation);
+    }
+
+    /// Its members go by their own names.
+    void read(const std::string& /*name*/, Patches& patches) {
+        patches = {get<Region>("images"), get<uint32_t>("count"), get<uint32_t>("channels"),
+                   get<Slide>("depth"),   get<Slide>("height"),   get<Slide>("width")};
+    }
+
     template <typename T>
     T get(const std::string& name) {
         T field{};
@@ -129,6 +143,14 @@ const std::map<std::string, Op (*)(Fields&)> kOps{
        op.rows, op.experts, op.used),
     OP(ExpertMatmul, op.weights, op.bias, op.ids, op.shared_input, op.in, op.out, op.rows, op.experts, op.used),
     OP(SumExperts, op.residual, op.weights, op.in, op.out, op.rows, op.used, op.width),
+    OP(RotateAndCache, op.heads.query, op.heads.kv, op.heads.size, op.pairing, op.frequencies, op.qkv, op.queries,
+       op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.rows, op.axes, op.coordinates),
+    OP(Attention, op.heads.query, op.heads.kv, op.heads.size, op.scale, op.queries, op.cache.keys, op.cache.values,
+       op.cache.places, op.cache.page_lists, op.runs, op.out, op.rows, op.run_count, op.causal, op.window, op.soft_cap,
+       op.sinks),
+    OP(Im2Col, op.patches, op.halves, op.out),
+    OP(Conv2d, op.patches, op.filters, op.half_weights, op.weights, op.bias, op.out),
+    OP(Pool2d, op.patches, op.pooling, op.out),
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "engine/base/half.h"
@@ -131,7 +132,7 @@ template <size_t Queries, ops::CacheType Type>
 void score_keys(const AttentionTask& task) {
     const size_t size = task.head_size;
     for (size_t p = 0; p < task.context; ++p) {
-        const Cell<Type> key(slab_of(task.keys, task, p), task.head_size, p % kPageTokens);
+        const Cell<Type> key(slab_of(task.keys, task, task.first + p), task.head_size, (task.first + p) % kPageTokens);
         Vector sums[Queries];
         HWY_UNROLL(4)
         for (Vector& sum : sums) sum = hn::Zero(kFloats);
@@ -154,15 +155,16 @@ template <size_t Queries, ops::CacheType Type>
 void mix_values(const AttentionTask& task) {
     const size_t size = task.head_size;
     std::fill_n(task.out, Queries * size, 0.0F);
-    for (size_t first = 0; first < task.context; first += kPageTokens) {
-        const std::byte* slab = slab_of(task.values, task, first);
-        const size_t positions = std::min<size_t>(kPageTokens, task.context - first);
+    for (size_t first = 0, positions = 0; first < task.context; first += positions) {
+        const std::byte* slab = slab_of(task.values, task, task.first + first);
+        const size_t skipped = (task.first + first) % kPageTokens;
+        positions = std::min(kPageTokens - skipped, task.context - first);
         for (size_t i = 0; i < size; i += kLanes) {
             Vector sums[Queries];
             HWY_UNROLL(4)
             for (Vector& sum : sums) sum = hn::Zero(kFloats);
             for (size_t p = 0; p < positions; ++p) {
-                const Vector part = Cell<Type>(slab, task.head_size, p).at(i, size - i);
+                const Vector part = Cell<Type>(slab, task.head_size, skipped + p).at(i, size - i);
                 HWY_UNROLL(4)
                 for (size_t q = 0; q < Queries; ++q) {
                     sums[q] = hn::MulAdd(part, hn::Set(kFloats, task.scores[q * task.context + first + p]), sums[q]);
@@ -188,7 +190,12 @@ void attend_with(const AttentionTask& task) {
     std::array<float, Queries> totals;
     for (size_t q = 0; q < Queries; ++q) {
         const std::span<float> scores(task.scores + q * task.context, task.context);
-        totals[q] = exponentiate(scores, largest(scores), scores.data());
+        if (task.soft_cap != 0) {
+            for (float& score : scores) score = task.soft_cap * std::tanh(score / task.soft_cap);
+        }
+        const float sink = task.sinks != nullptr ? task.sinks[q] : -std::numeric_limits<float>::infinity();
+        const float offset = std::max(largest(scores), sink);
+        totals[q] = exponentiate(scores, offset, scores.data()) + std::exp(sink - offset);
     }
     kMix[static_cast<size_t>(task.values.type)](task);
     for (size_t q = 0; q < Queries; ++q) {

@@ -17,17 +17,22 @@ namespace vkserve::ops {
 namespace {
 
 constexpr float kSaturatingGain = 2e4F;
+constexpr float kExtremeInput = 0x1p14F;  // a power of two, so that sums of products are exact, and ties are ties
+
+/// How many positions before its own a row sees.
+uint32_t history_of(const Scoring& scoring) { return (scoring.window > 0 ? scoring.window : kMaxWindow) - 1; }
 
 /// Gives each run a sequence of its own, on shuffled pages. Entries of the lists that no row needs name page 0,
 /// which no sequence owns.
 struct Pages {
-    /// With `history`, a sequence also has the pages before its run.
-    Pages(const Heads& of_heads, const std::vector<RunShape>& shapes, bool history, Random& random) : heads(of_heads) {
+    /// A sequence has the pages of its run, and of so many positions before it.
+    Pages(const Heads& of_heads, const std::vector<RunShape>& shapes, uint32_t of_history, Random& random)
+        : heads(of_heads), history(of_history) {
         std::vector<uint32_t> needed;  // indices of the lists
         for (const RunShape& shape : shapes) {
             const auto first_page = static_cast<uint32_t>(lists.size() + 1);
             const uint32_t pages = ceil_div(shape.first_position + shape.rows, kPageTokens);
-            for (uint32_t i = history ? 0 : shape.first_position / kPageTokens; i < pages; ++i) {
+            for (uint32_t i = earliest(shape.first_position) / kPageTokens; i < pages; ++i) {
                 needed.push_back(first_page + i);
             }
             lists.resize(first_page + pages + 1);
@@ -40,25 +45,27 @@ struct Pages {
     }
 
     [[nodiscard]] uint32_t rows() const { return static_cast<uint32_t>(places.size()); }
+    [[nodiscard]] uint32_t earliest(uint32_t position) const { return position - std::min(position, history); }
 
     [[nodiscard]] size_t cell(uint32_t row, uint32_t head, uint32_t position) const {
         const size_t page = lists[places[row].first_page + position / kPageTokens];
         return (page * heads.kv + head) * kPageTokens + position % kPageTokens;
     }
 
-    /// Keys or values that are NaN throughout, in any type.
+    /// Keys or values that are all leftovers.
     [[nodiscard]] std::vector<uint16_t> poison(CacheType type) const {
-        std::vector<uint16_t> cache(cells * CacheLayout{type, heads.size}.cell_bytes() / sizeof(kPoison), kPoison);
+        std::vector<uint16_t> cache(cells * CacheLayout{type, heads.size}.cell_bytes() / sizeof(kPoison), leftovers);
         return cache;
     }
 
-    /// Keys or values: `next()` in the cells that the sequences have reached, and poison in the others.
+    /// Keys or values: `next()` in the cells that some row sees, and poison in the others.
     [[nodiscard]] std::vector<uint16_t> fill(CacheType type, const std::function<float()>& next) const {
         std::vector<uint16_t> cache = poison(type);
         std::vector<float> values(heads.size);
         for (const RowRun& run : runs) {
             const uint32_t last = run.first_row + run.rows - 1;
-            for (uint32_t position = 0; position <= places[last].position; ++position) {
+            const uint32_t first = earliest(places[run.first_row].position);
+            for (uint32_t position = first; position <= places[last].position; ++position) {
                 for (uint32_t head = 0; head < heads.kv; ++head) {
                     std::ranges::generate(values, next);
                     CacheLayout{type, heads.size}.encode(values, std::as_writable_bytes(std::span(cache)),
@@ -70,6 +77,8 @@ struct Pages {
     }
 
     Heads heads;
+    uint32_t history;
+    uint16_t leftovers = kPoison;  // NaN in any type
     std::vector<RowRun> runs;
     std::vector<RowPlace> places;
     std::vector<uint32_t> lists;
@@ -83,15 +92,26 @@ std::string describe(const Heads& heads, const std::vector<RunShape>& runs, Cach
     return name;
 }
 
+uint32_t axis_count(RopeAxes axes) {
+    if (axes == RopeAxes::kVision) return 2;
+    return axes == RopeAxes::kSections || axes == RopeAxes::kInterleaved ? 3 : 1;
+}
+
+std::vector<uint32_t> frequencies_of(RopeAxes axes, uint32_t pairs) {
+    std::vector<uint32_t> frequencies(size_t{axis_count(axes)} * pairs);
+    const uint32_t period = axes == RopeAxes::kVision ? ceil_div(pairs, 2) : pairs;
+    for (uint32_t i = 0; i < pairs; ++i) {
+        const uint32_t axis = axes == RopeAxes::kInterleaved ? i % 3 : i * axis_count(axes) / pairs;
+        const double radians = std::pow(1e4, -static_cast<double>(i % period) / period);
+        frequencies[axis * pairs + i] = static_cast<uint32_t>(radians / (2 * std::numbers::pi) * 0x1p32);
+    }
+    return frequencies;
+}
+
 /// Without its cache.
 RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, float deviation, Trial& trial,
                              Random& random) {
     const Heads& heads = shape.heads;
-    std::vector<uint32_t> frequencies(shape.pairs > 0 ? shape.pairs : heads.size / 2);
-    for (size_t i = 0; i < frequencies.size(); ++i) {
-        const double radians = std::pow(1e4, -static_cast<double>(i) / static_cast<double>(frequencies.size()));
-        frequencies[i] = static_cast<uint32_t>(radians / (2 * std::numbers::pi) * 0x1p32);
-    }
     std::vector<float> qkv =
         random.normals(size_t{pages.rows()} * (heads.query + 2 * heads.kv) * heads.size, deviation);
     if (shape.saturating) {
@@ -100,6 +120,9 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
         qkv.back() = qkv[qkv.size() - 1 - heads.kv * heads.size] = std::numeric_limits<float>::quiet_NaN();
         qkv[qkv.size() / pages.rows() - 2] = -std::numeric_limits<float>::infinity();  // in the first row's last value
     }
+    const uint32_t axes = axis_count(shape.axes);
+    std::vector<uint32_t> coordinates(shape.axes == RopeAxes::kCachePosition ? 0 : pages.rows() * axes);
+    for (uint32_t& coordinate : coordinates) coordinate = random.below(200000);
     const auto norm = [&]() -> std::optional<RmsNorm> {
         if (!shape.head_norms) return std::nullopt;
         return RmsNorm{trial.input(random.normals(heads.size, 0.25F, 1)), 0.5F};  // large enough to show
@@ -109,16 +132,18 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
         .query_norm = norm(),
         .key_norm = norm(),
         .pairing = shape.pairing,
-        .frequencies = trial.input(frequencies),
+        .frequencies = trial.input(frequencies_of(shape.axes, shape.pairs > 0 ? shape.pairs : heads.size / 2)),
         .magnitude = shape.magnitude,
         .qkv = trial.input(qkv),
         .queries = trial.output(size_t{pages.rows()} * heads.query * heads.size),
         .rows = pages.rows(),
+        .axes = axes,
+        .coordinates = trial.input(coordinates),
     };
 }
 
 RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random) {
-    const Pages pages(shape.heads, shape.runs, false, random);
+    const Pages pages(shape.heads, shape.runs, 0, random);
     RotateAndCache op = make_rotation(shape, pages, 3, trial, random);
     op.cache = {trial.updated(pages.poison(shape.types.keys)), trial.updated(pages.poison(shape.types.values)),
                 trial.input(pages.places), trial.input(pages.lists), shape.types};
@@ -193,7 +218,8 @@ std::vector<float> aimed_queries(const Pages& pages, const std::vector<float>& k
     std::vector<float> queries;
     for (uint32_t row = 0; row < pages.rows(); ++row) {
         for (uint32_t head = 0; head < heads.query; ++head) {
-            const uint32_t target = random.below(pages.places[row].position + 1);
+            const uint32_t position = pages.places[row].position;
+            const uint32_t target = pages.earliest(position) + random.below(position + 1 - pages.earliest(position));
             const size_t cell = pages.cell(row, head / (heads.query / heads.kv), target);
             for (size_t i = 0; i < heads.size; ++i) queries.push_back(100 * keys[cell * heads.size + i]);
         }
@@ -208,22 +234,41 @@ void raise_bounds(Attention& op, const std::vector<RunShape>& runs) {
     }
 }
 
+void set_scoring(Attention& op, const Scoring& scoring, AttentionData data, Trial& trial, Random& random) {
+    std::vector<float> sinks = random.normals(scoring.sinks ? op.heads.query : 0, 2, 3);
+    if (data == AttentionData::kExtreme && sinks.size() > 2) {
+        sinks.front() = 1e4F;
+        sinks.back() = -1e4F;
+    }
+    op.causal = scoring.causal;
+    op.window = scoring.window;
+    op.soft_cap = scoring.soft_cap;
+    op.sinks = trial.input(sinks);
+}
+
 Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
     const bool huge_scores = shape.data == AttentionData::kHugeScores;
     const bool large_values = shape.data == AttentionData::kLargeValues;
-    const Pages pages(shape.heads, shape.runs, true, random);
+    const bool extreme = shape.data == AttentionData::kExtreme;
+    Pages pages(shape.heads, shape.runs, history_of(shape.scoring), random);
+    pages.leftovers = shape.leftovers.value_or(kPoison);
     const size_t size = size_t{pages.rows()} * shape.heads.query * shape.heads.size;
-    const auto keys = pages.fill(shape.types.keys, [&] { return huge_scores ? random.sign() : random.normal(); });
+    const float gain = extreme ? kExtremeInput : 1;
+    const auto keys =
+        pages.fill(shape.types.keys, [&] { return huge_scores || extreme ? gain * random.sign() : random.normal(); });
     const float range = shape.types.values == CacheType::kBf16 ? 1e20F : 1;
-    const auto values = pages.fill(
-        shape.types.values, [&] { return large_values ? range * random.uniform(2e4F, kMaxHalf) : random.normal(); });
+    const auto values = pages.fill(shape.types.values, [&] {
+        return large_values ? range * random.uniform(2e4F, kMaxHalf) : gain * random.normal();
+    });
+    std::vector<float> queries = huge_scores
+                                     ? aimed_queries(pages, decode({shape.types.keys, shape.heads.size}, keys), random)
+                                     : random.normals(size, large_values ? 0.01F : 1.25F);
+    if (extreme) std::ranges::generate(queries, [&] { return gain * random.sign(); });
     Attention op{
         .heads = shape.heads,
         .scale = 1.1F / std::sqrt(static_cast<float>(shape.heads.size)),  // not quite what a kernel might assume
         .fused = shape.fused,
-        .queries =
-            trial.input(huge_scores ? aimed_queries(pages, decode({shape.types.keys, shape.heads.size}, keys), random)
-                                    : random.normals(size, large_values ? 0.01F : 1.25F)),
+        .queries = trial.input(queries),
         .cache = {trial.input(keys), trial.input(values), trial.input(pages.places), trial.input(pages.lists),
                   shape.types},
         .runs = trial.input(pages.runs),
@@ -234,12 +279,13 @@ Attention make_op(const AttentionShape& shape, Trial& trial, Random& random) {
         .max_context = shape.max_context,
     };
     raise_bounds(op, shape.runs);
+    set_scoring(op, shape.scoring, shape.data, trial, random);
     return op;
 }
 
 /// Its results are the output, the queries, the keys and the values.
-Attention make_rotated_attention(const RotationShape& shape, Trial& trial, Random& random) {
-    const Pages pages(shape.heads, shape.runs, true, random);
+Attention make_rotated_attention(const RotationShape& shape, const Scoring& scoring, Trial& trial, Random& random) {
+    const Pages pages(shape.heads, shape.runs, history_of(scoring), random);
     const Region out = trial.output(size_t{pages.rows()} * shape.heads.query * shape.heads.size);
     RotateAndCache rotation = make_rotation(shape, pages, 1, trial, random);
     const auto history = [&] { return trial.updated(pages.fill(CacheType::kF16, [&] { return random.normal(); })); };
@@ -254,13 +300,24 @@ Attention make_rotated_attention(const RotationShape& shape, Trial& trial, Rando
                  .run_count = static_cast<uint32_t>(pages.runs.size()),
                  .rotation = rotation};
     raise_bounds(op, shape.runs);
+    set_scoring(op, scoring, AttentionData::kOrdinary, trial, random);
     return op;
 }
 
 std::string describe(const RotationShape& shape) {
-    return fmt::format("{}, {}{}{}{}", describe(shape.heads, shape.runs, shape.types),
+    static constexpr std::array kAxes{"", ", own positions", ", 3 axes in sections", ", 3 axes interleaved",
+                                      ", 2 axes"};
+    return fmt::format("{}, {}{}{}{}{}", describe(shape.heads, shape.runs, shape.types),
                        shape.pairing == RopePairs::kAdjacent ? "adjacent" : "halves", shape.head_norms ? ", norms" : "",
-                       shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "");
+                       shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "",
+                       kAxes.at(static_cast<size_t>(shape.axes)));
+}
+
+std::string describe(const Scoring& scoring) {
+    std::string name = scoring.causal ? "" : ", not causal";
+    if (scoring.window > 0) name += fmt::format(", window {}", scoring.window);
+    if (scoring.soft_cap > 0) name += fmt::format(", soft cap {}", scoring.soft_cap);
+    return name + (scoring.sinks ? ", sinks" : "");
 }
 
 }  // namespace
@@ -273,7 +330,7 @@ Case rotation_case(const RotationShape& shape) {
     return make_case("ROPE", describe(shape), kNarrowedTolerance, setup, measure);
 }
 
-Case rotated_attention_case(const RotationShape& shape) {
+Case rotated_attention_case(const RotationShape& shape, const Scoring& scoring) {
     const Measure measure = [size = shape.heads.size](const Trial& actual, const Trial& expected) {
         const auto cache_error = [&](size_t index) {
             return worst_row_error(decode({CacheType::kF16, size}, actual.result<uint16_t>(index)),
@@ -281,14 +338,17 @@ Case rotated_attention_case(const RotationShape& shape) {
         };
         return std::max({by_rows(size)(actual, expected), cache_error(2), cache_error(3)});
     };
-    const Setup setup = [shape](Trial& trial, Random& random) { return make_rotated_attention(shape, trial, random); };
-    return make_case("FLASH_ATTN", describe(shape), kNarrowedTolerance, setup, measure);
+    const Setup setup = [=](Trial& trial, Random& random) {
+        return make_rotated_attention(shape, scoring, trial, random);
+    };
+    return make_case("FLASH_ATTN", describe(shape) + describe(scoring), kNarrowedTolerance, setup, measure);
 }
 
 Case attention_case(const AttentionShape& shape) {
-    static constexpr std::array kData{"", ", large values", ", huge scores"};
-    const std::string name = fmt::format("{}, {}{}", describe(shape.heads, shape.runs, shape.types),
-                                         shape.fused ? "fused" : "unfused", kData.at(static_cast<size_t>(shape.data)));
+    static constexpr std::array kData{"", ", large values", ", huge scores", ", extreme"};
+    const std::string name =
+        fmt::format("{}{}, {}{}", describe(shape.heads, shape.runs, shape.types), describe(shape.scoring),
+                    shape.fused ? "fused" : "unfused", kData.at(static_cast<size_t>(shape.data)));
     const Setup setup = [shape](Trial& trial, Random& random) { return make_op(shape, trial, random); };
     return make_case("FLASH_ATTN", name, kNarrowedTolerance, setup, by_rows(shape.heads.size));
 }

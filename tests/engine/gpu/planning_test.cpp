@@ -150,14 +150,17 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     const ops::Heads heads{32, 8, 128};
     const ops::PagedKv cache{at.region(), at.region(), at.region(), at.region()};
     const auto attention = [&](bool fused) {
-        return ops::Attention{heads, 0, fused, at.region(), cache, at.region(), at.region(), rows, 1, rows, 4096};
+        ops::Attention op{heads, 0.1F, fused, at.region(), cache, at.region(), at.region(), rows, 1, rows, 4096};
+        op.sinks = at.region();
+        return op;
     };
-    const ops::RotateAndCache rotation{heads, norm(),      norm(),      {},    at.region(),
-                                       0,     at.region(), at.region(), cache, rows};
+    const ops::RotateAndCache rotation{
+        heads, norm(), norm(), {}, at.region().first(768), 0, at.region(), at.region(), cache, rows, 3, at.region()};
     ops::Attention decode = attention(true);
     decode.run_count = rows;
     decode.max_run = 1;
     decode.rotation = rotation;
+    const ops::Patches patches{at.region(), rows, 1, {}, {9, 3, 1, 1}, {9, 3, 1, 1}};
     std::vector<ops::Op> all{
         ops::Embed{at.matrix(formats::q4_k, 1000, 4096), at.region(), at.region(), at.region(), rows},
         ops::Norm{norm(), at.region(), at.region(), at.region(), rows, 4096},
@@ -175,6 +178,9 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
         attention(false),
         ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
         ops::Score{at.region(), at.region(), at.region(), rows, 1000},
+        ops::Im2Col{patches, true, at.region()},
+        ops::Conv2d{patches, 5, true, at.region(), at.region(), at.region()},
+        ops::Pool2d{patches, ops::Pooling::kAverage, at.region()},
     };
     std::ranges::move(row_by_row_ops(rows), std::back_inserter(all));
     return all;
@@ -197,7 +203,7 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
                     for (const uint64_t word : words) {
                         // Two 32-bit arguments can look like an address, but not like an aligned one.
                         if (word < uint64_t{1} << 32 || word >= Addresses::kWeights || word % 4096 != 0) continue;
-                        if (word < Addresses::kScratch && word >> 32 > 64) continue;
+                        if (word < Addresses::kScratch && word >> 32 > 96) continue;
                         EXPECT_TRUE(declares(stage, word)) << launch.pipeline.shader << " " << std::hex << word;
                         ++checked;
                     }
