@@ -22,7 +22,7 @@ KERNEL@VALUE means only the pipelines that have this value among their specializ
     fail=KERNEL     building it fails
     crash=KERNEL    building it crashes
     hang=KERNEL     building it never ends
-    corrupt=KERNEL  it subtracts floats where it should add them
+    corrupt=KERNEL  it multiplies floats where it should add them
     wreck=KERNEL    running it loses the device
     slow=KERNEL     only submissions that run it get the delay
 

@@ -36,7 +36,10 @@ std::string describe(VkResult result) {
 }  // namespace
 
 void check(VkResult result, std::string_view doing) {
-    if (result != VK_SUCCESS) throw Error(fmt::format("{}: {}", doing, describe(result)));
+    if (result == VK_SUCCESS) return;
+    const std::string message = fmt::format("{}: {}", doing, describe(result));
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) throw OutOfDeviceMemory(message);
+    throw Error(message);
 }
 
 }  // namespace vkserve::vk

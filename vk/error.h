@@ -10,4 +10,9 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+class OutOfDeviceMemory : public Error {
+public:
+    using Error::Error;
+};
+
 }  // namespace vkserve::vk

@@ -20,10 +20,9 @@ PipelineCache::PipelineCache(const Device& device, std::span<const std::byte> sa
 
 PipelineCache::~PipelineCache() { vkDestroyPipelineCache(device_.handle(), cache_, nullptr); }
 
-std::string PipelineCache::identity(const Device& device) {
-    const Snapshot& snapshot = device.snapshot();
+std::string PipelineCache::identity(const Instance& instance, const Snapshot& snapshot) {
     VkPhysicalDeviceProperties properties;
-    vkGetPhysicalDeviceProperties(device.instance().physical(snapshot.index), &properties);
+    vkGetPhysicalDeviceProperties(instance.physical(snapshot.index), &properties);
     return fmt::format("{} {:x}:{:x}, {} {:x}, {:02x}", snapshot.product, properties.vendorID, properties.deviceID,
                        snapshot.driver, properties.driverVersion, fmt::join(properties.pipelineCacheUUID, ""));
 }

@@ -19,7 +19,7 @@ public:
     ~PipelineCache();
 
     /// Differs between kinds of device, and between versions of their driver.
-    static std::string identity(const Device& device);
+    static std::string identity(const Instance& instance, const Snapshot& snapshot);
 
     /// No pipeline may be being built.
     [[nodiscard]] std::vector<std::byte> data() const;

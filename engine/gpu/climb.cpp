@@ -4,14 +4,20 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <exception>
-#include <functional>
+#include <array>
+#include <chrono>
 
 #include "engine/base/error.h"
-#include "engine/ops/cases.h"
+#include "engine/gpu/known_answers.h"
+#include "engine/ops/cases/weights.h"
 
 namespace vkserve::gpu {
 namespace {
+
+constexpr size_t kTimings = 5;
+constexpr double kSlowdown = 4;
+constexpr double kShortestSlowSeconds = 1e-3;  // less than this may be all overhead
+constexpr std::string_view kTooSlow = "it is too slow";
 
 std::optional<Fragments> probe_fragments(Executor& executor, vk::MatrixShape shape) {
     const uint32_t lanes = executor.snapshot().features.subgroup_size;
@@ -53,31 +59,6 @@ std::vector<Fragments> probe_all_shapes(Executor& executor) {
     return fitted;
 }
 
-void expect_known_answer(Executor& executor, const ops::Case& test) {
-    const ops::CaseResult result = test.run(executor);
-    if (result.passed()) return;
-    fail("wrong result for {} {}: error {:.3g}, tolerance {:.3g} {}", test.op, test.name, result.error,
-         result.tolerance, result.problem);
-}
-
-using AddRung = std::function<void(Ladder&)>;
-
-/// Keeps the rung if it passes the tests. Otherwise returns why not.
-std::optional<std::string> climb(Executor& executor, const AddRung& add, const std::vector<ops::Case>& tests) {
-    const Ladder before = executor.ladder();
-    try {
-        Ladder with = before;
-        add(with);
-        executor.set_ladder(with);
-        for (const ops::Case& test : tests) expect_known_answer(executor, test);
-        return std::nullopt;
-    } catch (const std::exception& error) {
-        executor.finish();  // throws if it is the device that has failed, and not the kernel
-        executor.set_ladder(before);
-        return error.what();
-    }
-}
-
 ops::Case product_case(uint32_t rows) {
     return ops::matmul_case({.segments = {{&formats::q4_k, 72}}, .columns = 1280, .rows = rows, .norm = true});
 }
@@ -91,50 +72,116 @@ ops::Case faint_weights_case() {
                              .data = ops::MatmulData::kOneLargeRow});
 }
 
-vk::MatrixShape attention_shape(const vk::Snapshot& device) {
+/// Seconds from submitting to having the result.
+double time_of(Executor& executor, const std::shared_ptr<ops::Program>& program) {
+    const auto start = std::chrono::steady_clock::now();
+    executor.run(program);
+    executor.finish();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Some drivers list a feature that they only emulate. This times a few products of `rows` tokens.
+void expect_speed(Executor& executor, const Ladder& below, uint32_t rows) {
+    const vk::DeviceKind kind = executor.snapshot().kind;
+    if (kind == vk::DeviceKind::kSoftware) return;
+    constexpr uint32_t kOutputs = 2048;
+    constexpr uint32_t kColumns = 1280;
+    ops::Random random(rows);
+    const auto weights = ops::random_weights(formats::q4_k, size_t{kOutputs} * kColumns, 0.03F, random);
+    const std::vector<float> inputs = random.normals(size_t{rows} * kColumns);
+    const ops::Matmul product{.segments = {executor.load(formats::q4_k, kOutputs, kColumns, weights)},
+                              .in = executor.allocate(inputs.size() * sizeof(float)),
+                              .out = executor.allocate(uint64_t{rows} * kOutputs * sizeof(float)),
+                              .rows = rows};
+    executor.write(product.in, std::as_bytes(std::span(inputs)));
+    const std::vector<ops::Op> work(4, product);
+    const Ladder raised = executor.ladder();
+    executor.set_ladder(below);
+    const auto plain = executor.compile(work);
+    executor.set_ladder(raised);
+    const auto fast = executor.compile(work);
+
+    std::vector<double> with;
+    std::vector<double> without;
+    while (with.size() < kTimings) {
+        with.push_back(time_of(executor, fast));
+        without.push_back(time_of(executor, plain));
+    }
+    const double with_ms = 1e3 * std::ranges::min(with);
+    const double without_ms = 1e3 * std::ranges::min(without);
+    spdlog::debug("products of {} rows take {:.3f} ms, and {:.3f} ms a rung lower", rows, with_ms, without_ms);
+    if (much_slower(kind, with, without)) fail("{}: {:.1f} ms against {:.1f} ms", kTooSlow, with_ms, without_ms);
+}
+
+/// The shape for either kind of attention, whose speed follows from the product's.
+vk::MatrixShape attention_shape(Step step, const vk::Snapshot& device, const Ladder& ladder) {
+    for (const auto& [rung, reason] : ladder.rejected) {
+        if (rung == rungs::kMatrixProduct && reason.starts_with(kTooSlow)) fail("the device's matrices are too slow");
+    }
+    if (step == Step::kDecodeAttention) return usable_shapes(device).back();
     const vk::MatrixShape shape = usable_shapes(device).front();
     if (std::ranges::count(device.features.half_sum_shapes, shape) == 0) fail("its sums cannot be converted to fp16");
     return shape;
 }
 
-ops::Case attention_case() { return ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}}); }
-
 }  // namespace
 
-void climb_ladder(Executor& executor) {
-    try {
-        expect_known_answer(executor, product_case(1));
-    } catch (const std::exception& error) {
-        fail("{} fails on the simplest kernels: {}", executor.name(), error.what());
-    }
+const char* rung_of(Step step) {
+    constexpr std::array<const char*, kSteps> kRungs{rungs::kBaseline,        rungs::kOneRowProduct,
+                                                     rungs::kMatrixProduct,   rungs::kMatrixProduct,
+                                                     rungs::kMatrixAttention, rungs::kDecodeAttention};
+    return kRungs.at(static_cast<size_t>(step));
+}
 
-    std::vector<Rejection> rejections;
-    const auto try_rung = [&](std::string_view rung, const AddRung& add, const std::vector<ops::Case>& tests) {
-        if (const auto failure = climb(executor, add, tests)) rejections.push_back({std::string(rung), *failure});
+bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder) {
+    if (step == Step::kBaseline) return true;
+    if (step == Step::kOneRowProduct) return why_no_subgroups(device).empty();
+    if (step == Step::kMatrixProduct && !ladder.matrix_products.empty()) return false;
+    return why_no_matrices(device).empty();
+}
+
+void climb(Executor& executor, Step step) {
+    const Ladder below = executor.ladder();
+    Ladder ladder = below;
+    const auto expect = [&](const ops::Case& test) {
+        executor.set_ladder(ladder);
+        expect_known_answer(executor, test);
     };
-    const vk::Snapshot& device = executor.snapshot();
-    if (why_no_subgroups(device).empty()) {
-        try_rung("the one-row product", [](Ladder& ladder) { ladder.one_row = true; }, {product_case(1)});
+    switch (step) {
+        case Step::kBaseline:
+            expect(product_case(1));
+            break;
+        case Step::kOneRowProduct:
+            ladder.one_row = true;
+            expect(product_case(1));
+            expect_speed(executor, below, 1);
+            break;
+        case Step::kSubnormalProduct:
+        case Step::kMatrixProduct:
+            ladder.matrix_products = probe_all_shapes(executor);
+            ladder.subnormal_halves = step == Step::kSubnormalProduct;
+            expect(product_case(3));  // the narrowest shape, and then the widest
+            expect(faint_weights_case());
+            expect_speed(executor, below, 32);
+            break;
+        case Step::kMatrixAttention:
+            ladder.matrix_attention = attention_shape(step, executor.snapshot(), ladder);
+            expect(ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}}));
+            break;
+        case Step::kDecodeAttention:
+            ladder.decode_attention = attention_shape(step, executor.snapshot(), ladder);
+            expect(ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}}));
+            break;
     }
-    if (why_no_matrices(device).empty()) {
-        const auto products = [&](bool subnormal_halves) {
-            return [&executor, subnormal_halves](Ladder& ladder) {
-                ladder.matrix_products = probe_all_shapes(executor);
-                ladder.subnormal_halves = subnormal_halves;
-            };
-        };
-        const std::vector<ops::Case> tests{product_case(3),
-                                           faint_weights_case()};  // the narrowest shape and the widest
-        // A device may flush subnormal halves, so that failure is no fault.
-        if (climb(executor, products(true), tests)) try_rung("the matrix product", products(false), tests);
-        try_rung("matrix attention", [&](Ladder& ladder) { ladder.matrix_attention = attention_shape(device); },
-                 {attention_case()});
-        try_rung("decode attention", [&](Ladder& ladder) { ladder.decode_attention = usable_shapes(device).back(); },
-                 {ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}})});
-    }
-    Ladder ladder = executor.ladder();
-    ladder.rejected = rejections;
-    executor.set_ladder(ladder);
+}
+
+// Noise only ever adds time, so the rung is judged by its best run, and against the second worst of the others: the
+// worst is usually the first, on cold caches. A software device's times say nothing of any GPU's.
+bool much_slower(vk::DeviceKind kind, std::span<const double> with, std::span<const double> without) {
+    if (kind == vk::DeviceKind::kSoftware || with.size() < kTimings || without.size() < kTimings) return false;
+    std::array<double, 2> worst{};
+    std::ranges::partial_sort_copy(without, worst, std::greater{});
+    return std::ranges::min(with) > std::max(kSlowdown * worst[1], kShortestSlowSeconds);
 }
 
 }  // namespace vkserve::gpu

@@ -1,14 +1,34 @@
 #pragma once
 
-#include <string>
-#include <vector>
+// Raising a device's ladder rung by rung, on one sample of each kind of kernel. A driver may crash on any of them.
+
+#include <cstdint>
+#include <span>
 
 #include "engine/gpu/executor.h"
 
 namespace vkserve::gpu {
 
-/// Gives a new executor each rung that its device's features nominate and that then passes a known-answer test
-/// against the reference. Lists the other nominated rungs as rejected. Throws if the baseline fails.
-void climb_ladder(Executor& executor);
+/// In the order in which they are tried.
+enum class Step : uint8_t {
+    kBaseline,
+    kOneRowProduct,
+    kSubnormalProduct,  // a device may flush subnormal halves, so failing this one is no fault
+    kMatrixProduct,
+    kMatrixAttention,
+    kDecodeAttention,
+};
+inline constexpr uint32_t kSteps = 6;
+
+const char* rung_of(Step step);
+
+/// Whether the device's features call for this step, and the ladder lacks its rung.
+bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder);
+
+/// Adds the step's rung to the executor's ladder. Throws if it then gives a wrong answer or is much too slow.
+void climb(Executor& executor, Step step);
+
+/// Judges a rung by the seconds that the same work took with it and without it, in turns.
+bool much_slower(vk::DeviceKind kind, std::span<const double> with, std::span<const double> without);
 
 }  // namespace vkserve::gpu

@@ -5,9 +5,11 @@
 #include <cstdlib>
 
 #include "engine/base/error.h"
-#include "engine/gpu/climb.h"
+#include "engine/base/utf8.h"
 #include "engine/gpu/executor.h"
+#include "engine/gpu/opening.h"
 #include "engine/gpu/profiles.h"
+#include "engine/gpu/verdicts.h"
 #include "vk/error.h"
 
 namespace vkserve::gpu {
@@ -39,6 +41,39 @@ DeviceReport report_on(const vk::Snapshot& device) {
                       {"baseline", why_unusable(device)}}};
 }
 
+vk::Snapshot usable_device(const std::string& name, const std::string& profile) {
+    for (const vk::Snapshot& found : shared_instance()->snapshots()) {
+        if (name_of(found) != name) continue;
+        vk::Snapshot device = apply_profile(found, profile);
+        if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
+        return device;
+    }
+    fail("there is no device {:?}; `vkserve devices` lists them", name);
+}
+
+void warn_of(const std::string& name, std::span<const Rejection> rejections) {
+    for (const auto& [rung, reason] : rejections) {
+        if (rung != rungs::kBaseline) spdlog::warn("{} will use slower kernels in place of {}: {}", name, rung, reason);
+    }
+}
+
+void require_baseline(const std::string& name, const Ladder& ladder) {
+    if (ladder.has_baseline()) return;
+    throw UnfitDevice(fmt::format("{} fails on the simplest kernels: {}", name, ladder.rejected.back().reason));
+}
+
+Ladder tried_ladder(const std::string& name, const std::string& profile) {
+    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb();
+    warn_of(name, ladder.rejected);
+    return ladder;
+}
+
+std::unique_ptr<Executor> open_with(const std::string& name, const std::string& profile, Ladder ladder) {
+    std::unique_ptr<Executor> executor = open_untried(name, profile);
+    executor->set_ladder(std::move(ladder));
+    return executor;
+}
+
 }  // namespace
 
 Survey survey_devices(const std::string& profile) {
@@ -54,24 +89,38 @@ Survey survey_devices(const std::string& profile) {
     return survey;
 }
 
-std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile) {
-    const auto instance = shared_instance();
-    for (const vk::Snapshot& found : instance->snapshots()) {
-        if (name_of(found) != name) continue;
-        const vk::Snapshot device = apply_profile(found, profile);
-        if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
-        auto executor = std::make_unique<Executor>(name, instance, device);
-        climb_ladder(*executor);
-        for (const auto& [rung, reason] : executor->ladder().rejected) {
-            spdlog::warn("{} will use slower kernels in place of {}: {}", name, rung, reason);
-        }
-        return executor;
+std::chrono::milliseconds wait_limit(const vk::Snapshot& device) {
+    const char* given = std::getenv("VKSERVE_WAIT_LIMIT");
+    if (given == nullptr || given[0] == '\0') {
+        return std::chrono::minutes(device.kind == vk::DeviceKind::kSoftware ? 30 : 2);  // software takes minutes
     }
-    fail("there is no device {:?}; `vkserve devices` lists them", name);
+    char* end = nullptr;
+    const double seconds = std::strtod(given, &end);
+    const bool valid = *end == '\0' && seconds >= 0.001 && seconds <= 86400;
+    if (!valid) fail("VKSERVE_WAIT_LIMIT takes 0.001 to 86400 seconds, not \"{}\"", printable(given));
+    return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
+
+std::unique_ptr<Executor> open_untried(const std::string& name, const std::string& profile) {
+    return std::make_unique<Executor>(name, shared_instance(), usable_device(name, profile));
+}
+
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile) {
+    return open_with(name, profile, tried_ladder(name, profile));
 }
 
 std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile) {
-    return open_executor(name, profile);
+    Ladder ladder = tried_ladder(name, profile);
+    require_baseline(name, ladder);
+    return open_with(name, profile, std::move(ladder));
+}
+
+void prove_kernels(ops::Executor& opened, const std::string& profile, const std::vector<ops::Op>& largest) {
+    auto& executor = dynamic_cast<Executor&>(opened);
+    const size_t known = executor.ladder().rejected.size();
+    Verdicts(*shared_instance(), executor.snapshot(), executor.name(), profile).prove(executor, largest);
+    warn_of(executor.name(), std::span(executor.ladder().rejected).subspan(known));
+    require_baseline(executor.name(), executor.ladder());
 }
 
 }  // namespace vkserve::gpu

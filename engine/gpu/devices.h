@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/error.h"
 #include "engine/ops/executor.h"
 
 namespace vkserve::gpu {
@@ -40,6 +41,17 @@ std::vector<std::string> profile_names();
 /// Lists the Vulkan devices. A missing driver is no exception. An empty `profile` leaves them as they are.
 Survey survey_devices(const std::string& profile);
 
+/// The device fails on kernels that have no rung below them.
+class UnfitDevice : public Error {
+public:
+    using Error::Error;
+};
+
+/// Gives the device each rung whose sample kernels pass their trials, and logs the others. May throw UnfitDevice.
 std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile);
+
+/// The same for the very pipelines that Executor::prepare() would build: a rung with one that fails is dropped.
+/// `opened` is what open_device() gave for this profile.
+void prove_kernels(ops::Executor& opened, const std::string& profile, const std::vector<ops::Op>& largest);
 
 }  // namespace vkserve::gpu

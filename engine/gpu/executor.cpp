@@ -63,6 +63,12 @@ uint64_t Executor::codebook_of(const Format& format) {
     return codebooks_.at(&format);
 }
 
+void Executor::operator delete(Executor* executor, std::destroying_delete_t) {
+    if (executor->stream_.failed()) return;
+    executor->~Executor();
+    ::operator delete(executor);
+}
+
 ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
     const uint64_t codebook = codebook_of(format);
     const uint64_t tile = tile_bytes(format, columns);
@@ -114,6 +120,7 @@ void Executor::release_memory(const MemoryMark& mark) {
     finish();
     arenas_.release(mark.arenas);
     scratch_ = mark.scratch;
+    codebooks_.clear();  // the next load uploads them again
 }
 
 void Executor::prepare(const std::vector<ops::Op>& largest) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,10 +17,12 @@
 
 namespace vkserve::gpu {
 
-/// Runs ops on one Vulkan device. It starts with the baseline kernels alone; see climb_ladder().
+/// Runs ops on one Vulkan device. It starts with the baseline kernels alone; see Verdicts.
 class Executor final : public ops::Executor {
 public:
     Executor(std::string name, std::shared_ptr<const vk::Instance> instance, vk::Snapshot snapshot);
+    /// Leaves a device that has failed as it is, since closing one can hang.
+    void operator delete(Executor* executor, std::destroying_delete_t);
 
     [[nodiscard]] std::string name() const override { return name_; }
     [[nodiscard]] uint64_t free_bytes() const override { return arenas_.free_bytes(); }
@@ -75,7 +78,7 @@ private:
     std::optional<std::map<std::string, ops::KernelTime>> profile_;  // by name
 };
 
-/// As open_device(), with access to the rest of the class.
+/// As open_device(), with access to the rest of the class. A baseline that fails is only listed as rejected.
 std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile);
 
 }  // namespace vkserve::gpu

@@ -43,9 +43,7 @@ std::vector<vk::MatrixShape> usable_shapes(const vk::Snapshot& device) {
     const auto side = [](uint32_t size) { return size == 8 || size == 16; };
     std::vector<vk::MatrixShape> shapes;
     for (const vk::MatrixShape& shape : device.features.matrix_shapes) {
-        // lavapipe lists its 8x8x8 matrices at every subgroup size, and crashes unless that is 8 too.
-        const bool broken = device.kind == vk::DeviceKind::kSoftware && lanes != shape.m;
-        if (side(shape.m) && side(shape.n) && side(shape.k) && lanes >= shape.m && !broken) shapes.push_back(shape);
+        if (side(shape.m) && side(shape.n) && side(shape.k) && lanes >= shape.m) shapes.push_back(shape);
     }
     std::ranges::sort(shapes, std::ranges::greater{}, [](vk::MatrixShape s) { return std::tuple(s.m, s.k, s.n); });
     std::erase_if(shapes, [widest = shapes.empty() ? vk::MatrixShape{} : shapes.front()](vk::MatrixShape shape) {

@@ -33,6 +33,9 @@ struct Ladder {
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
     std::vector<Rejection> rejected;  // in the order of their trials
+
+    /// A rejection of the baseline is always the last.
+    [[nodiscard]] bool has_baseline() const { return rejected.empty() || rejected.back().rung != rungs::kBaseline; }
 };
 
 // Why a device's features do not nominate it for something; empty if they do.

@@ -4,11 +4,13 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <mutex>
 #include <random>
 #include <utility>
 
@@ -20,14 +22,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The file holds a checksum of 8 bytes and then the driver's data. A draft's name is this one and a suffix.
-constexpr std::string_view kFileName = "pipeline_cache.bin";
+// A file holds a checksum of 8 bytes and then the data. A draft has the file's name and a suffix.
+constexpr std::array kKinds{kPipelinesFile, kVerdictsFile};
 constexpr size_t kHashDigits = 16;
 constexpr std::chrono::hours kAbandonedDraftAge{1};
 
 /// Those of processes that were killed while they wrote.
-void remove_abandoned_drafts(const fs::path& folder) {
-    const std::string prefix = fmt::format("{}.", kFileName);
+void remove_abandoned_drafts(const fs::path& folder, FileKind kind) {
+    const std::string prefix = fmt::format("{}.", kind.name);
     const auto cutoff = fs::file_time_type::clock::now() - kAbandonedDraftAge;
     std::error_code ignored;  // another process may be doing the same
     for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
@@ -51,8 +53,10 @@ void remove_old_neighbours(const fs::path& own) {
     }
     std::ranges::sort(others, std::greater{});
     for (size_t i = PipelineFile::kMaxFiles - 1; i < others.size(); ++i) {
-        remove_abandoned_drafts(others[i].second);
-        fs::remove(others[i].second / kFileName, ignored);
+        for (const FileKind kind : kKinds) {
+            remove_abandoned_drafts(others[i].second, kind);
+            fs::remove(others[i].second / kind.name, ignored);
+        }
         fs::remove(others[i].second, ignored);
     }
 }
@@ -66,14 +70,15 @@ fs::path pipeline_folder() {
     try {
         return cache_folder() / "pipelines";
     } catch (const std::exception& error) {
-        spdlog::warn("compiled kernels will not be kept, as {}", error.what());
+        static std::once_flag warned;
+        std::call_once(warned, [&] { spdlog::warn("compiled kernels will not be kept, as {}", error.what()); });
         return {};
     }
 }
 
-PipelineFile::PipelineFile(const fs::path& folder, std::string_view identity, uint64_t max_bytes)
-    : identity_(XXH3_64bits(identity.data(), identity.size())), max_bytes_(max_bytes) {
-    if (!folder.empty()) path_ = folder / fmt::format("{:0{}x}", identity_, kHashDigits) / kFileName;
+PipelineFile::PipelineFile(const fs::path& folder, std::string_view identity, uint64_t max_bytes, FileKind kind)
+    : identity_(XXH3_64bits(identity.data(), identity.size())), max_bytes_(max_bytes), kind_(kind) {
+    if (!folder.empty()) path_ = folder / fmt::format("{:0{}x}", identity_, kHashDigits) / kind.name;
 }
 
 std::vector<std::byte> PipelineFile::load() {
@@ -81,7 +86,7 @@ std::vector<std::byte> PipelineFile::load() {
     try {
         std::vector<std::byte> data = read();
         known_bytes_ = data.size();
-        spdlog::debug("read {} bytes of compiled kernels from {}", data.size(), path_.string());
+        spdlog::debug("read {} bytes of {} from {}", data.size(), kind_.content, path_.string());
         return data;
     } catch (const std::exception& error) {
         spdlog::warn("ignoring the pipeline cache {}: {}", path_.string(), error.what());
@@ -90,16 +95,20 @@ std::vector<std::byte> PipelineFile::load() {
 }
 
 void PipelineFile::save(std::span<const std::byte> data) {
-    if (path_.empty() || data.size() <= known_bytes_) return;
+    if (data.size() > known_bytes_) replace(data);
+}
+
+void PipelineFile::replace(std::span<const std::byte> data) {
+    if (path_.empty()) return;
     try {
         if (sizeof(uint64_t) + data.size() > max_bytes_) {
             fs::remove(path_);
             fail("it would pass the limit of {} bytes, so it starts afresh", max_bytes_);
         }
-        remove_abandoned_drafts(path_.parent_path());
+        remove_abandoned_drafts(path_.parent_path(), kind_);
         write(data);
         known_bytes_ = data.size();
-        spdlog::debug("wrote {} bytes of compiled kernels to {}", data.size(), path_.string());
+        spdlog::debug("wrote {} bytes of {} to {}", data.size(), kind_.content, path_.string());
         remove_old_neighbours(path_.parent_path());
     } catch (const std::exception& error) {
         spdlog::warn("cannot save the pipeline cache {}: {}", path_.string(), error.what());

@@ -12,7 +12,14 @@ namespace vkserve::gpu {
 /// $VKSERVE_PIPELINE_CACHE, or else `pipelines` in the user's cache folder. Empty if there is neither.
 std::filesystem::path pipeline_folder();
 
-/// A driver's compiled pipelines on disk, at FOLDER/HASH/pipeline_cache.bin. Several processes may share the folder.
+struct FileKind {
+    std::string_view name;
+    std::string_view content;  // for the log
+};
+inline constexpr FileKind kPipelinesFile{"pipeline_cache.bin", "compiled kernels"};
+inline constexpr FileKind kVerdictsFile{"verdicts.bin", "verdicts"};
+
+/// What is kept on disk about a device's pipelines, at FOLDER/HASH/NAME. Several processes may share the folder.
 /// It only saves time, so whatever goes wrong is logged and never thrown.
 class PipelineFile {
 public:
@@ -20,7 +27,8 @@ public:
     static constexpr size_t kMaxFiles = 8;  // in a folder; the oldest go
 
     /// `identity` tells apart whatever must not share a file. With an empty `folder`, nothing is read or written.
-    PipelineFile(const std::filesystem::path& folder, std::string_view identity, uint64_t max_bytes = kMaxBytes);
+    PipelineFile(const std::filesystem::path& folder, std::string_view identity, uint64_t max_bytes = kMaxBytes,
+                 FileKind kind = kPipelinesFile);
 
     /// Exactly what was saved with this identity, or nothing: drivers can crash on damaged data.
     std::vector<std::byte> load();
@@ -28,6 +36,10 @@ public:
     /// Replaces the file in one step, if `data` is longer than what this object last loaded or saved. Data past the
     /// limit removes the file, so that the next start collects only what it needs.
     void save(std::span<const std::byte> data);
+    /// The same at any length.
+    void replace(std::span<const std::byte> data);
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
 private:
     [[nodiscard]] uint64_t checksum(std::span<const std::byte> data) const;
@@ -36,6 +48,7 @@ private:
 
     uint64_t identity_;
     uint64_t max_bytes_;
+    FileKind kind_;
     std::filesystem::path path_;
     uint64_t known_bytes_ = 0;
 };

@@ -23,11 +23,6 @@ const shaders::Module& module_of(const PipelineKey& key) {
     return *found;
 }
 
-/// The device, the driver and the shaders of this build.
-std::string identity_of(const vk::Device& device) {
-    return fmt::format("{}, {:x}", vk::PipelineCache::identity(device), shader_hash());
-}
-
 }  // namespace
 
 uint64_t shader_hash() {
@@ -38,27 +33,35 @@ uint64_t shader_hash() {
     return hash;
 }
 
+std::string pipeline_identity(const vk::Instance& instance, const vk::Snapshot& device) {
+    return fmt::format("{}, {:x}", vk::PipelineCache::identity(instance, device), shader_hash());
+}
+
 Pipelines::Pipelines(const vk::Device& device)
-    : device_(device), file_(pipeline_folder(), identity_of(device)), cache_(device, file_.load()) {}
+    : device_(device), file_(pipeline_folder(), pipeline_identity(device.instance(), device.snapshot())) {
+    reload();
+}
 
 void Pipelines::build(std::span<const Stage> stages) {
     std::set<PipelineKey> missing;
     for (const Stage& stage : stages) {
         for (const Launch& one : stage.launches) {
+            if (wanted_ != nullptr) wanted_->insert(one.pipeline);
             if (!built_.contains(one.pipeline)) missing.insert(one.pipeline);
         }
     }
     if (missing.empty()) return;
     spdlog::debug("building {} kernels", missing.size());
-
     const std::vector<PipelineKey> keys(missing.begin(), missing.end());
-    std::vector<std::unique_ptr<vk::Pipeline>> pipelines(keys.size());
-    parallel_for(keys.size(), [&](size_t i) {
-        const shaders::Module& module = module_of(keys[i]);
-        pipelines[i] = std::make_unique<vk::Pipeline>(device_, module.name, module.spirv, keys[i].constants,
-                                                      keys[i].argument_bytes, &cache_);
-    });
-    for (size_t i = 0; i < keys.size(); ++i) built_.emplace(keys[i], std::move(pipelines[i]));
+    parallel_for(keys.size(), [&](size_t i) { add(keys[i]); });
+}
+
+void Pipelines::add(const PipelineKey& key) {
+    const shaders::Module& module = module_of(key);
+    auto pipeline =
+        std::make_unique<vk::Pipeline>(device_, module.name, module.spirv, key.constants, key.argument_bytes, &*cache_);
+    const std::scoped_lock lock(adding_);
+    built_.emplace(key, std::move(pipeline));
 }
 
 }  // namespace vkserve::gpu

@@ -10,14 +10,10 @@
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/gpu/kernels.h"
+#include "engine/gpu/opening.h"
 
 namespace vkserve::gpu {
 namespace {
-
-/// A large step takes a software device minutes.
-std::chrono::minutes wait_limit(const vk::Device& device) {
-    return std::chrono::minutes(device.snapshot().kind == vk::DeviceKind::kSoftware ? 30 : 2);
-}
 
 // Staging memory begins with the batch's ticket and room for its echo, which the batch's last copy writes.
 // Some drivers drop work that ran too long and still signal its fence.
@@ -43,6 +39,7 @@ Stream::Batch::Batch(const vk::Device& device)
 
 Stream::Stream(const vk::Device& device, Pipelines& pipelines)
     : device_(device),
+      wait_limit_(wait_limit(device.snapshot())),
       copy_pipeline_(build_copy_pipeline(pipelines)),
       batches_{Batch(device), Batch(device), Batch(device)} {}
 
@@ -50,7 +47,7 @@ Stream::~Stream() {
     // Memory must outlive the work that uses it. Pending reads are dropped, as their targets may be gone.
     for (uint64_t ticket = retired_ + 1; ticket <= submitted_; ++ticket) {
         try {
-            batch_of(ticket).fence.wait(wait_limit(device_));
+            batch_of(ticket).fence.wait(wait_limit_);
         } catch (const std::exception& error) {
             spdlog::debug("closing {}: {}", device_.snapshot().product, error.what());
         }
@@ -146,7 +143,7 @@ void Stream::end_copies() {
 void Stream::retire_oldest() {
     const uint64_t ticket = retired_ + 1;
     Batch& batch = batch_of(ticket);
-    batch.fence.wait(wait_limit(device_));
+    batch.fence.wait(wait_limit_);
     const std::span<const std::byte> staging = batch.staging.mapped();
     if (std::memcmp(&staging[kEchoOffset], &ticket, sizeof ticket) != 0) {
         fail("{} reported work as done that it did not do", device_.snapshot().product);

@@ -36,6 +36,7 @@ public:
     /// Once either of these has thrown, both always do, and no pending read is ever delivered.
     uint64_t flush();
     void wait(uint64_t ticket);
+    [[nodiscard]] bool failed() const { return failure_ != nullptr; }
 
 private:
     struct PendingRead {
@@ -65,6 +66,7 @@ private:
     void guarded(const std::function<void()>& action);
 
     const vk::Device& device_;
+    std::chrono::milliseconds wait_limit_;
     const vk::Pipeline& copy_pipeline_;
     std::array<Batch, 3> batches_;
     vk::Commands* copier_ = nullptr;  // being recorded

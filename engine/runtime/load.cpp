@@ -60,12 +60,8 @@ void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t laye
     spdlog::info("keys are cached as {} and values as {}", name_of(types.keys), name_of(types.values));
 }
 
-}  // namespace
-
-std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Model>& model,
-                                         const LoadOptions& options) {
-    check_profile(options.device_profile);
-    const std::optional<gpu::DeviceReport> gpu = find_gpu(options);
+std::unique_ptr<ModelRunner> load_on(const std::optional<gpu::DeviceReport>& gpu,
+                                     const std::shared_ptr<const models::Model>& model, const LoadOptions& options) {
     const Placement placement = place(model->hyper.layers, gpu ? options.gpu_layers : 0);
 
     std::vector<std::unique_ptr<ops::Executor>> executors;
@@ -84,10 +80,27 @@ std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Mod
     for (size_t i = 0; i < sites.size(); ++i) {
         stages.push_back(std::make_unique<Stage>(model, std::move(executors[i]), sites[i], plan.limits,
                                                  options.flash_attention, options.cache_types));
+        if (sites[i].gpu) {
+            gpu::prove_kernels(stages.back()->executor(), options.device_profile,
+                               largest_ops(*stages.back(), plan.limits));
+        }
         warm_up(*stages.back(), plan.limits, sites[i].gpu && !gpu->software);
         stages.back()->executor().save_kernels();
     }
     return make_staged_runner(std::move(stages), plan.limits);
+}
+
+}  // namespace
+
+std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Model>& model,
+                                         const LoadOptions& options) {
+    check_profile(options.device_profile);
+    try {
+        return load_on(find_gpu(options), model, options);
+    } catch (const gpu::UnfitDevice& error) {
+        spdlog::warn("RUNNING ON THE CPU, as {}. `vkserve selftest` shows more.", error.what());
+    }
+    return load_on(std::nullopt, model, options);
 }
 
 }  // namespace vkserve::runtime

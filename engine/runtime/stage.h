@@ -25,6 +25,8 @@ public:
     [[nodiscard]] ops::Executor& executor() const { return *executor_; }
     [[nodiscard]] const models::Workspace& workspace() const { return part_.workspace; }
 
+    [[nodiscard]] std::vector<ops::Op> ops_for(const models::StepShape& shape) const;
+
     /// Builds the kernels for this shape and for all smaller ones of its kind.
     void prepare(const models::StepShape& largest);
 
@@ -39,8 +41,6 @@ private:
         std::shared_ptr<ops::Program> program;
         uint64_t last_use = 0;
     };
-
-    [[nodiscard]] std::vector<ops::Op> ops_for(const models::StepShape& shape) const;
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;

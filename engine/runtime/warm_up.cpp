@@ -26,16 +26,31 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
     return pack_step(chunks, limits, stage.hyper().vocabulary);
 }
 
-}  // namespace
-
-void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest) {
+std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& limits) {
     const uint32_t prefill = 0;
     // It leaves two tokens for a longer chunk, which makes the last layer and the head take picked rows.
     const uint32_t mixed = std::min(limits.sequences - 1, std::max(limits.step_tokens, 2U) - 2);
     const uint32_t decode = limits.sequences;
+    std::vector<PackedStep> steps;
     for (const uint32_t single_runs : {prefill, mixed, decode}) {
-        PackedStep step = invent_step(stage, limits, single_runs, limits.step_tokens);
+        PackedStep& step = steps.emplace_back(invent_step(stage, limits, single_runs, limits.step_tokens));
         step.shape.single.max_context = step.shape.longer.max_context = limits.context;
+    }
+    return steps;
+}
+
+}  // namespace
+
+std::vector<ops::Op> largest_ops(const Stage& stage, const Runner::Limits& limits) {
+    std::vector<ops::Op> all;
+    for (const PackedStep& step : largest_steps(stage, limits)) {
+        std::ranges::move(stage.ops_for(step.shape), std::back_inserter(all));
+    }
+    return all;
+}
+
+void warm_up(Stage& stage, const Runner::Limits& limits, bool run_largest) {
+    for (const PackedStep& step : largest_steps(stage, limits)) {
         stage.prepare(step.shape);
         if (run_largest) stage.run(step);
         stage.executor().finish();

@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import struct
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -121,30 +120,14 @@ def test_half_a_request_does_not_hold_up_a_stop(own_server):
         assert server.process.wait(10) == 0
 
 
-def test_logits_that_are_not_finite_are_an_error_and_never_text(own_server, model, tmp_path):
+@pytest.mark.parametrize("flags", ["--device none", "--device Vulkan0 --device-profile baseline -np 1"])
+def test_logits_that_are_not_finite_are_an_error_and_never_text(own_server, model, tmp_path, flags):
     server, damaged = own_server, tmp_path / "damaged.gguf"
     damaged.write_bytes(Path(model.path).read_bytes()[:-64] + struct.pack("<f", math.nan) * 16)
-    server.spawn(["-m", str(damaged), "--port", str(server.port), "-c", "512"])
+    server.spawn(["-m", str(damaged), "--port", str(server.port), "-c", "512", *flags.split()])
     assert "finite" in server.error(server.wait().http.post(COMPLETIONS, json={"prompt": "a"}), 500)["message"]
     (event,) = server.events(COMPLETIONS, prompt="a")
     assert "finite" in json.loads(event)["error"]["message"]
-
-
-def test_a_lost_device_ends_every_request_and_then_the_process(own_server, model, build_dir, tmp_path):
-    server, library, lost = own_server, tmp_path / "lose_device.so", tmp_path / "lost"
-    (compiler,) = (build_dir.parent / ".env/build/bin").glob("*-linux-gnu-gcc")
-    subprocess.run([compiler, "-shared", "-fPIC", Path(__file__).with_name("lose_device.c"), "-o", library], check=True)
-    flags = f"--port {server.port} --device Vulkan0 --device-profile baseline {ONE_AT_A_TIME}"
-    server.spawn(["-m", model.path, *flags.split()], {"LD_PRELOAD": str(library), "LOSE_DEVICE_IF": str(lost)})
-    with send(server.wait(), ENDLESS | {"stream": True}) as connection, connection.getresponse() as running:
-        assert b'"choices"' in running.readline()
-        with send(server, {"prompt": "a", "stream": True}) as connection, connection.getresponse() as queued:
-            lost.touch()
-            for response in (running, queued):
-                last = response.read().strip().split(b"\n")[-1]
-                assert "lost" in json.loads(last.removeprefix(b"data: "))["error"]["message"].lower()
-    assert server.process.wait(10) == 1
-    assert "the engine has failed" in server.output
 
 
 def test_large_bodies_do_not_add_up_in_memory(own_server):

@@ -150,7 +150,9 @@ def test_the_pipeline_cache_is_kept_and_never_in_the_way(call, model, tmp_path):
         assert result.returncode == 0, result.stderr
         return result.stderr
 
-    assert re.findall(r"(\w+) \d+ bytes of compiled kernels", log_of_run()) == ["wrote"]
+    # A trial compiles them, and the program itself then finds them.
+    uses = re.findall(r"(trial: )?(\w+) \d+ bytes of compiled kernels", log_of_run())
+    assert uses[0] == ("trial: ", "wrote") and uses[-1] == ("", "read") and ("", "wrote") not in uses
     (file,) = tmp_path.glob("vkserve/pipelines/*/pipeline_cache.bin")
     saved = file.read_bytes()
     assert re.findall(r"(\w+) \d+ bytes of compiled kernels", log_of_run()) == ["read"]

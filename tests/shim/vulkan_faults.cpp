@@ -209,8 +209,8 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
     if (kernel.suffers("corrupt")) {
         spirv = edited(spirv, [](uint32_t operation, uint32_t* words) {
             constexpr uint32_t kAddFloats = 129;
-            constexpr uint32_t kSubtractFloats = 131;
-            if (operation == kAddFloats) words[0] += kSubtractFloats - kAddFloats;
+            constexpr uint32_t kMultiplyFloats = 133;
+            if (operation == kAddFloats) words[0] += kMultiplyFloats - kAddFloats;
         });
         const VkShaderModuleCreateInfo module{
             .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size() * 4, .pCode = spirv.data()};

@@ -1,0 +1,156 @@
+#include "engine/gpu/known_answers.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/base/error.h"
+#include "engine/quant/tiles.h"
+
+namespace vkserve::gpu {
+namespace {
+
+using namespace kernels;
+
+// The reference takes about a nanosecond for each term of a product.
+constexpr uint32_t kMostTerms = 1 << 24;
+constexpr uint32_t kFewestOutputs = 40;
+
+/// Nothing if the key is another kernel's.
+template <typename Kernel>
+std::optional<typename Kernel::Constants> constants_of(const PipelineKey& key) {
+    typename Kernel::Constants constants;
+    if (key.shader != Kernel::kShader || key.constants.size() * 4 != sizeof constants) return std::nullopt;
+    std::memcpy(static_cast<void*>(&constants), key.constants.data(), sizeof constants);
+    return constants;
+}
+
+const Format& format_of(const PipelineKey& key) {
+    return **std::ranges::find(all_formats(), key.format, &Format::name);
+}
+
+uint32_t count_of(Subgroups subgroups) { return subgroups.threads / subgroups.lanes; }
+
+/// It has a few more outputs than one workgroup's `weight_rows` give, if the reference can afford them.
+ops::Case product_case(const PipelineKey& key, const auto& constants, bool norm, uint32_t tokens, uint32_t weight_rows,
+                       bool whole_quads = false) {
+    const uint32_t segments = constants.gated ? 2 : 1;
+    const uint32_t affordable = kMostTerms / constants.columns / tokens;
+    const uint32_t outputs = std::max(std::min(weight_rows, affordable) / segments + 1, kFewestOutputs);
+    const ops::SegmentShape segment{&format_of(key), round_up(outputs, 4U) + (whole_quads ? 0 : 1)};
+    return ops::matmul_case({.segments = std::vector(segments, segment),
+                             .columns = constants.columns,
+                             .rows = tokens,
+                             .norm = norm,
+                             .bias = !constants.gated,
+                             .epilogue = constants.gated ? ops::Epilogue::kSiluGate : ops::Epilogue::kResidual});
+}
+
+KnownAnswer matrix_product(const PipelineKey& key, const MatrixProduct::Constants& c, std::span<const PipelineKey> op,
+                           const Ladder& ladder) {
+    const auto normalises = [](const PipelineKey& other) {
+        const auto narrow = constants_of<Narrow>(other);
+        return narrow && narrow->norm;
+    };
+    const vk::MatrixShape shape = c.fragments.shape;
+    const auto& shapes = ladder.matrix_products;
+    const auto index = static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
+    const uint32_t subgroups = count_of(c.subgroups);
+    return {product_case(key, c, std::ranges::any_of(op, normalises), c.b_tiles * shape.n - 1,
+                         subgroups / c.split * c.a_tiles * shape.m, c.aligned),
+            {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0},
+            {.matrix = MatrixTiling{index, subgroups, c.split, c.a_tiles, c.b_tiles}}};
+}
+
+std::optional<KnownAnswer> for_product(const PipelineKey& key, std::span<const PipelineKey> op, const Ladder& ladder) {
+    if (const auto c = constants_of<MatrixProduct>(key)) return matrix_product(key, *c, op, ladder);
+    if (const auto c = constants_of<OneRowProduct>(key)) {
+        return KnownAnswer{product_case(key, *c, c->norm, c->tokens, c->passes * c->tiles * kTileRows),
+                           {.one_row = true},
+                           {.one_row = OneRowTiling{count_of(c->subgroups), c->tiles, c->passes}}};
+    }
+    if (const auto c = constants_of<BaselineProduct>(key)) {
+        return KnownAnswer{product_case(key, *c, false, c->tokens, 2 * kTileRows)};
+    }
+    return std::nullopt;
+}
+
+ops::CacheTypes types_of(const auto& constants) {
+    return {static_cast<ops::CacheType>(constants.key_type), static_cast<ops::CacheType>(constants.value_type)};
+}
+
+ops::Heads heads_of(const HeadConstants& heads) {
+    return {.query = heads.kv_heads * heads.group, .kv = heads.kv_heads, .size = heads.head_size};
+}
+
+ops::Case attention_case(const HeadConstants& heads, std::vector<ops::RunShape> runs, bool fused = true) {
+    return ops::attention_case(
+        {.heads = heads_of(heads), .runs = std::move(runs), .fused = fused, .types = types_of(heads)});
+}
+
+ops::RotationShape rotation_shape(const auto& constants, ops::Heads heads, ops::CacheTypes types) {
+    return {.heads = heads,
+            .runs = {{300, 1}, {17, 1}},
+            .pairing = constants.adjacent ? ops::RopePairs::kAdjacent : ops::RopePairs::kHalves,
+            .head_norms = constants.norm != 0,
+            .pairs = constants.pairs,
+            .types = types};
+}
+
+std::optional<KnownAnswer> for_attention(const PipelineKey& key, const Ladder& ladder) {
+    if (const auto c = constants_of<Rotate>(key)) {
+        const ops::Heads heads{.query = c->query_heads, .kv = c->kv_heads, .size = c->head_size};
+        return KnownAnswer{ops::rotation_case(rotation_shape(*c, heads, types_of(*c)))};
+    }
+    if (const auto c = constants_of<DecodeAttention>(key)) {
+        const ops::RotationShape shape = rotation_shape(*c, heads_of(c->heads), {});
+        return KnownAnswer{c->rotate ? ops::rotated_attention_case(shape) : attention_case(c->heads, shape.runs),
+                           ladder,
+                           {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
+    }
+    if (const auto c = constants_of<MatrixAttention>(key)) {
+        return KnownAnswer{attention_case(c->heads, {{140, 19}}), ladder};
+    }
+    if (const auto c = constants_of<BaselineAttention>(key)) return KnownAnswer{attention_case(c->heads, {{150, 3}})};
+    if (const auto c = constants_of<AttentionMix>(key)) return KnownAnswer{attention_case(c->heads, {{150, 3}}, false)};
+    if (key.shader == MergeSplits::kShader) {
+        return KnownAnswer{ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}})};
+    }
+    return std::nullopt;
+}
+
+std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
+    if (const auto c = constants_of<Embed>(key)) return KnownAnswer{ops::embed_case(format_of(key), c->columns)};
+    if (const auto c = constants_of<Norm>(key)) return KnownAnswer{ops::norm_case(5, 576, c->picks, c->normalises)};
+    if (const auto c = constants_of<Hadamard>(key)) return KnownAnswer{ops::hadamard_case(3, 3 * c->block, c->block)};
+    if (key.shader == SiluGate::kShader) return KnownAnswer{ops::silu_gate_case(3, 129)};
+    // At a vocabulary that nobody has tried, rounding may decide one row's draw, which counts twice.
+    if (const auto c = constants_of<Draw>(key)) return KnownAnswer{ops::sample_case(c->vocabulary, 1), {}, {}, 2};
+    if (const auto c = constants_of<Score>(key)) return KnownAnswer{ops::score_case(c->vocabulary)};
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<const PipelineKey> op,
+                                            const Ladder& ladder) {
+    if (auto found = for_product(key, op, ladder)) return found;
+    if (auto found = for_attention(key, ladder)) return found;
+    return for_rows(key);
+}
+
+void expect_known_answer(Executor& executor, const ops::Case& test, double slack) {
+    ops::CaseResult result = test.run(executor);
+    result.tolerance += slack;
+    if (result.passed()) return;
+    fail("wrong result for {} {}: error {:.3g}, tolerance {:.3g}{}{}", test.op, test.name, result.error,
+         result.tolerance, result.problem.empty() ? "" : "; it ", result.problem);
+}
+
+const char* rung_of(const PipelineKey& key) {
+    if (key.shader == OneRowProduct::kShader) return rungs::kOneRowProduct;
+    if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
+    if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
+    return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;
+}
+
+}  // namespace vkserve::gpu
