@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/base/error.h"
+#include "engine/gpu/attention_kernels.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
@@ -82,36 +83,43 @@ ops::Heads heads_of(const HeadConstants& heads) {
     return {.query = heads.kv_heads * heads.group, .kv = heads.kv_heads, .size = heads.head_size};
 }
 
-ops::Case attention_case(const HeadConstants& heads, std::vector<ops::RunShape> runs, bool fused = true) {
-    return ops::attention_case(
-        {.heads = heads_of(heads), .runs = std::move(runs), .fused = fused, .types = types_of(heads)});
+ops::Scoring scoring_of(const ScoringConstants& scoring) {
+    return {scoring.causal != 0, scoring.window, scoring.soft_cap, scoring.sinks != 0};
 }
 
-ops::RotationShape rotation_shape(const auto& constants, ops::Heads heads, ops::CacheTypes types) {
+ops::Case attention_case(const auto& constants, std::vector<ops::RunShape> runs, bool fused = true) {
+    return ops::attention_case({.heads = heads_of(constants.heads),
+                                .runs = std::move(runs),
+                                .fused = fused,
+                                .types = types_of(constants.heads),
+                                .scoring = scoring_of(constants.scoring)});
+}
+
+ops::RotationShape rotation_shape(const RotationConstants& rotation, ops::Heads heads, ops::CacheTypes types) {
     return {.heads = heads,
             .runs = {{300, 1}, {17, 1}},
-            .pairing = constants.adjacent ? ops::RopePairs::kAdjacent : ops::RopePairs::kHalves,
-            .head_norms = constants.norm != 0,
-            .pairs = constants.pairs,
-            .types = types};
+            .pairing = rotation.adjacent ? ops::RopePairs::kAdjacent : ops::RopePairs::kHalves,
+            .head_norms = rotation.norm != 0,
+            .pairs = rotation.pairs,
+            .types = types,
+            .epsilon = rotation.query_epsilon};
 }
 
 std::optional<KnownAnswer> for_attention(const PipelineKey& key, const Ladder& ladder) {
     if (const auto c = constants_of<Rotate>(key)) {
         const ops::Heads heads{.query = c->query_heads, .kv = c->kv_heads, .size = c->head_size};
-        return KnownAnswer{ops::rotation_case(rotation_shape(*c, heads, types_of(*c)))};
+        return KnownAnswer{ops::rotation_case(rotation_shape(c->rotation, heads, types_of(*c)))};
     }
     if (const auto c = constants_of<DecodeAttention>(key)) {
-        const ops::RotationShape shape = rotation_shape(*c, heads_of(c->heads), {});
-        return KnownAnswer{c->rotate ? ops::rotated_attention_case(shape) : attention_case(c->heads, shape.runs),
-                           ladder,
-                           {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
+        const ops::RotationShape shape = rotation_shape(c->rotation, heads_of(c->heads), {});
+        return KnownAnswer{
+            c->rotate ? ops::rotated_attention_case(shape, scoring_of(c->scoring)) : attention_case(*c, shape.runs),
+            ladder,
+            {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
     }
-    if (const auto c = constants_of<MatrixAttention>(key)) {
-        return KnownAnswer{attention_case(c->heads, {{140, 19}}), ladder};
-    }
-    if (const auto c = constants_of<BaselineAttention>(key)) return KnownAnswer{attention_case(c->heads, {{150, 3}})};
-    if (const auto c = constants_of<AttentionMix>(key)) return KnownAnswer{attention_case(c->heads, {{150, 3}}, false)};
+    if (const auto c = constants_of<MatrixAttention>(key)) return KnownAnswer{attention_case(*c, {{140, 19}}), ladder};
+    if (const auto c = constants_of<BaselineAttention>(key)) return KnownAnswer{attention_case(*c, {{150, 3}})};
+    if (const auto c = constants_of<AttentionMix>(key)) return KnownAnswer{attention_case(*c, {{150, 3}}, false)};
     if (key.shader == MergeSplits::kShader) {
         return KnownAnswer{ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}})};
     }
@@ -122,7 +130,7 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     if (const auto c = constants_of<Embed>(key)) return KnownAnswer{ops::embed_case(format_of(key), c->columns)};
     if (const auto c = constants_of<Norm>(key)) return KnownAnswer{ops::norm_case(5, 576, c->picks, c->normalises)};
     if (const auto c = constants_of<Hadamard>(key)) return KnownAnswer{ops::hadamard_case(3, 3 * c->block, c->block)};
-    if (key.shader == SiluGate::kShader) return KnownAnswer{ops::silu_gate_case(3, 129)};
+    if (key.shader == "rows/glu") return KnownAnswer{ops::silu_gate_case(3, 129)};
     // At a vocabulary that nobody has tried, rounding may decide one row's draw, which counts twice.
     if (const auto c = constants_of<Draw>(key)) return KnownAnswer{ops::sample_case(c->vocabulary, 1), {}, {}, 2};
     if (const auto c = constants_of<Score>(key)) return KnownAnswer{ops::score_case(c->vocabulary)};

@@ -124,6 +124,7 @@ struct RotationShape {
     bool saturating = false;  // some inputs are beyond the largest half, and three are not finite
     CacheTypes types;
     RopeAxes axes = RopeAxes::kCachePosition;
+    float epsilon = 0.5F;  // of the norms; large enough to show
 };
 Case rotation_case(const RotationShape& shape);
 /// Attention that rotates its rows first, and appends them to an F16 cache.
@@ -134,6 +135,7 @@ void add_image_cases(std::vector<Case>& cases);
 
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);
+Case silu_gate_case(uint32_t rows, uint32_t width);
 Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block);
 
 void add_row_cases(std::vector<Case>& cases);      // for ops/rows.h

@@ -125,7 +125,7 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
     for (uint32_t& coordinate : coordinates) coordinate = random.below(200000);
     const auto norm = [&]() -> std::optional<RmsNorm> {
         if (!shape.head_norms) return std::nullopt;
-        return RmsNorm{trial.input(random.normals(heads.size, 0.25F, 1)), 0.5F};  // large enough to show
+        return RmsNorm{trial.input(random.normals(heads.size, 0.25F, 1)), shape.epsilon};
     };
     return {
         .heads = heads,

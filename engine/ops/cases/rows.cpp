@@ -178,7 +178,7 @@ void add_glu_cases(std::vector<Case>& cases) {
         cases.push_back(glu_case(name, "", {activation}, false, 5, 257));
         cases.push_back(glu_case("GLU", name + ", ", {activation}, true, 9, 129));
     }
-    cases.push_back(glu_case("GLU", "SILU, ", {kSilu}, true, 1, 1536));
+    cases.push_back(silu_gate_case(1, 1536));
     cases.push_back(glu_case("GLU", "SILU clamped, ", {kSilu, 7}, true, 9, 129));
     cases.push_back(glu_case("GLU", "gpt-oss, ", {kGeluQuick, 7, 1}, true, 9, 129));
 }
@@ -245,6 +245,10 @@ Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
     const std::string name =
         fmt::format("{} rows of {}{}{}", rows, width, picks ? ", picked" : "", normalises ? "" : ", as they are");
     return make_case(normalises ? "RMS_NORM" : "GET_ROWS", name, kSingleTolerance, setup, by_rows(width));
+}
+
+Case silu_gate_case(uint32_t rows, uint32_t width) {
+    return glu_case("GLU", "SILU, ", {Activation::kSilu}, true, rows, width);
 }
 
 Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block) {
