@@ -28,6 +28,30 @@ uint32_t last_row_of_run(const Attention& op, uint32_t row) {
     fail("Attention: row {} is in no run", row);
 }
 
+using Cell = std::vector<float>;
+
+/// The keys, or the values, at the positions that a row sees.
+std::vector<Cell> seen_cells(const Attention& op, uint32_t row, uint32_t kv_head, CacheType type, Region cache) {
+    const PositionRange seen = seen_by(op, row);
+    std::vector<Cell> cells;
+    for (uint32_t position = seen.first; position < seen.end; ++position) {
+        const uint64_t cell = cache_cell(op.cache, op.heads, row, kv_head, position);
+        CacheLayout{type, op.heads.size}.decode(bytes_of(cache), cell, cells.emplace_back(op.heads.size));
+    }
+    return cells;
+}
+
+std::vector<double> scores_of(const Attention& op, std::span<const float> query, const std::vector<Cell>& keys) {
+    std::vector<double> scores;
+    for (const Cell& key : keys) {
+        double score = 0;
+        for (size_t i = 0; i < key.size(); ++i) score += double{query[i]} * key[i];
+        score *= op.scale;
+        scores.push_back(op.soft_cap == 0 ? score : op.soft_cap * std::tanh(score / op.soft_cap));
+    }
+    return scores;
+}
+
 std::vector<double> soft_max(std::vector<double> scores) {
     const double best = std::ranges::max(scores);
     double total = 0;
@@ -81,36 +105,23 @@ uint32_t angle_of(const RotateAndCache& op, uint32_t row, uint32_t pair) {
     return angle;
 }
 
-void reference_attend(const Attention& op, uint32_t row, uint32_t head) {
-    const Heads& heads = op.heads;
-    const uint32_t kv_head = head / (heads.query / heads.kv);
-    const uint64_t index = uint64_t{row} * heads.query + head;
-    const std::span<const float> query = row_of(op.queries, index, heads.size);
-    const PositionRange seen = seen_by(op, row);
+void reference_attend(const Attention& op, uint32_t row, uint32_t kv_head) {
+    const std::vector<Cell> keys = seen_cells(op, row, kv_head, op.cache.types.keys, op.cache.keys);
+    const std::vector<Cell> values = seen_cells(op, row, kv_head, op.cache.types.values, op.cache.values);
+    const uint32_t group = op.heads.query / op.heads.kv;
+    for (uint32_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+        const uint64_t index = uint64_t{row} * op.heads.query + head;
+        std::vector<double> scores = scores_of(op, row_of(op.queries, index, op.heads.size), keys);
+        if (!op.sinks.empty()) scores.push_back(element<float>(op.sinks, head));
+        const std::vector<double> shares = soft_max(scores);
 
-    std::vector<float> cell(heads.size);
-    const auto read_cell = [&](CacheType type, Region half, uint32_t position) {
-        CacheLayout{type, heads.size}.decode(bytes_of(half), cache_cell(op.cache, heads, row, kv_head, position), cell);
-    };
-
-    std::vector<double> scores;
-    for (uint32_t p = seen.first; p < seen.end; ++p) {
-        read_cell(op.cache.types.keys, op.cache.keys, p);
-        double score = 0;
-        for (size_t i = 0; i < heads.size; ++i) score += double{query[i]} * cell[i];
-        score *= op.scale;
-        scores.push_back(op.soft_cap == 0 ? score : op.soft_cap * std::tanh(score / op.soft_cap));
+        std::vector<double> mix(op.heads.size);
+        for (size_t p = 0; p < values.size(); ++p) {
+            for (size_t i = 0; i < mix.size(); ++i) mix[i] += shares[p] * values[p][i];
+        }
+        std::ranges::transform(mix, row_of(op.out, index, op.heads.size).begin(),
+                               [](double value) { return static_cast<float>(value); });
     }
-    if (!op.sinks.empty()) scores.push_back(element<float>(op.sinks, head));
-    const std::vector<double> shares = soft_max(scores);
-
-    std::vector<double> mix(heads.size);
-    for (uint32_t p = seen.first; p < seen.end; ++p) {
-        read_cell(op.cache.types.values, op.cache.values, p);
-        for (size_t i = 0; i < heads.size; ++i) mix[i] += shares[p - seen.first] * cell[i];
-    }
-    std::ranges::transform(mix, row_of(op.out, index, heads.size).begin(),
-                           [](double value) { return static_cast<float>(value); });
 }
 
 }  // namespace vkserve::ops

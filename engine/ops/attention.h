@@ -113,7 +113,7 @@ PositionRange seen_by(const Attention& op, uint32_t row);
 /// The angle of one pair of a row's heads, in 2^-32 turns.
 uint32_t angle_of(const RotateAndCache& op, uint32_t row, uint32_t pair);
 
-/// The reference, for one query head of one row.
-void reference_attend(const Attention& op, uint32_t row, uint32_t head);
+/// The reference, for the query heads of one row that read one KV head.
+void reference_attend(const Attention& op, uint32_t row, uint32_t kv_head);
 
 }  // namespace vkserve::ops

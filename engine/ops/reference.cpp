@@ -168,7 +168,7 @@ void compute(const Attention& op, uint32_t threads) {
     check(op);
     for (const RowRun& run : elements<RowRun>(op.runs, 0, op.run_count)) {
         share_out(run.rows, threads, [&](uint32_t row) {
-            for (uint32_t head = 0; head < op.heads.query; ++head) reference_attend(op, run.first_row + row, head);
+            for (uint32_t head = 0; head < op.heads.kv; ++head) reference_attend(op, run.first_row + row, head);
         });
     }
 }

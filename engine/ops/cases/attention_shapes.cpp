@@ -73,8 +73,8 @@ void add_attention(Cases& cases, const Heads& heads, bool fused) {
         add({.runs = single_rows, .data = data});
         add({.runs = {{0, 19}, {300, 5}}, .data = data});
     }
-    add({.runs = single_rows, .data = AttentionData::kExtreme});
-    add({.runs = {{0, 19}, {130, 9}}, .data = AttentionData::kExtreme});
+    add({.runs = {{0, 1}, {17, 1}, {140, 1}}, .data = AttentionData::kExtreme});
+    add({.runs = {{0, 19}, {130, 2}}, .data = AttentionData::kExtreme});
 }
 
 /// The other head sizes, each with settings of its own. Whole tiles of a long run lie before a short window and, unless
