@@ -21,6 +21,7 @@ Buffer::~Buffer() { destroy(); }
 void Buffer::create(MemoryUse use) {
     const Snapshot& snapshot = device_.snapshot();
     const std::string doing = fmt::format("allocating {} MiB on {}", bytes_ >> 20, snapshot.product);
+    if (bytes_ > snapshot.limits.allocation_bytes) throw Error(doing + ": that is past its largest allocation");
     VkDevice device = device_.handle();
     const VkBufferCreateInfo buffer{
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,

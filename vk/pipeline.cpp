@@ -41,8 +41,9 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
     : device_(device) {
     const std::string doing = fmt::format("building the kernel {}", name);
     const Features& features = device.snapshot().features;
-    const Interface interface = reflect(spirv);
-    if (!interface.runs_on(features)) throw Error(doing + ": it needs a feature that is not enabled");
+    const Interface interface = reflect(spirv, constants);
+    if (const std::string lack = why_unfit(interface, device.snapshot()); !lack.empty())
+        throw Error(doing + ": " + lack);
     // The host's struct may end in 4 bytes of padding.
     if (interface.constants != constants.size() || (interface.argument_bytes + 7) / 8 != (argument_bytes + 7) / 8) {
         throw Error(fmt::format("{}: it takes {} constants and {} bytes of arguments, but was given {} and {}", doing,

@@ -34,8 +34,8 @@ private:
 class Pipeline : Pinned {
 public:
     /// `constants` are the specialization constants in the order of their ids. `argument_bytes` is the size of the
-    /// host's struct of push constants. Throws if either disagrees with the module, or if the module needs a feature
-    /// that is not enabled. A module with subgroup operations gets full subgroups of the snapshot's size.
+    /// host's struct of push constants. Throws if either disagrees with the module, or if the module is past the
+    /// device (see why_unfit()). A module with subgroup operations gets full subgroups of the snapshot's size.
     Pipeline(const Device& device, std::string_view name, std::span<const uint32_t> spirv,
              std::span<const uint32_t> constants, uint32_t argument_bytes, const PipelineCache* cache = nullptr);
     ~Pipeline();

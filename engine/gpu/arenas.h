@@ -13,6 +13,7 @@ class Arenas {
 public:
     explicit Arenas(const vk::Device& device) : device_(device) {}
 
+    [[nodiscard]] uint64_t largest_region() const;
     /// Aligned to 128 bytes. Consecutive small regions are usually adjacent.
     ops::Region allocate(uint64_t bytes);
 

@@ -63,6 +63,7 @@ void require_baseline(const std::string& name, const Ladder& ladder) {
 }
 
 Ladder tried_ladder(const std::string& name, const std::string& profile) {
+    submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
     Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb();
     warn_of(name, ladder.rejected);
     return ladder;

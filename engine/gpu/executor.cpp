@@ -17,13 +17,31 @@ constexpr float kLargestForHalves = 32768;
 
 constexpr uint64_t kRepackTaskBytes = 512 << 10;
 
-struct RecordedProgram final : ops::Program {
-    RecordedProgram(const vk::Device& device, std::vector<Stage> its_stages)
-        : stages(std::move(its_stages)), commands(device) {}
-
-    std::vector<Stage> stages;
-    vk::Commands commands;
-};
+/// Repacks a matrix of one piece straight into staging memory, while the device copies the previous piece. Returns a
+/// bound on its magnitudes.
+float upload(Stream& stream, const ops::Matrix& matrix, const std::byte* data) {
+    const Format& format = *matrix.format;
+    const uint64_t tile = tile_bytes(format, matrix.columns);
+    const uint64_t tiles = ceil_div(matrix.rows, kTileRows);
+    const uint64_t tiles_per_piece = stream.staging_bytes() / tile;
+    const uint64_t tiles_per_task = ceil_div(kRepackTaskBytes, tile);
+    std::vector<float> largest(tiles);
+    for (uint64_t first = 0; first < tiles; first += tiles_per_piece) {
+        const uint64_t count = std::min(tiles_per_piece, tiles - first);
+        const std::span<std::byte> piece = stream.stage_write(matrix.data.slice(first * tile, count * tile));
+        parallel_for(ceil_div(count, tiles_per_task), [&](size_t task) {
+            for (uint64_t i = task * tiles_per_task; i < std::min((task + 1) * tiles_per_task, count); ++i) {
+                const auto row = static_cast<uint32_t>((first + i) * kTileRows);
+                const std::span<std::byte> target = piece.subspan(i * tile, tile);
+                std::ranges::fill(target, std::byte{0});
+                largest[first + i] =
+                    format.repack(data + row * format.row_bytes(matrix.columns), std::min(kTileRows, matrix.rows - row),
+                                  matrix.columns, target.data());
+            }
+        });
+    }
+    return std::ranges::max(largest);
+}
 
 /// The median of a few rows, whose values must be finite.
 float typical_magnitude(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
@@ -70,40 +88,32 @@ void Executor::operator delete(Executor* executor, std::destroying_delete_t) {
 }
 
 ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
-    const uint64_t codebook = codebook_of(format);
     const uint64_t tile = tile_bytes(format, columns);
-    if (tile > Stream::kStagingBytes) fail("a matrix with {} columns is too wide for a GPU", columns);
-    const uint64_t tiles = ceil_div(rows, kTileRows);
-    const ops::Region region = arenas_.allocate(tiles * tile);
-
-    // Tiles are repacked straight into staging memory, while the device copies the previous piece.
-    const uint64_t tiles_per_piece = Stream::kStagingBytes / tile;
-    const uint64_t tiles_per_task = ceil_div(kRepackTaskBytes, tile);
-    std::vector<float> largest(tiles);
-    for (uint64_t first = 0; first < tiles; first += tiles_per_piece) {
-        const uint64_t count = std::min(tiles_per_piece, tiles - first);
-        const std::span<std::byte> piece = stream_.stage_write(region.slice(first * tile, count * tile));
-        parallel_for(ceil_div(count, tiles_per_task), [&](size_t task) {
-            for (uint64_t i = task * tiles_per_task; i < std::min((task + 1) * tiles_per_task, count); ++i) {
-                const auto row = static_cast<uint32_t>((first + i) * kTileRows);
-                const std::span<std::byte> target = piece.subspan(i * tile, tile);
-                std::ranges::fill(target, std::byte{0});
-                largest[first + i] = format.repack(&data[row * format.row_bytes(columns)],
-                                                   std::min(kTileRows, rows - row), columns, target.data());
-            }
-        });
+    if (tile > std::min(stream_.staging_bytes(), largest_region())) {
+        fail("a matrix with {} columns is too wide for a GPU", columns);
     }
-    const float bound = std::ranges::max(largest);
+    ops::Matrix matrix{.format = &format, .rows = rows, .columns = columns, .codebook = codebook_of(format)};
+    const uint64_t tiles = ceil_div(rows, kTileRows);
+    const uint64_t shard_tiles = largest_region() / tile;
+    if (tiles <= shard_tiles) {
+        matrix.data = arenas_.allocate(tiles * tile);
+    } else {
+        std::vector<ops::Region>& shards = shards_.emplace_back();
+        for (uint64_t first = 0; first < tiles; first += shard_tiles) {
+            shards.push_back(arenas_.allocate(std::min(shard_tiles, tiles - first) * tile));
+        }
+        matrix.shards = shards;
+        matrix.shard_rows = static_cast<uint32_t>(shard_tiles * kTileRows);
+    }
+
+    matrix.bound = 0;
+    for (const auto& [piece, first_row] : matrix.pieces()) {
+        matrix.bound = std::max(matrix.bound, upload(stream_, piece, &data[first_row * format.row_bytes(columns)]));
+    }
     const bool is_half = &format == &formats::f16;
-    const bool fits_half = (is_half || bound >= kSmallestForHalves) && bound <= kLargestForHalves;
-    return {&format,
-            rows,
-            columns,
-            region,
-            fits_half,
-            bound,
-            fits_half ? typical_magnitude(format, rows, columns, data) : 0,
-            codebook};
+    matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
+    if (matrix.fits_half) matrix.typical = typical_magnitude(format, rows, columns, data);
+    return matrix;
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {
@@ -136,58 +146,33 @@ std::shared_ptr<ops::Program> Executor::compile(std::vector<ops::Op> ops) {
 }
 
 std::shared_ptr<ops::Program> Executor::record(std::vector<Stage> stages) {
-    auto program = std::make_shared<RecordedProgram>(device_, std::move(stages));
-    vk::Commands& commands = program->commands;
-    commands.begin();
-    commands.barrier();
-    HazardTracker hazards;
-    for (const Stage& stage : program->stages) {
-        if (hazards.needs_barrier(stage)) commands.barrier();
-        for (const Launch& one : stage.launches) {
-            commands.dispatch(pipelines_.at(one.pipeline), one.arguments(), one.grid);
-        }
-    }
-    commands.end();
-    return program;
+    return std::make_shared<Program>(device_, pipelines_, std::move(stages));
 }
 
 void Executor::run(const std::shared_ptr<ops::Program>& program) {
-    const auto& recorded = dynamic_cast<const RecordedProgram&>(*program);
+    auto recorded = std::dynamic_pointer_cast<const Program>(program);
     if (profile_) {
-        run_timed(recorded.stages);
+        run_timed(recorded->launches());
     } else {
-        stream_.run({program, &recorded.commands});
+        stream_.run(std::move(recorded), depths_);
     }
+    depths_ = {};
 }
 
-// Each launch runs alone here, so its time includes one barrier.
-void Executor::run_timed(std::span<const Stage> stages) {
-    std::vector<const Launch*> launches;
-    for (const Stage& stage : stages) {
-        for (const Launch& one : stage.launches) launches.push_back(&one);
-    }
-    const vk::Timestamps timestamps(device_, static_cast<uint32_t>(launches.size()) + 1);
-    const auto commands = std::make_shared<vk::Commands>(device_);
-    commands->begin();
-    commands->reset(timestamps);
-    commands->barrier();
-    commands->stamp(timestamps, 0);
-    for (uint32_t i = 0; i < launches.size(); ++i) {
-        commands->dispatch(pipelines_.at(launches[i]->pipeline), launches[i]->arguments(), launches[i]->grid);
-        commands->barrier();
-        commands->stamp(timestamps, i + 1);
-    }
-    commands->end();
-    stream_.run(commands);
+void Executor::run_timed(std::span<const Launch> launches) {
+    if (launches.empty()) return;
+    const std::vector<Stage> all{{.launches = {launches.begin(), launches.end()}}};
+    const auto timed = std::make_shared<const Program>(device_, pipelines_, all, true);
+    stream_.run(timed, depths_);
     finish();
 
-    const std::vector<double> seconds = timestamps.intervals();
+    const std::vector<double> seconds = timed->seconds();
     for (size_t i = 0; i < launches.size() && profile_; ++i) {
-        const std::string name = profile_name(*launches[i]);
+        const std::string name = profile_name(launches[i]);
         ops::KernelTime& time = profile_->try_emplace(name, ops::KernelTime{name}).first->second;
         time.calls += 1;
         time.seconds += seconds[i];
-        time.weight_bytes += launches[i]->weight_bytes;
+        time.weight_bytes += launches[i].weight_bytes;
     }
 }
 

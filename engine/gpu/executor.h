@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <new>
@@ -26,6 +27,7 @@ public:
 
     [[nodiscard]] std::string name() const override { return name_; }
     [[nodiscard]] uint64_t free_bytes() const override { return arenas_.free_bytes(); }
+    [[nodiscard]] uint64_t largest_region() const override { return arenas_.largest_region(); }
     ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
     void prepare(const std::vector<ops::Op>& largest) override;
@@ -33,6 +35,7 @@ public:
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;
     void write(ops::Region to, std::span<const std::byte> from) override { stream_.write(to, from); }
     void run(const std::shared_ptr<ops::Program>& program) override;
+    void expect(ops::Depths depths) override { depths_ = depths; }
     void read(ops::Region from, std::span<std::byte> to) override { stream_.read(from, to); }
     Ticket flush() override { return stream_.flush(); }
     void wait(Ticket ticket) override { stream_.wait(ticket); }
@@ -64,7 +67,7 @@ public:
 
 private:
     uint64_t codebook_of(const Format& format);
-    void run_timed(std::span<const Stage> stages);
+    void run_timed(std::span<const Launch> launches);
 
     std::string name_;
     vk::Device device_;
@@ -75,6 +78,8 @@ private:
     Tuning tuning_;
     ops::Region scratch_;
     std::map<const Format*, uint64_t> codebooks_;                    // addresses
+    std::deque<std::vector<ops::Region>> shards_;                    // of each matrix that has any
+    ops::Depths depths_;                                             // of the next run
     std::optional<std::map<std::string, ops::KernelTime>> profile_;  // by name
 };
 

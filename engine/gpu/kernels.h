@@ -42,7 +42,7 @@ struct Embed {
     };
     struct Args {
         Address table, tokens, latest, result, codebook;
-        uint32_t tile_bytes;
+        uint32_t tile_bytes, first_row, rows;
     };
 };
 

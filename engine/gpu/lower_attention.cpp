@@ -40,6 +40,12 @@ std::vector<ops::Region> reads_of(const ops::Attention& op) {
     return {op.queries, op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.runs, op.sinks};
 }
 
+/// Of the scores and the mix of `rows` rows.
+Work work_of(const ops::Attention& op, uint32_t rows) {
+    const double each = 2.0 * rows * op.heads.query * op.heads.size;
+    return op.causal ? Work{each, most_seen(op, 1), op.max_run == 1} : Work{each * most_seen(op, 1)};
+}
+
 ops::RmsNorm or_absent(const std::optional<ops::RmsNorm>& norm) { return norm.value_or(ops::RmsNorm{}); }
 
 std::vector<ops::Region> reads_of(const ops::RotateAndCache& op) {
@@ -179,6 +185,7 @@ void Lowering::decode_attention(const ops::Attention& op, vk::MatrixShape shape,
         lower(*op.rotation);
     }
     stage.launches = {launch<kernels::DecodeAttention>(constants, args, {splits, columns, op.rows})};
+    stage.launches.front().work = work_of(op, op.rows);
     stages_.push_back(std::move(stage));
 }
 
@@ -218,6 +225,7 @@ Lowering::Splits Lowering::plan_splits(const ops::Attention& op, uint32_t workgr
 }
 
 void Lowering::add_attention(const ops::Attention& op, const Splits& splits, Launch attend) {
+    attend.work = work_of(op, op.rows);
     stages_.push_back({{std::move(attend)}, reads_of(op), {splits.results, splits.weights}});
     if (splits.count == 1) return;
     const Launch merge = launch<kernels::MergeSplits>(
@@ -230,7 +238,8 @@ void Lowering::unfused_attention(const ops::Attention& op) {
     const kernels::UnfusedPass::Constants constants{.heads = constants_of(op), .scoring = scoring_of(op)};
     const uint64_t score_row = uint64_t{op.heads.query} * op.max_context * sizeof(float);
     const uint64_t query_row = uint64_t{op.heads.query} * op.heads.size * sizeof(float);
-    const ops::Region scores = scratch(std::max(score_row, std::min(score_row * op.rows, kScoreMatrixBytes)));
+    const uint64_t room = std::min(kScoreMatrixBytes, device_.limits.allocation_bytes / 2);
+    const ops::Region scores = scratch(std::max(score_row, std::min(score_row * op.rows, room)));
     const auto at_once = static_cast<uint32_t>(scores.bytes / score_row);
     for (uint32_t first = 0; first < op.rows; first += at_once) {
         const kernels::UnfusedPass::Args args{.queries = op.queries.address + first * query_row,
@@ -253,6 +262,7 @@ void Lowering::unfused_attention(const ops::Attention& op) {
                                    launch<kernels::AttentionSoftmax>(constants, args, grid(1)),
                                    launch<kernels::AttentionMix>(constants, args, grid(op.heads.size / 2))}) {
             stages_.push_back({{pass}, reads_of(op), {scores, op.out}});
+            stages_.back().launches.front().work = work_of(op, pass.grid[2]);
         }
     }
 }

@@ -7,6 +7,8 @@
 namespace vkserve::gpu {
 namespace {
 
+constexpr uint32_t kWorkOfAWeight = 8;  // multiply-adds that take as long as loading and decoding one
+
 /// Whether rows of `columns` floats can be read 16 bytes at a time.
 bool aligned(uint32_t columns, ops::Region rows, ops::Region more = {}) {
     return columns % 4 == 0 && (rows.address | more.address) % 16 == 0;
@@ -33,6 +35,18 @@ bool continues(const ops::Matrix& matrix, const ops::Matrix& next) {
            next.data.address == matrix.data.address + matrix.data.bytes;
 }
 
+void append(std::vector<ops::Matrix>& matrices, const ops::Matrix& next, bool may_join) {
+    if (!may_join || matrices.empty() || !continues(matrices.back(), next)) {
+        matrices.push_back(next);
+        return;
+    }
+    ops::Matrix& last = matrices.back();
+    last.rows += next.rows;
+    last.data.bytes += next.data.bytes;
+    last.bound = std::max(last.bound, next.bound);
+    last.typical = std::min(last.typical, next.typical);
+}
+
 }  // namespace
 
 /// The share of a Matmul that one launch takes.
@@ -50,6 +64,7 @@ struct Lowering::Product {
         made.weight_rows = size.weight_rows();
         made.weight_columns = size.columns;
         made.weight_bytes = made.weight_rows * size.format->row_bytes(size.columns);
+        made.work = {static_cast<double>(made.weight_rows) * size.columns * made.grid[0] * (tokens + kWorkOfAWeight)};
         return made;
     }
 };
@@ -61,24 +76,19 @@ struct Lowering::Narrowed {
 
 std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
     const bool gated = op.epilogue == ops::Epilogue::kSiluGate;
-    std::vector<ops::Matrix> joined{op.segments.front()};
-    for (size_t i = 1; i < op.segments.size() && !gated; ++i) {
-        if (continues(joined.back(), op.segments[i])) {
-            joined.back().rows += op.segments[i].rows;
-            joined.back().data.bytes += op.segments[i].data.bytes;
-            joined.back().bound = std::max(joined.back().bound, op.segments[i].bound);
-            joined.back().typical = std::min(joined.back().typical, op.segments[i].typical);
-        } else {
-            joined.push_back(op.segments[i]);
-        }
+    std::vector<ops::Matrix> joined;
+    for (const ops::Matrix& segment : std::span(op.segments).first(gated ? 1 : op.segments.size())) {
+        for (const ops::Matrix::Piece& piece : segment.pieces()) append(joined, piece.matrix, !gated);
     }
+    // Of one format and shape with the gate, so in the same pieces.
+    const auto up = gated ? op.segments[1].pieces() : std::vector<ops::Matrix::Piece>{};
 
     std::vector<Product> products;
     uint64_t offset = 0;  // bytes along a row of the result
     for (const ops::Matrix& matrix : joined) {
         products.push_back({{matrix.format, matrix.rows, matrix.columns, op.rows, gated},
                             {.weights = matrix.data.address,
-                             .up_weights = gated ? op.segments[1].data.address : 0,
+                             .up_weights = gated ? up[products.size()].matrix.data.address : 0,
                              .source = op.in.address,
                              .factors = norm_weight(op).address,
                              .bias = op.bias.empty() ? 0 : op.bias.address + offset,

@@ -33,13 +33,15 @@ kernels::Subgroups Lowering::subgroups(uint32_t count) const {
 }
 
 void Lowering::lower(const ops::Embed& op) {
-    const ops::Matrix& table = op.table;
-    const Launch embed =
-        launch<kernels::Embed>({.columns = table.columns},
-                               {table.data.address, op.tokens.address, op.latest.address, op.out.address,
-                                table.codebook, static_cast<uint32_t>(tile_bytes(*table.format, table.columns))},
-                               {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format);
-    stages_.push_back({{embed}, {op.tokens, op.latest}, {op.out}});
+    Stage stage{.reads = {op.tokens, op.latest}, .writes = {op.out}};
+    for (const auto& [table, first_row] : op.table.pieces()) {
+        stage.launches.push_back(launch<kernels::Embed>(
+            {.columns = table.columns},
+            {table.data.address, op.tokens.address, op.latest.address, op.out.address, table.codebook,
+             static_cast<uint32_t>(tile_bytes(*table.format, table.columns)), first_row, table.rows},
+            {ceil_div(table.columns, 4 * kBaselineThreads), op.rows, 1}, table.format));
+    }
+    stages_.push_back(std::move(stage));
 }
 
 void Lowering::lower(const ops::Norm& op) {

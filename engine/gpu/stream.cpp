@@ -15,10 +15,16 @@
 namespace vkserve::gpu {
 namespace {
 
-// Staging memory begins with the batch's ticket and room for its echo, which the batch's last copy writes.
-// Some drivers drop work that ran too long and still signal its fence.
+// Some drivers drop work that ran too long and still signal its fence, so every submission ends by copying a number.
+// Staging memory begins with those, and room for their echoes: the batch's ticket, for its last submission, and the
+// serial numbers of two earlier ones.
 constexpr uint64_t kEchoOffset = 64;
 constexpr uint64_t kHeaderBytes = 128;
+
+uint64_t serial_offset(uint64_t serial) { return (1 + serial % 2) * sizeof serial; }
+
+constexpr uint64_t kWorkgroupsPerCore = 4;            // about as many as run at once
+constexpr std::chrono::milliseconds kLongestPoll{1};  // a wait that took longer ended when the work did
 
 Stage copy_stage(uint64_t from, uint64_t to, uint64_t bytes) {
     const auto words = static_cast<uint32_t>(bytes / 4);
@@ -34,20 +40,23 @@ const vk::Pipeline& build_copy_pipeline(Pipelines& pipelines) {
 
 }  // namespace
 
-Stream::Batch::Batch(const vk::Device& device)
-    : staging(device, kHeaderBytes + kStagingBytes, vk::MemoryUse::kStaging), fence(device) {}
+Stream::Batch::Batch(const vk::Device& device, uint64_t bytes)
+    : staging(device, kHeaderBytes + bytes, vk::MemoryUse::kStaging) {}
 
 Stream::Stream(const vk::Device& device, Pipelines& pipelines)
     : device_(device),
       wait_limit_(wait_limit(device.snapshot())),
       copy_pipeline_(build_copy_pipeline(pipelines)),
-      batches_{Batch(device), Batch(device), Batch(device)} {}
+      staging_bytes_(std::min(kStagingBytes, device.snapshot().limits.allocation_bytes / 64 * 64 - kHeaderBytes)),
+      batches_{Batch(device, staging_bytes_), Batch(device, staging_bytes_), Batch(device, staging_bytes_)},
+      submissions_{Submission(device), Submission(device)},
+      pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores) {}
 
 Stream::~Stream() {
     // Memory must outlive the work that uses it. Pending reads are dropped, as their targets may be gone.
-    for (uint64_t ticket = retired_ + 1; ticket <= submitted_; ++ticket) {
+    for (uint64_t serial = finished_ + 1; serial <= submitted_; ++serial) {
         try {
-            batch_of(ticket).fence.wait(wait_limit_);
+            submission_of(serial).fence.wait(wait_limit_);
         } catch (const std::exception& error) {
             spdlog::debug("closing {}: {}", device_.snapshot().product, error.what());
         }
@@ -61,45 +70,46 @@ std::span<std::byte> Stream::stage_write(ops::Region to) {
 }
 
 void Stream::write(ops::Region to, std::span<const std::byte> from) {
-    for (uint64_t done = 0; done < from.size(); done += kStagingBytes) {
-        const uint64_t bytes = std::min(kStagingBytes, from.size() - done);
+    for (uint64_t done = 0; done < from.size(); done += staging_bytes_) {
+        const uint64_t bytes = std::min(staging_bytes_, from.size() - done);
         std::memcpy(stage_write(to.slice(done, bytes)).data(), from.data() + done, bytes);
     }
 }
 
 void Stream::read(ops::Region from, std::span<std::byte> to) {
-    for (uint64_t done = 0; done < to.size(); done += kStagingBytes) {
-        const uint64_t bytes = std::min(kStagingBytes, to.size() - done);
+    for (uint64_t done = 0; done < to.size(); done += staging_bytes_) {
+        const uint64_t bytes = std::min(staging_bytes_, to.size() - done);
         const uint64_t offset = reserve_staging(bytes);
         copy(from.address + done, filling().staging.address() + offset, bytes);
         filling().reads.push_back({offset, to.subspan(done, bytes)});
     }
 }
 
-void Stream::run(std::shared_ptr<const vk::Commands> commands) {
+void Stream::run(std::shared_ptr<const Program> program, ops::Depths depths) {
+    if (program->launches().empty()) return;
     end_copies();
-    filling().work.push_back(commands.get());
-    filling().kept.push_back(std::move(commands));
+    const vk::Commands* whole = &program->whole();
+    filling().work.push_back({whole, std::move(program), depths});
 }
 
 uint64_t Stream::flush() {
     guarded([&] {
         Batch& batch = filling();
-        const uint64_t ticket = submitted_ + 1;
+        const uint64_t ticket = flushed_ + 1;
         std::memcpy(batch.staging.mapped().data(), &ticket, sizeof ticket);
         copy(batch.staging.address(), batch.staging.address() + kEchoOffset, sizeof ticket);
         copier_->host_barrier();
         end_copies();
-        if (submitted_ - retired_ == batches_.size() - 1) retire_oldest();
-        batch.fence.submit(batch.work);
-        submitted_ = ticket;
+        flushed_ = ticket;
+        submit_pending();
+        while (flushed_ - retired_ == batches_.size()) finish_oldest();
     });
-    return submitted_;
+    return flushed_;
 }
 
 void Stream::wait(uint64_t ticket) {
     guarded([&] {
-        while (retired_ < std::min(ticket, submitted_)) retire_oldest();
+        while (retired_ < std::min(ticket, flushed_)) finish_oldest();
     });
 }
 
@@ -114,8 +124,8 @@ void Stream::guarded(const std::function<void()>& action) {
 }
 
 uint64_t Stream::reserve_staging(uint64_t bytes) {
-    if (bytes > kStagingBytes) fail("a transfer of {} bytes is past the limit of {}", bytes, kStagingBytes);
-    if (filling().staged + bytes > kStagingBytes) flush();
+    if (bytes > staging_bytes_) fail("a transfer of {} bytes is past the limit of {}", bytes, staging_bytes_);
+    if (filling().staged + bytes > staging_bytes_) flush();
     return kHeaderBytes + std::exchange(filling().staged, filling().staged + round_up(bytes, 64));
 }
 
@@ -137,24 +147,99 @@ void Stream::copy(uint64_t from, uint64_t to, uint64_t bytes) {
 void Stream::end_copies() {
     if (copier_ == nullptr) return;
     copier_->end();
-    filling().work.push_back(std::exchange(copier_, nullptr));
+    filling().work.push_back({.commands = std::exchange(copier_, nullptr)});
 }
 
-void Stream::retire_oldest() {
-    const uint64_t ticket = retired_ + 1;
-    Batch& batch = batch_of(ticket);
-    batch.fence.wait(wait_limit_);
-    const std::span<const std::byte> staging = batch.staging.mapped();
-    if (std::memcmp(&staging[kEchoOffset], &ticket, sizeof ticket) != 0) {
+void Stream::submit_pending() {
+    while (sent_ < flushed_ && submitted_ - finished_ < submissions_.size()) submit_next();
+}
+
+void Stream::submit_next() {
+    const Batch& batch = batch_of(sent_ + 1);
+    Submission& submission = submission_of(submitted_ + 1);
+    submission.commands.clear();
+    submission.load = {};
+    while (next_item_ < batch.work.size() && take(batch.work[next_item_], submission)) ++next_item_;
+    submission.mid_launch = next_launch_.workgroup > 0;
+    submission.ends_batch = next_item_ == batch.work.size();
+    if (submission.ends_batch) {
+        next_item_ = 0;
+        ++sent_;
+    } else {
+        add_echo(batch, submitted_ + 1);
+    }
+    submission.submitted = Clock::now();
+    submission.fence.submit(submission.commands);
+    ++submitted_;
+}
+
+// Adds as much of the item as there is time for, and returns whether that was all that is left of it.
+bool Stream::take(const Item& item, Submission& submission) {
+    Load with_item = submission.load;
+    if (item.program) with_item.add(item.program->load(), item.depths);
+    if (!item.program || (next_launch_ == Cursor{} && pacer_.allows(with_item))) {
+        submission.commands.push_back(item.commands);
+        submission.load = std::move(with_item);
+        return true;
+    }
+    if (!submission.load.empty()) return false;
+
+    Segment segment = pacer_.cut(item.program->launches(), next_launch_, item.depths);
+    item.program->record(submission.segment, next_launch_, segment.end);
+    submission.commands.push_back(&submission.segment);
+    submission.load = std::move(segment.load);
+    const bool ends = segment.end == item.program->end();
+    next_launch_ = ends ? Cursor{} : segment.end;
+    return ends;
+}
+
+void Stream::add_echo(const Batch& batch, uint64_t serial) {
+    std::memcpy(&batch.staging.mapped()[serial_offset(serial)], &serial, sizeof serial);
+    const uint64_t address = batch.staging.address() + serial_offset(serial);
+    const Launch copy = copy_stage(address, address + kEchoOffset, sizeof serial).launches.front();
+    Submission& submission = submission_of(serial);
+    submission.echo.begin();
+    submission.echo.barrier();
+    submission.echo.dispatch(copy_pipeline_, copy.arguments(), copy.grid);
+    submission.echo.host_barrier();
+    submission.echo.end();
+    submission.commands.push_back(&submission.echo);
+}
+
+void Stream::finish_oldest() {
+    const uint64_t serial = finished_ + 1;
+    Submission& submission = submission_of(serial);
+    const Clock::time_point waiting_since = Clock::now();
+    submission.fence.wait(wait_limit_);
+    const Clock::time_point now = Clock::now();
+    finished_ = serial;
+
+    Batch& batch = batch_of(retired_ + 1);
+    const uint64_t expected = submission.ends_batch ? retired_ + 1 : serial;
+    const uint64_t echo = kEchoOffset + (submission.ends_batch ? 0 : serial_offset(serial));
+    if (std::memcmp(&batch.staging.mapped()[echo], &expected, sizeof expected) != 0) {
         fail("{} reported work as done that it did not do", device_.snapshot().product);
     }
+
+    // It started when the one before it ended, but the host knows when that was only if it kept up with both.
+    const std::chrono::duration<double> least = now - waiting_since;
+    const bool kept_up = least > kLongestPoll;
+    const std::chrono::duration<double> most =
+        now - (kept_up ? std::max(submission.submitted, busy_until_) : submission.submitted);
+    if (kept_up) busy_until_ = now;
+    pacer_.learn(submission.load, {least.count(), most.count()}, submission.mid_launch);
+    if (submission.ends_batch) retire(batch);
+    submit_pending();
+}
+
+void Stream::retire(Batch& batch) {
+    const std::span<const std::byte> staging = batch.staging.mapped();
     for (const PendingRead& read : batch.reads) std::memcpy(read.to.data(), &staging[read.offset], read.to.size());
     batch.staged = 0;
     batch.copiers_used = 0;
     batch.work.clear();
-    batch.kept.clear();
     batch.reads.clear();
-    retired_ = ticket;
+    ++retired_;
 }
 
 }  // namespace vkserve::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -12,6 +13,7 @@
 
 #include "engine/gpu/hazards.h"
 #include "engine/gpu/pipelines.h"
+#include "engine/gpu/program.h"
 #include "vk/buffer.h"
 #include "vk/commands.h"
 
@@ -19,19 +21,24 @@ namespace vkserve::gpu {
 
 /// The ordered queue of transfers and recorded work behind ops::Executor. What is queued between two flushes is one
 /// *batch*, with its own staging memory; one batch is being filled while up to two run.
+///
+/// A batch is one submission if the Pacer allows that, and otherwise several. At most two submissions are in flight,
+/// and flush() and wait() send the next ones.
 class Stream {
 public:
-    static constexpr uint64_t kStagingBytes = uint64_t{16} << 20;  // the most that one stage_write() takes
+    static constexpr uint64_t kStagingBytes = uint64_t{16} << 20;  // of a batch, where one allocation can be as large
 
     Stream(const vk::Device& device, Pipelines& pipelines);
     ~Stream();
 
+    /// The most that one stage_write() takes.
+    [[nodiscard]] uint64_t staging_bytes() const { return staging_bytes_; }
     /// Returns memory for the caller to fill, before the next call of any method, with the new content of `to`.
     std::span<std::byte> stage_write(ops::Region to);
     void write(ops::Region to, std::span<const std::byte> from);
     void read(ops::Region from, std::span<std::byte> to);
-    /// `commands` must begin with a barrier. They are kept alive until they have run.
-    void run(std::shared_ptr<const vk::Commands> commands);
+    /// The program is kept alive until it has run.
+    void run(std::shared_ptr<const Program> program, ops::Depths depths);
 
     /// Once either of these has thrown, both always do, and no pending read is ever delivered.
     uint64_t flush();
@@ -39,40 +46,74 @@ public:
     [[nodiscard]] bool failed() const { return failure_ != nullptr; }
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     struct PendingRead {
         uint64_t offset;  // in the staging memory
         std::span<std::byte> to;
     };
 
+    struct Item {
+        const vk::Commands* commands;
+        std::shared_ptr<const Program> program;  // none for copies
+        ops::Depths depths;
+    };
+
     struct Batch {
-        explicit Batch(const vk::Device& device);
+        Batch(const vk::Device& device, uint64_t bytes);
 
         vk::Buffer staging;
-        vk::Fence fence;
         uint64_t staged = 0;               // bytes in use
         std::deque<vk::Commands> copiers;  // reused from round to round
         size_t copiers_used = 0;
-        std::vector<const vk::Commands*> work;
-        std::vector<std::shared_ptr<const vk::Commands>> kept;
+        std::vector<Item> work;
         std::vector<PendingRead> reads;
     };
 
+    struct Submission {
+        explicit Submission(const vk::Device& device) : fence(device), segment(device), echo(device) {}
+
+        vk::Fence fence;
+        vk::Commands segment;  // its part of a program that is cut
+        vk::Commands echo;     // unless it ends its batch, whose last copies do the same
+        std::vector<const vk::Commands*> commands;
+        Load load;
+        bool mid_launch = false;
+        bool ends_batch = false;
+        Clock::time_point submitted;
+    };
+
     Batch& batch_of(uint64_t ticket) { return batches_[ticket % batches_.size()]; }
-    Batch& filling() { return batch_of(submitted_ + 1); }
+    Batch& filling() { return batch_of(flushed_ + 1); }
+    Submission& submission_of(uint64_t serial) { return submissions_[serial % submissions_.size()]; }
     uint64_t reserve_staging(uint64_t bytes);
     void copy(uint64_t from, uint64_t to, uint64_t bytes);
     void end_copies();
-    void retire_oldest();
+    void submit_pending();
+    void submit_next();
+    bool take(const Item& item, Submission& submission);
+    void add_echo(const Batch& batch, uint64_t serial);
+    void finish_oldest();
+    void retire(Batch& batch);
     void guarded(const std::function<void()>& action);
 
     const vk::Device& device_;
     std::chrono::milliseconds wait_limit_;
     const vk::Pipeline& copy_pipeline_;
+    uint64_t staging_bytes_;
     std::array<Batch, 3> batches_;
+    std::array<Submission, 2> submissions_;
+    Pacer pacer_;
     vk::Commands* copier_ = nullptr;  // being recorded
     HazardTracker copy_hazards_;
-    uint64_t submitted_ = 0;  // the latest tickets
+    uint64_t flushed_ = 0;  // the latest tickets
+    uint64_t sent_ = 0;     // submitted to its end
     uint64_t retired_ = 0;
+    size_t next_item_ = 0;  // where submitting goes on, in the batch after `sent_`
+    Cursor next_launch_;
+    uint64_t submitted_ = 0;  // the latest serial numbers of submissions
+    uint64_t finished_ = 0;
+    Clock::time_point busy_until_;  // the latest end of a submission that the host saw happen
     std::exception_ptr failure_;
 };
 

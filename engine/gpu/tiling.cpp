@@ -66,17 +66,19 @@ uint32_t tiling_tokens(uint32_t tokens) {
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size) {
     const uint32_t columns_at_once = kBlockColumns * device.features.subgroup_size / kTileRows;
     const uint32_t steps = ceil_div(size.columns, columns_at_once);  // for a subgroup alone
-    const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most_subgroups(device))); };
+    const uint32_t widest = shared_bytes(kOneRowTokens, {.subgroups = 1, .tiles = 4, .passes = 1});
+    const uint32_t most = std::min(most_subgroups(device), room(device) / widest);
+    const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most)); };
     const uint64_t bits = size.format->row_bytes(256) / 32;  // of a weight; wide ones fill the registers
     if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
 
     const uint32_t tiles = ceil_div(size.weight_rows(), kTileRows);
     const uint32_t tokens = std::min(size.tokens, kOneRowTokens);
-    if (steps <= most_subgroups(device) && (tokens == 1 || !size.gated)) {
+    if (steps <= most && (tokens == 1 || !size.gated)) {
         // A workgroup spans a whole row. As many as are resident at once share out the tiles.
         OneRowTiling tiling{.subgroups = steps, .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
         while (tiling.passes > 1 && shared_bytes(tokens, tiling) > room(device)) --tiling.passes;
-        const uint32_t resident = device.cores * (most_subgroups(device) / steps);
+        const uint32_t resident = device.cores * (most / steps);
         tiling.passes = even_share(ceil_div(tiles, tiling.tiles * resident), tiling.passes);
         return tiling;
     }

@@ -57,6 +57,7 @@ void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t laye
     const Runner::Limits& limits = plan.limits;
     spdlog::info("KV cache of {} tokens; up to {} tokens in a sequence, {} sequences at once, {} tokens in a step",
                  limits.pages * kPageTokens, limits.context, limits.sequences, limits.step_tokens);
+    if (plan.cut_to_regions) spdlog::info("these are under the defaults, since the device limits the size of a buffer");
     spdlog::info("keys are cached as {} and values as {}", name_of(types.keys), name_of(types.values));
 }
 
@@ -67,7 +68,7 @@ std::unique_ptr<ModelRunner> load_on(const std::optional<gpu::DeviceReport>& gpu
     std::vector<std::unique_ptr<ops::Executor>> executors;
     std::vector<Site> sites;
     const auto add_site = [&](std::unique_ptr<ops::Executor> executor, bool is_gpu, const Part& part) {
-        sites.push_back({executor->name(), is_gpu, executor->free_bytes(), part});
+        sites.push_back({executor->name(), is_gpu, executor->free_bytes(), part, executor->largest_region()});
         executors.push_back(std::move(executor));
     };
     if (!placement.cpu.empty()) add_site(open_host(options), false, placement.cpu);

@@ -14,6 +14,8 @@ namespace {
 struct Defaults {
     uint32_t sequences;
     uint32_t micro_batch;
+
+    bool operator==(const Defaults&) const = default;
 };
 constexpr Defaults kCpuDefaults{.sequences = 32, .micro_batch = 512};
 constexpr Defaults kGpuDefaults{.sequences = 64, .micro_batch = 2048};
@@ -25,6 +27,7 @@ constexpr uint32_t kMaxCacheTokens = 1U << 30;
 constexpr uint32_t kTypicalContext = 2048;  // tokens that the default cache holds for every sequence at once
 constexpr uint32_t kSmallestContext = 512;  // that is chosen without being asked for
 constexpr uint64_t kFixedScratchBytes = uint64_t{64} << 20;
+constexpr uint64_t kScratchHeaderBytes = uint64_t{32} << 10;
 
 std::string format_bytes(uint64_t bytes) {
     const double mebibytes = static_cast<double>(bytes) / (1 << 20);
@@ -51,12 +54,44 @@ uint64_t page_bytes(const models::Model& model, const Part& part, ops::CacheType
     return model.hyper.kv_bytes(types) * kPageTokens * part.layers;
 }
 
-/// An executor may copy a matmul's input into its own format, and the logits to adjust them.
+/// An executor may copy a matmul's input into its own format.
+uint64_t copied_input_bytes(const models::Hyperparameters& hyper, const Runner::Limits& limits) {
+    return sizeof(float) * limits.step_tokens * std::max({hyper.width, hyper.ffn_width, hyper.query_width()});
+}
+
+/// It may copy the logits too, to adjust them.
+uint64_t copied_logit_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
+    return part.head ? sizeof(float) * limits.sequences * hyper.vocabulary : 0;
+}
+
 uint64_t scratch_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
-    const uint64_t inputs =
-        uint64_t{limits.step_tokens} * std::max({hyper.width, hyper.ffn_width, hyper.query_width()});
-    const uint64_t logits = part.head ? uint64_t{limits.sequences} * hyper.vocabulary : 0;
-    return kFixedScratchBytes + ((inputs + logits) * sizeof(float));
+    return kFixedScratchBytes + copied_input_bytes(hyper, limits) + copied_logit_bytes(hyper, part, limits);
+}
+
+/// Scratch memory is one buffer, in which a copy has summaries and counters beside it.
+uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits) {
+    const uint64_t copy =
+        std::max(copied_input_bytes(model.hyper, limits), copied_logit_bytes(model.hyper, part, limits));
+    uint64_t largest = std::max(copy + copy / 32 + kScratchHeaderBytes, max_input_bytes(limits));
+    make_workspace(model, part, limits, [&](uint64_t bytes) {
+        largest = std::max(largest, bytes);
+        return ops::Region{};
+    });
+    return largest;
+}
+
+/// A layer's keys are one buffer, and its values another. This is a page of the larger.
+uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTypes types) {
+    return uint64_t{kPageTokens} * std::max(hyper.cached_bytes(types.keys), hyper.cached_bytes(types.values));
+}
+
+uint32_t most_cache_tokens(const models::Model& model, std::span<const Site> sites, ops::CacheTypes types) {
+    uint64_t pages = kMaxCacheTokens / kPageTokens;
+    for (const Site& site : sites) {
+        if (site.part.layers > 0)
+            pages = std::min(pages, site.largest_region / page_bytes_in_buffer(model.hyper, types));
+    }
+    return static_cast<uint32_t>(std::max<uint64_t>(pages, 1) * kPageTokens);
 }
 
 Footprint footprint_of(const models::Model& model, const Part& part, const Runner::Limits& limits,
@@ -81,6 +116,20 @@ Runner::Limits limits_for(uint32_t cache_tokens, uint32_t trained_context, const
         .pages = ceil_div(cache_tokens, kPageTokens),
         .context = std::min(cache_tokens, trained_context),
     };
+}
+
+/// Halves the defaults until no buffer of a step is too large for its device, or until that cannot help.
+Defaults within_regions(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
+                        uint32_t cache_tokens, Defaults defaults) {
+    const auto fits = [&](const Defaults& tried) {
+        const Runner::Limits limits = limits_for(cache_tokens, model.hyper.context, options, tried);
+        return std::ranges::all_of(sites, [&](const Site& site) {
+            return largest_step_buffer(model, site.part, limits) <= site.largest_region;
+        });
+    };
+    while (defaults.sequences > 1 && !fits({defaults.sequences, 1})) defaults.sequences /= 2;
+    while (defaults.micro_batch > 1 && !fits(defaults)) defaults.micro_batch /= 2;
+    return defaults;
 }
 
 /// One full context comes first and may take all the memory. Room for many sequences takes no more than half.
@@ -117,6 +166,20 @@ void check_fits(const Site& site, const Footprint& footprint, const Runner::Limi
          to_string(footprint), advice);
 }
 
+void check_regions(const models::Model& model, const Site& site, const Runner::Limits& limits, ops::CacheTypes types) {
+    const uint64_t page = page_bytes_in_buffer(model.hyper, types);
+    if (site.part.layers > 0 && limits.pages * page > site.largest_region) {
+        fail(
+            "{} allows {} in one buffer, but a layer's keys or values take {} in a cache of {} tokens. Lower -c to {}.",
+            site.device, format_bytes(site.largest_region), format_bytes(limits.pages * page),
+            limits.pages * kPageTokens, site.largest_region / page * kPageTokens);
+    }
+    const uint64_t step = largest_step_buffer(model, site.part, limits);
+    if (step <= site.largest_region) return;
+    fail("{} allows {} in one buffer, but a step of {} tokens and {} sequences needs one of {}. Lower -ub or -np.",
+         site.device, format_bytes(site.largest_region), limits.step_tokens, limits.sequences, format_bytes(step));
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options) {
@@ -124,16 +187,21 @@ MemoryPlan plan_memory(const models::Model& model, std::span<const Site> sites, 
     if (options.context > kMaxCacheTokens) fail("-c is {}, but can be at most {}", options.context, kMaxCacheTokens);
     check_cache_type("-ctk", options.cache_types.keys, model.hyper.heads.size);
     check_cache_type("-ctv", options.cache_types.values, model.hyper.heads.size);
-    const Defaults& defaults = std::ranges::all_of(sites, &Site::gpu) ? kGpuDefaults : kCpuDefaults;
+    const uint32_t most_tokens =
+        options.context > 0 ? options.context : most_cache_tokens(model, sites, options.cache_types);
+    const Defaults& usual = std::ranges::all_of(sites, &Site::gpu) ? kGpuDefaults : kCpuDefaults;
+    const Defaults defaults = within_regions(model, sites, options, most_tokens, usual);
     const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper.context, options, defaults); };
 
     const uint32_t cache_tokens =
         options.context > 0 ? options.context
                             : default_cache_tokens(model, sites, limits(kMaxCacheTokens), options.cache_types);
-    MemoryPlan plan{.limits = limits(cache_tokens)};
+    MemoryPlan plan{.limits = limits(std::min(cache_tokens, most_tokens)),
+                    .cut_to_regions = defaults != usual || cache_tokens > most_tokens};
     for (const Site& site : sites) {
         plan.footprints.push_back(footprint_of(model, site.part, plan.limits, options.cache_types));
         check_fits(site, plan.footprints.back(), plan.limits);
+        check_regions(model, site, plan.limits, options.cache_types);
     }
     return plan;
 }

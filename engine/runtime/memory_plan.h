@@ -22,6 +22,7 @@ struct Site {
     bool gpu = false;
     uint64_t free_bytes = 0;
     Part part;
+    uint64_t largest_region = UINT64_MAX;
 };
 
 /// Bytes on one device.
@@ -36,6 +37,7 @@ struct Footprint {
 struct MemoryPlan {
     Runner::Limits limits;
     std::vector<Footprint> footprints;  // one for each site
+    bool cut_to_regions = false;        // a default was lowered to keep a buffer within Site::largest_region
 };
 
 /// Fails, with the sizes, if the plan does not fit.

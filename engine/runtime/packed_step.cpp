@@ -103,6 +103,7 @@ public:
         for (uint32_t i = 0; i < rows; ++i, ++at.row) {
             put(layout_.tokens, at.row, resolve(chunk.tokens[i], chunk));
             put(layout_.places, at.row, ops::RowPlace{chunk.position + i, first_page});
+            at.attended += chunk.position + i + 1;
         }
         step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
         if (chunk.sampling == nullptr) return;
@@ -116,7 +117,13 @@ public:
         }
     }
 
-    PackedStep finish() && { return std::move(step_); }
+    PackedStep finish() && {
+        const auto mean = [](const Cursor& at) {
+            return static_cast<uint32_t>(ceil_div(at.attended, uint64_t{std::max(at.row - at.first, 1U)}));
+        };
+        step_.depths = {mean(single_), mean(longer_)};
+        return std::move(step_);
+    }
 
 private:
     /// Where the next chunk of a RunGroup goes.
@@ -124,6 +131,7 @@ private:
         uint32_t first = 0;  // the group's first row
         uint32_t row = 0;
         uint32_t run = 0;
+        uint64_t attended = 0;  // positions, by all its rows so far
     };
 
     static Token resolve(Token token, const Chunk& chunk) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/models/forward.h"
+#include "engine/ops/executor.h"
 #include "engine/schedule/runner.h"
 
 namespace vkserve::runtime {
@@ -16,6 +17,7 @@ struct PackedStep {
     std::vector<std::byte> inputs;     // see locate_inputs()
     std::vector<bool> wants_logprobs;  // [shape.sampled]
     bool has_pending_token = false;    // among the tokens to embed
+    ops::Depths depths;
 };
 
 /// Fails if the step breaks a rule of Chunk or of the limits, since a device would not notice.

@@ -112,6 +112,7 @@ void Stage::run(const PackedStep& step) {
     if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
     const std::shared_ptr<ops::Program>& compiled = program(step.shape);
     executor_->write(inputs_, step.inputs);
+    executor_->expect(step.depths);
     executor_->run(compiled);
 }
 

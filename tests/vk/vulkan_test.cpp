@@ -27,6 +27,27 @@ TEST(MemoryChoice, KeepsWeightsOutOfADiscreteCardsMappableWindow) {
     EXPECT_EQ(choose_memory_type(card, MemoryUse::kStaging, 0b001101), std::nullopt);
 }
 
+TEST(MemoryChoice, IgnoresTheSmallWindowOfACardWithoutResizableBar) {
+    const Snapshot card{.heaps = {{24 * kGiB}, {32 * kGiB}, {kGiB / 4}},
+                        .memory_types = {{.heap = 2, .device_local = true, .mappable = true},
+                                         {.heap = 0, .device_local = true},
+                                         {.heap = 1, .mappable = true}}};
+    EXPECT_EQ(choose_memory_type(card, MemoryUse::kDevice), 1);
+    EXPECT_EQ(choose_memory_type(card, MemoryUse::kStaging), 2);
+}
+
+TEST(MemoryChoice, LooksPastTheCarveOutOfAnIntegratedGpu) {
+    Snapshot apu{.kind = DeviceKind::kIntegrated,
+                 .heaps = {{kGiB / 2}, {15 * kGiB}},
+                 .memory_types = {{.heap = 0, .device_local = true},
+                                  {.heap = 1, .mappable = true, .host_cached = true},
+                                  {.heap = 1, .mappable = true}}};
+    EXPECT_EQ(choose_memory_type(apu, MemoryUse::kDevice), 2);
+    EXPECT_EQ(choose_memory_type(apu, MemoryUse::kStaging), 1);
+    apu.heaps[0].bytes = 96 * kGiB;
+    EXPECT_EQ(choose_memory_type(apu, MemoryUse::kDevice), 0);
+}
+
 TEST(MemoryChoice, UsesTheOnlyTypeOfABoard) {
     const Snapshot board{.heaps = {{4 * kGiB}}, .memory_types = {{.device_local = true, .mappable = true}}};
     EXPECT_EQ(choose_memory_type(board, MemoryUse::kDevice), 0);
@@ -76,10 +97,52 @@ TEST(Reflection, ReadsAModulesInterface) {
     const Interface copy = reflect(spirv_of("rows/copy"));
     EXPECT_EQ(copy.constants, 1);
     EXPECT_EQ(copy.argument_bytes, 20);
-    EXPECT_TRUE(copy.runs_on({}));
-    const Interface one_row = reflect(spirv_of("matmul/one_row.q4_k"));
-    EXPECT_FALSE(one_row.runs_on({.subgroup_size = 32}));
-    EXPECT_TRUE(one_row.runs_on({.subgroup_size = 32, .integer_dot = true}));
+    EXPECT_EQ(copy.push_bytes, kPushBytes);
+    EXPECT_EQ(copy.shared_bytes, 0);
+}
+
+// The kernel shares a word and a float for each subgroup.
+TEST(Reflection, SizesTheWorkgroupAndItsMemoryByTheConstants) {
+    const Interface narrow = reflect(spirv_of("matmul/narrow"), std::array{384U, 16U});
+    EXPECT_EQ(narrow.threads, 384);
+    EXPECT_EQ(narrow.shared_bytes, 384 / 16 * 8);
+}
+
+TEST(Reflection, NamesWhatADeviceLacksForAModule) {
+    const Interface module = reflect(spirv_of("matmul/one_row.q4_k"), std::array{256U, 32U});
+    const Snapshot enough{.api_minor = 3,
+                          .features = {.subgroup_size = 32, .integer_dot = true},
+                          .limits = {.threads = 256, .shared_bytes = static_cast<uint32_t>(module.shared_bytes)}};
+    const auto lack_after = [&](auto change) {
+        Snapshot device = enough;
+        change(device);
+        return why_unfit(module, device);
+    };
+    using testing::HasSubstr;
+    EXPECT_EQ(why_unfit(module, enough), "");
+    EXPECT_THAT(lack_after([](Snapshot& device) { device.features.integer_dot = false; }), HasSubstr("not enabled"));
+    EXPECT_THAT(lack_after([](Snapshot& device) { device.features.subgroup_size = 0; }), HasSubstr("not enabled"));
+    EXPECT_THAT(lack_after([](Snapshot& device) { device.api_minor = 1; }), HasSubstr("SPIR-V 1.5"));
+    EXPECT_THAT(lack_after([](Snapshot& device) { --device.limits.threads; }), HasSubstr("256 threads"));
+    EXPECT_THAT(lack_after([](Snapshot& device) { --device.limits.shared_bytes; }), HasSubstr("shared memory"));
+}
+
+// So no limit on the range or the number of bindings applies. Reflection throws on 8-bit and 16-bit storage.
+TEST(Modules, BindNoDescriptorAndNeedNoNarrowStorage) {
+    for (const shaders::Module& module : shaders::modules()) {
+        const Interface interface = reflect(module.spirv);
+        EXPECT_FALSE(interface.descriptors) << module.name;
+        EXPECT_EQ(interface.push_bytes, kPushBytes) << module.name;
+    }
+    const std::vector<uint32_t> header{0x07230203, 0x00010000, 0, 2, 0};
+    const auto with = [&](std::initializer_list<uint32_t> instruction) {
+        std::vector<uint32_t> spirv = header;
+        spirv.insert(spirv.end(), instruction);
+        return reflect(spirv);
+    };
+    EXPECT_THAT(why_unfit(with({4 << 16 | 71, 1, 33, 0}), {}), testing::HasSubstr("descriptor"));  // a binding
+    EXPECT_THAT([&] { with({2 << 16 | 17, 4448}); }, fails_with("capability 4448"));               // 8-bit storage
+    EXPECT_THAT([&] { with({2 << 16 | 17, 4433}); }, fails_with("capability 4433"));               // 16-bit storage
 }
 
 /// The first device, with validation on and no optional feature.
@@ -101,6 +164,8 @@ TEST_F(OnDevice, APipelineMustMatchItsModuleAndTheFeatures) {
     EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 32); }, fails_with("20 bytes of arguments"));
     EXPECT_THAT([&] { Pipeline(device, "copy", copy, {}, 24); }, fails_with("takes 1 constants"));
     EXPECT_THAT([&] { Pipeline(device, "probe", spirv_of("matmul/probe"), {}, 16); }, fails_with("not enabled"));
+    threads[0] = device.snapshot().limits.threads + 1;
+    EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 24); }, fails_with("threads, and the device allows"));
 }
 
 // The control for every test that relies on the layer being silent.
@@ -108,9 +173,11 @@ TEST_F(OnDevice, AValidationMessageStopsTheNextSubmission) {
     Fence fence(device);
     fence.submit({});
     fence.wait(std::chrono::minutes(1));
-    threads[0] = device.snapshot().limits.threads * 2;
+    Snapshot boastful = plain();
+    threads[0] = boastful.limits.threads *= 2;
+    const Device wider(instance, boastful);
     try {
-        const Pipeline too_wide(device, "copy", spirv_of("rows/copy"), threads, 24);
+        const Pipeline too_wide(wider, "copy", spirv_of("rows/copy"), threads, 24);
     } catch (const Error& refused) {  // the driver may or may not object too
         GTEST_LOG_(INFO) << refused.what();
     }

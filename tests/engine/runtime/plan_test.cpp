@@ -151,6 +151,31 @@ TEST(PlanMemory, RefusesWhatCannotFitWithTheSizes) {
     EXPECT_THAT([] { plan_on(false, 80 * kGiB, {.sequences = ~0U}); }, ThrowsMessage<Error>(HasSubstr("-np is")));
 }
 
+MemoryPlan plan_with_buffers_of(uint64_t bytes, const LoadOptions& options) {
+    const Site site{"Vulkan0", true, 80 * kGiB, kWhole, bytes};
+    return plan_memory(llama3_8b(), {&site, 1}, options);
+}
+
+// A token takes 2 KiB of a layer's keys, 56 KiB of the widest activations and 501 KiB of logits.
+TEST(PlanMemory, LowersItsDefaultsUntilNoBufferIsPastTheLargestAllocation) {
+    EXPECT_FALSE(plan_with_buffers_of(kGiB, {}).cut_to_regions);
+    const MemoryPlan plan = plan_with_buffers_of(16 << 20, {});
+    EXPECT_TRUE(plan.cut_to_regions);
+    EXPECT_EQ(plan.limits.pages * kPageTokens, 8192);
+    EXPECT_EQ(plan.limits.step_tokens, 256);
+    EXPECT_EQ(plan.limits.sequences, 16);
+}
+
+TEST(PlanMemory, RefusesARequestForABufferPastTheLargestAllocationWithTheSizes) {
+    EXPECT_THAT(
+        [] { plan_with_buffers_of(16 << 20, {.context = 16384}); },
+        ThrowsMessage<Error>(AllOf(HasSubstr("allows 16.0 MiB"), HasSubstr("32.0 MiB"), HasSubstr("-c to 8192"))));
+    EXPECT_THAT([] { plan_with_buffers_of(16 << 20, {.micro_batch = 512}); },
+                ThrowsMessage<Error>(HasSubstr("a step of 512 tokens")));
+    EXPECT_THAT([] { plan_with_buffers_of(16 << 20, {.sequences = 64}); },
+                ThrowsMessage<Error>(HasSubstr("and 64 sequences")));
+}
+
 TEST(PlanMemory, ADefaultPlanFitsBothSidesOfAnySplit) {
     const models::Model model = llama3_8b();
     std::mt19937_64 random(1);
