@@ -15,7 +15,7 @@ void main() {
     const uint column = GLOBAL_THREAD, row = WORKGROUP.y;
     if (column >= args.width) return;
     const uint index = row * args.stride + column;
-    const float gate = Floats(args.gate).at[index], up = Floats(args.up).at[index];
+    const float gate = OutFloats(args.gate).at[index], up = Floats(args.up).at[index];
     const float factor = args.gated != 0 ? clamp(up, -args.limit, args.limit) + args.up_offset : 1;
     store_or_nan(args.result, row * args.width + column, finite(gate) && finite(up),
                  activate(args.activation, min(gate, args.limit)) * factor);

@@ -10,16 +10,18 @@ layout(push_constant) uniform Args {
     GRID_SLICE;
 } args;
 
+float value_at(uint index) { return OutFloats(args.source).at[index]; }  // it may be the result too
+
 // Values are taken relative to a typical one, `origin`, so that a large mean costs their sums no bits.
 float centred(uint index, float origin, float mean) {
-    precise const float value = (Floats(args.source).at[index] - origin) - mean;
+    precise const float value = (value_at(index) - origin) - mean;
     return value;
 }
 
 void main() {
     const uint thread = gl_LocalInvocationID.x, start = WORKGROUP.x * args.width;
-    const float first = Floats(args.source).at[start], middle = Floats(args.source).at[start + args.width / 2];
-    const float origin = clamp(Floats(args.source).at[start + args.width - 1], min(first, middle), max(first, middle));
+    const float first = value_at(start), middle = value_at(start + args.width / 2);
+    const float origin = clamp(value_at(start + args.width - 1), min(first, middle), max(first, middle));
     float total = 0, squares = 0;
     for (uint i = thread; i < args.width; i += THREADS) total += centred(start + i, origin, 0);
     const float mean = workgroup_sum(total) / args.width;

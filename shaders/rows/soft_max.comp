@@ -18,7 +18,7 @@ uint score_of(uint column) {
     if (column >= args.width) return Words(args.sinks).at[row / args.queries % args.heads + column - args.width];
     uint mask = 0;
     if (args.mask != Address(0)) mask = Words(args.mask).at[row % args.queries * args.width + column];
-    const float score = Floats(args.source).at[row * args.width + column] * args.scale + uintBitsToFloat(mask);
+    const float score = OutFloats(args.source).at[row * args.width + column] * args.scale + uintBitsToFloat(mask);
     return mask == MINUS_INFINITY ? mask : floatBitsToUint(score);
 }
 

@@ -166,6 +166,7 @@ void add_experts(Cases& cases) {
         for (const uint32_t rows : {2, 9}) add(*format, {.rows = rows, .bias = true, .ids = Ids::kSomeBad});
     }
     add(formats::q4_0, {.rows = 100, .experts = 2, .outputs = 33, .bias = true});
+    add(formats::f32, {.rows = 7, .outputs = 299, .bias = true, .ids = Ids::kSomeBad});  // three shards of 1 MiB
     cases.push_back(expert_case(formats::q4_0, {.rows = 257, .experts = kMaxExperts, .used = 8, .outputs = 1}, true));
 }
 

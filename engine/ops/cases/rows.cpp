@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "engine/base/half.h"
 #include "engine/ops/cases/trial.h"
@@ -19,6 +20,12 @@ constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 /// A result that starts far from anything expected, for an op that must write NaN in places.
 Region marked_output(Trial& trial, size_t count) { return trial.updated(std::vector<float>(count, 1e20F)); }
+
+/// The input and the output of an op that may work in place.
+std::pair<Region, Region> in_and_out(Trial& trial, const std::vector<float>& in, bool in_place) {
+    const Region source = in_place ? trial.updated(in) : trial.input(in);
+    return {source, in_place ? source : marked_output(trial, in.size())};
+}
 
 std::string describe(const Table& table) {
     static constexpr std::array kTypes{"F16", "BF16", "Q8_0", "Q4_0"};
@@ -86,7 +93,7 @@ void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, ui
     }));
 }
 
-Case layer_norm_case(uint32_t width, bool weight, bool bias) {
+Case layer_norm_case(uint32_t width, bool weight, bool bias, bool in_place = false) {
     const Setup setup = [=](Trial& trial, Random& random) {
         // Deviations and means. At 3e-3, epsilon weighs as much as the variance.
         static constexpr std::array<std::array<float, 2>, 6> kRows{
@@ -96,23 +103,25 @@ Case layer_norm_case(uint32_t width, bool weight, bool bias) {
             std::ranges::copy(random.normals(width, deviation, mean), std::back_inserter(in));
         }
         in[in.size() - width] = 1e5F;
+        const auto [source, out] = in_and_out(trial, in, in_place);
         return LayerNorm{
             .weight = trial.input(random.normals(weight ? width : 0, 0.25F, 1)),
             .bias = trial.input(random.normals(bias ? width : 0)),
             .epsilon = 1e-5F,
-            .in = trial.input(in),
-            .out = trial.output(in.size()),
+            .in = source,
+            .out = out,
             .rows = kRows.size(),
             .width = width,
         };
     };
-    const std::string name = fmt::format("x{}{}{}, large means", width, weight ? " weight" : "", bias ? " bias" : "");
+    const std::string name = fmt::format("x{}{}{}{}, large means", width, weight ? " weight" : "", bias ? " bias" : "",
+                                         in_place ? " in place" : "");
     return make_case("NORM", name, kSingleTolerance, setup, by_rows(width));
 }
 
 /// Of the queries, the first is fully masked, and NaN lies under the mask. Of the rows, the second has scores of
 /// +-1e4, the third only minus infinity and the last a NaN.
-Case soft_max_case(uint32_t width, bool masked, bool sinks) {
+Case soft_max_case(uint32_t width, bool masked, bool sinks, bool in_place = false) {
     const Setup setup = [=](Trial& trial, Random& random) {
         SoftMax op{.scale = 0.25F, .rows = 2 * 3 * 4, .width = width, .heads = 3, .queries = 4};
         std::vector<float> mask(masked ? size_t{op.queries} * width : 0);
@@ -129,11 +138,11 @@ Case soft_max_case(uint32_t width, bool masked, bool sinks) {
         in[in.size() - width] = kNan;
         op.mask = trial.input(mask);
         op.sinks = trial.input(sinks ? std::vector<float>{2, 1e4F, -1e4F} : std::vector<float>{});
-        op.in = trial.input(in);
-        op.out = marked_output(trial, in.size());
+        std::tie(op.in, op.out) = in_and_out(trial, in, in_place);
         return op;
     };
-    const std::string name = fmt::format("x{}{}{}", width, sinks ? " sinks" : "", masked ? ", fully masked rows" : "");
+    const std::string name = fmt::format("x{}{}{}{}", width, sinks ? " sinks" : "", in_place ? " in place" : "",
+                                         masked ? ", fully masked rows" : "");
     return make_case("SOFT_MAX", name, kSingleTolerance, setup, by_rows(width));
 }
 
@@ -150,7 +159,8 @@ double worst_value_error(const Trial& actual, const Trial& expected) {
     return worst;
 }
 
-/// `settings` has the activation, the limit and the offset. A gated case has its two inputs side by side.
+/// `settings` has the activation, the limit and the offset. A gated case has its two inputs side by side,
+/// and any other works in place.
 Case glu_case(std::string op, std::string_view name, const Glu& settings, bool gated, uint32_t rows, uint32_t width) {
     const Setup setup = [=](Trial& trial, Random& random) {
         static constexpr std::array kExtremes{1e4F, -1e4F, 90.0F, -90.0F, 1e15F, -1e15F, 0.0F, kNan, -kInfinity};
@@ -161,9 +171,9 @@ Case glu_case(std::string op, std::string_view name, const Glu& settings, bool g
         std::vector<float> in = random.normals(size_t{rows} * glu.stride, 4);
         std::ranges::copy(kExtremes, in.begin());
         in.back() = kNan;
-        glu.gate = trial.input(in);
+        glu.gate = gated ? trial.input(in) : trial.updated(in);
         if (gated) glu.up = glu.gate.slice(width * sizeof(float), glu.gate.bytes - width * sizeof(float));
-        glu.out = marked_output(trial, size_t{rows} * width);
+        glu.out = gated ? marked_output(trial, size_t{rows} * width) : glu.gate;
         return glu;
     };
     return make_case(std::move(op), fmt::format("{}{} rows of {}, huge inputs", name, rows, width), kSingleTolerance,
@@ -273,6 +283,8 @@ void add_row_cases(std::vector<Case>& cases) {
             }
         }
     }
+    cases.push_back(layer_norm_case(257, true, true, true));
+    cases.push_back(soft_max_case(257, true, true, true));
     add_glu_cases(cases);
     cases.push_back(top_k_case(4, 1, 1, true));
     cases.push_back(top_k_case(4, 129, 129, true));

@@ -112,6 +112,48 @@ TEST(Cases, CatchOneDroppedTermInAWideMatmul) {
     EXPECT_FALSE(run_with<Matmul>(test, drop).passed());
 }
 
+TEST(Cases, CatchOneDroppedTermInABatchedOrAnExpertProduct) {
+    const auto drop_batched = [](const BatchedMatmul& op, const auto& run) {
+        run_changed(op, run, element<float>(op.b.data, op.b.first + (op.columns - 1) * op.b.strides.column), 0.0F);
+    };
+    const auto drop_expert = [](const ExpertMatmul& op, const auto& run) {
+        run_changed(op, run, element<float>(op.in, op.weights.columns - 1), 0.0F);
+    };
+    std::vector<Case> cases;
+    add_product_cases(cases);
+    int tried = 0;
+    for (const Case& test : cases) {
+        if (!test.name.ends_with("whole numbers")) continue;
+        const bool batched = test.name.find("batched") != std::string::npos;
+        const CaseResult result =
+            batched ? run_with<BatchedMatmul>(test, drop_batched) : run_with<ExpertMatmul>(test, drop_expert);
+        EXPECT_FALSE(result.passed()) << test.name;
+        ++tried;
+    }
+    EXPECT_GT(tried, 100);
+}
+
+// Any two ids differ in some bit, so each pair of experts is nudged both together and apart.
+TEST(Cases, ChooseNoExpertThatRoundingCouldChange) {
+    std::vector<Case> cases;
+    add_product_cases(cases);
+    std::erase_if(
+        cases, [](const Case& test) { return test.op != "MOE_ROUTE" || test.name.find("bias") == std::string::npos; });
+    ASSERT_FALSE(cases.empty());
+    for (const Case& test : cases) {
+        for (uint32_t round = 0; round < 20; ++round) {
+            const auto nudge = [&](Route op, const auto& run) {
+                const std::span<float> given = row_of(op.selection_bias, 0, op.experts);
+                std::vector<float> bias(given.begin(), given.end());
+                for (uint32_t e = 0; e < op.experts; ++e) bias[e] += (e >> round / 2 ^ round) % 2 == 0 ? 2e-6F : 0;
+                op.selection_bias.address = reinterpret_cast<uintptr_t>(bias.data());
+                run(op);
+            };
+            EXPECT_TRUE(run_with<Route>(test, nudge).passed()) << test.name;
+        }
+    }
+}
+
 TEST(Cases, CatchATinyRowLostAmongOrdinaryOnes) {
     const Case test =
         matmul_case({.segments = {{&formats::f16, 50}}, .columns = 100, .rows = 5, .data = MatmulData::kTinyRows});
