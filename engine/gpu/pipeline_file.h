@@ -39,8 +39,6 @@ public:
     /// The same at any length.
     void replace(std::span<const std::byte> data);
 
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
 private:
     [[nodiscard]] uint64_t checksum(std::span<const std::byte> data) const;
     [[nodiscard]] std::vector<std::byte> read() const;

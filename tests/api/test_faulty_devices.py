@@ -141,7 +141,15 @@ def test_a_device_that_fails_on_the_baseline_gives_way_to_the_cpu(cold, healthy,
     assert not cold.events("device")
 
 
-def test_so_does_one_that_fails_only_for_the_model_but_it_gets_another_chance(cold, healthy, model):
+def test_the_self_test_still_opens_such_a_device_and_shows_its_failures(cold, vkserve):
+    command = [vkserve, "selftest", "--device", "Vulkan0", "--device-profile", "baseline", "-o", "RMS_NORM"]
+    variables = os.environ | cold.variables(corrupt="rows_norm")
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == 1 and "the baseline" in result.stdout, result.stdout + result.stderr
+    assert re.search(r"\d+ passed, [1-9]\d* failed", result.stdout)
+
+
+def test_a_bad_baseline_kernel_of_the_model_means_the_cpu_for_this_start_only(cold, healthy, model):
     answer, log = cold.run(model.path, corrupt="sampling_score")
     assert answer == healthy.answer and f"{ON_CPU}: sampling/score" in log
     assert "CPU runs 4 of 4 layers and the output layer" in log
@@ -232,7 +240,9 @@ def test_a_device_that_fails_ends_every_request_and_then_the_process(warm, model
 
 def test_a_whole_reply_on_a_lost_device_is_an_error_too(warm, model, own_server):
     server, trigger = own_server, warm.folder / "now"
-    server.spawn(f"-m {model.path} --port {server.port} -c 64 -np 1 {NAMED}".split(), warm.variables(after=trigger, lose=2))
+    server.spawn(
+        f"-m {model.path} --port {server.port} -c 64 -np 1 {NAMED}".split(), warm.variables(after=trigger, lose=2)
+    )
     server.wait()
     trigger.touch()
     response = server.http.post(COMPLETIONS, json={"prompt": "a", "ignore_eos": True})

@@ -1,6 +1,7 @@
 #include "engine/gpu/pipeline_file.h"
 
 #include <gtest/gtest.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,6 +118,32 @@ TEST_F(PipelineFiles, PushOutTheOldestAndAbandonedDraftsButNothingElse) {
     EXPECT_TRUE(open().load().empty());
     EXPECT_EQ(files().size(), PipelineFile::kMaxFiles + 1);
     EXPECT_TRUE(fs::exists(folder / "notes/pipeline_cache.bin"));
+}
+
+TEST_F(PipelineFiles, TakeTheirVerdictsWithThemWhenPushedOut) {
+    PipelineFile verdicts(folder, "card", PipelineFile::kMaxBytes, kVerdictsFile);
+    open().save(data_of(30));
+    verdicts.replace(data_of(20));
+    verdicts.replace(data_of(10));
+    EXPECT_EQ(verdicts.load(), data_of(10));
+    EXPECT_EQ(open().load(), data_of(30));
+    age_everything();
+    for (size_t build = 0; build < PipelineFile::kMaxFiles; ++build) open(std::to_string(build)).save(data_of(10));
+    EXPECT_EQ(files().size(), PipelineFile::kMaxFiles);
+    EXPECT_TRUE(verdicts.load().empty());
+}
+
+TEST_F(PipelineFiles, AreReadAndLeftAloneInAFolderThatCannotBeWritten) {
+    open().save(data_of(10));
+    constexpr uid_t kNobody = 65534;
+    for (const fs::path& path : {folder, files().at(0).parent_path(), files().at(0)}) chmod(path.c_str(), 0555);
+    const uid_t user = setfsuid(kNobody);  // root would write anyway; for anyone else this does nothing
+    open().save(data_of(20));
+    const Bytes found = open().load();
+    setfsuid(user);
+    for (const fs::path& path : {folder, files().at(0).parent_path()}) chmod(path.c_str(), 0755);
+    EXPECT_EQ(found, data_of(10));
+    EXPECT_EQ(files().size(), 1);
 }
 
 TEST_F(PipelineFiles, AreAlwaysWholeWhileOthersWrite) {

@@ -6,8 +6,11 @@
 #include <set>
 
 #include "engine/gpu/hazards.h"
+#include "engine/gpu/known_answers.h"
 #include "engine/gpu/lowering.h"
 #include "engine/gpu/profiles.h"
+#include "engine/ops/cases/trial.h"
+#include "engine/ops/reference.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
@@ -228,6 +231,70 @@ TEST(Lowering, NeedsNoNewPipelineForASmallerStep) {
     const std::set<PipelineKey> built = pipelines_of(largest);
     for (uint32_t rows = 1; rows < 600; ++rows) {
         EXPECT_TRUE(std::ranges::includes(built, pipelines_of(one_of_each_op(rows)))) << rows << " rows";
+    }
+}
+
+std::vector<PipelineKey> keys_of(const ops::Op& op, const Ladder& ladder, const Tuning& tuning = {}) {
+    const vk::Snapshot device = invented_gpu(32);
+    Lowering lowering(device, ladder, tuning, Addresses::kScratch);
+    lowering.add(op);
+    std::vector<PipelineKey> keys;
+    for (const Stage& stage : std::move(lowering).stages()) {
+        for (const Launch& launch : stage.launches) keys.push_back(launch.pipeline);
+    }
+    return keys;
+}
+
+/// Those that the case would run on a GPU, which finds random weights fit for halves.
+std::vector<PipelineKey> keys_of(const KnownAnswer& known) {
+    const auto host = ops::make_reference_executor();
+    ops::Trial trial(*host);
+    ops::Op op = known.test.stage(trial);
+    if (auto* product = std::get_if<ops::Matmul>(&op)) {
+        for (ops::Matrix& matrix : product->segments) matrix.typical = matrix.fits_half = true;
+    }
+    return keys_of(op, known.ladder, known.tuning);
+}
+
+// Lavapipe gets one small tiling, so no run there would show a case that misses a GPU's.
+TEST(KnownAnswers, RunTheVeryPipelinesOfAModel) {
+    std::vector<ops::Op> largest = one_of_each_op(200);
+    // No model has coordinates for its rotation, nor uses the ops after Score.
+    const auto is_score = [](const ops::Op& op) { return std::holds_alternative<ops::Score>(op); };
+    largest.erase(std::ranges::find_if(largest, is_score) + 1, largest.end());
+    for (ops::Op& op : largest) {
+        auto* rotation = std::get_if<ops::RotateAndCache>(&op);
+        auto* attention = std::get_if<ops::Attention>(&op);
+        if (attention != nullptr && attention->rotation) rotation = &*attention->rotation;
+        if (rotation == nullptr) continue;
+        rotation->axes = 1;
+        rotation->coordinates = {};
+        rotation->frequencies.bytes /= 3;
+    }
+    Addresses at;
+    ops::Matrix gate = at.matrix(formats::q4_k, 14336, 1024);
+    gate.typical = 1;
+    const ops::Matrix odd_head = at.matrix(formats::q6_k, 49153, 512);
+    largest.emplace_back(ops::Matmul{{gate, gate}, {}, {}, ops::Epilogue::kSiluGate, at.region(), at.region(), 200});
+    largest.emplace_back(ops::Matmul{{odd_head}, {}, {}, ops::Epilogue::kStore, at.region(), at.region(), 20});
+    for (const Ladder& ladder : {kFullLadder, Ladder{}}) {
+        std::set<PipelineKey> wanted;
+        std::set<PipelineKey> run;
+        for (const ops::Op& whole : largest) {
+            std::vector<ops::Op> sizes = smaller_variants(whole);
+            sizes.push_back(whole);
+            for (const ops::Op& op : sizes) {
+                const std::vector<PipelineKey> keys = keys_of(op, ladder);
+                for (const PipelineKey& key : keys) {
+                    const auto known = wanted.insert(key).second ? known_answer_for(key, keys, ladder) : std::nullopt;
+                    if (known) std::ranges::move(keys_of(*known), std::inserter(run, run.end()));
+                }
+            }
+        }
+        EXPECT_GT(wanted.size(), 15);
+        for (const PipelineKey& key : wanted) {
+            EXPECT_TRUE(run.contains(key)) << key.shader << " " << testing::PrintToString(key.constants);
+        }
     }
 }
 
