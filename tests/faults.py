@@ -23,6 +23,7 @@ KERNEL@VALUE means only the pipelines that have this value among their specializ
     crash=KERNEL    building it crashes
     hang=KERNEL     building it never ends
     corrupt=KERNEL  it multiplies floats where it should add them
+    replace=KERNEL  it is built from the SPIR-V file that module=PATH names
     wreck=KERNEL    running it loses the device
     slow=KERNEL     only submissions that run it get the delay
 

@@ -3,11 +3,22 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TEST_PREFIX = (ROOT / ".env/test").resolve()
+
+# Added to variables(), these have the layer check every access of the shaders, in place of its checks on the host.
+GPU_ASSISTED = {"VK_LAYER_GPUAV_ENABLE": "1", "VK_LAYER_VALIDATE_CORE": "0"}
+
+
+def shader_modules() -> dict[str, Path]:
+    """The SPIR-V file of each shader that the build has embedded, by its name: "matmul/one_row.q4_k"."""
+    folder = ROOT / "build/shaders"
+    entries = re.findall(r'\{"(.+)", (\w+)\}', (folder / "modules.cpp").read_text())
+    return {name: folder / f"{stem}.spv" for name, stem in entries}
 
 
 def _layer_folder() -> Path:

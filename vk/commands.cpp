@@ -148,6 +148,8 @@ void Fence::submit(std::span<const Commands* const> work) {
 
 void Fence::wait(std::chrono::nanoseconds limit) {
     check(vkWaitForFences(device_.handle(), 1, &fence_, VK_TRUE, limit.count()), "waiting for the device");
+    // Version 1.4.341 of the layer crashes if a command buffer is freed before its own thread has let go of it.
+    if (device_.instance().gpu_assisted()) check(vkQueueWaitIdle(device_.queue()), "waiting for the validation layer");
     device_.instance().check_validation();
 }
 

@@ -2,6 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include <cstdlib>
+#include <string_view>
+
 #include "vk/calls.h"
 #include "vk/capture.h"
 #include "vk/error.h"
@@ -11,6 +14,10 @@ namespace {
 
 VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,
                     const VkDebugUtilsMessengerCallbackDataEXT* data, void* instance) {
+    // GPU-assisted validation announces the features that it turns on for itself.
+    if (data->pMessageIdName != nullptr && std::string_view(data->pMessageIdName) == "WARNING-Setting-Limit-Adjusted") {
+        return VK_FALSE;
+    }
     static_cast<Instance*>(instance)->note_validation_message(data->pMessage);
     return VK_FALSE;
 }
@@ -74,6 +81,11 @@ std::vector<Snapshot> Instance::snapshots() const {
         all.back().index = index;
     }
     return all;
+}
+
+bool Instance::gpu_assisted() const {
+    static const bool asked = std::getenv("VK_LAYER_GPUAV_ENABLE") != nullptr;
+    return messenger_ != nullptr && asked;
 }
 
 void Instance::check_validation() const {

@@ -19,6 +19,8 @@ public:
     [[nodiscard]] std::vector<Snapshot> snapshots() const;
     [[nodiscard]] VkPhysicalDevice_T* physical(uint32_t index) const { return devices_.at(index); }
 
+    /// Whether the validation layer is on, and was told to check the shaders' accesses too.
+    [[nodiscard]] bool gpu_assisted() const;
     /// Throws the first message of the validation layer, if it has had any.
     void check_validation() const;
     void note_validation_message(const char* message);

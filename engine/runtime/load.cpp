@@ -87,6 +87,7 @@ std::unique_ptr<ModelRunner> load_on(const std::optional<gpu::DeviceReport>& gpu
         }
         warm_up(*stages.back(), plan.limits, sites[i].gpu && !gpu->software);
         stages.back()->executor().save_kernels();
+        if (options.check_results) stages.back()->check_results(sites[i].part, options.threads);
     }
     return make_staged_runner(std::move(stages), plan.limits);
 }

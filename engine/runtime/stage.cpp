@@ -1,5 +1,7 @@
 #include "engine/runtime/stage.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -108,8 +110,27 @@ const std::shared_ptr<ops::Program>& Stage::program(const models::StepShape& sha
     return entry->second.program;
 }
 
+void Stage::check_results(const Part& part, uint32_t threads) {
+    const models::StoredWeights& stored = model_->weights;
+    checker_ = std::make_unique<selftest::ResultChecker>(*executor_, threads);
+    if (part_.embeddings) checker_->add_weights(*part_.embeddings, stored.embeddings.data, "the embeddings");
+    if (part_.head) checker_->add_weights(part_.head->output, stored.head().data, "the output layer");
+    for (uint32_t i = 0; i < part.layers; ++i) {
+        const uint32_t layer = part.first_layer + i;
+        const auto loaded = part_.layers[i].weights.matrices();
+        for (size_t m = 0; m < loaded.size(); ++m) {
+            checker_->add_weights(loaded[m], stored.layers[layer].matrices()[m].data, fmt::format("layer {}", layer));
+        }
+    }
+}
+
 void Stage::run(const PackedStep& step) {
     if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
+    if (checker_) {
+        executor_->write(inputs_, step.inputs);
+        checker_->run(ops_for(step.shape));
+        return;
+    }
     const std::shared_ptr<ops::Program>& compiled = program(step.shape);
     executor_->write(inputs_, step.inputs);
     executor_->expect(step.depths);

@@ -9,6 +9,7 @@
 #include "engine/ops/executor.h"
 #include "engine/runtime/memory_plan.h"
 #include "engine/runtime/packed_step.h"
+#include "engine/selftest/result_checker.h"
 
 namespace vkserve::runtime {
 
@@ -33,6 +34,9 @@ public:
     /// Compiles a shape unless it is cached, dropping the least recently used one if need be.
     const std::shared_ptr<ops::Program>& program(const models::StepShape& shape);
 
+    /// From now on, run() compares each op with the reference, on this many threads, and fails if one diverges.
+    void check_results(const Part& part, uint32_t threads);
+
     /// Queues the step's inputs and ops on the executor.
     void run(const PackedStep& step);
 
@@ -49,6 +53,7 @@ private:
     ops::Region inputs_;
     std::map<models::StepShape, CachedProgram> programs_;
     uint64_t uses_ = 0;
+    std::unique_ptr<selftest::ResultChecker> checker_;
 };
 
 }  // namespace vkserve::runtime

@@ -212,6 +212,7 @@ private:
                        load.cache_types.keys);
         add_cache_type({"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "TYPE", "How values are cached"},
                        load.cache_types.values);
+        app_.add_flag("--check-results", load.check_results, "Compare each op with the reference; very slow");
     }
 
     /// An environment may be meant for llama-server, which has more types. So there an unknown one is only a warning.

@@ -54,6 +54,12 @@ Words edited(Words spirv, auto edit) {
     return spirv;
 }
 
+Words read_words(const std::filesystem::path& path) {
+    Words words(std::filesystem::file_size(path) / 4);
+    std::ifstream(path).read(reinterpret_cast<char*>(words.data()), std::ssize(words) * 4);
+    return words;
+}
+
 /// That of the file among the built shaders, which may differ in the hints on its loops.
 std::string name_of(const Words& spirv) {
     const auto clear_hint = [](uint32_t operation, uint32_t* words) {
@@ -62,9 +68,7 @@ std::string name_of(const Words& spirv) {
     };
     for (const auto& file : std::filesystem::directory_iterator(SHADER_FOLDER)) {
         if (file.path().extension() != ".spv" || file.file_size() != spirv.size() * 4) continue;
-        Words built(spirv.size());
-        std::ifstream(file.path()).read(reinterpret_cast<char*>(built.data()), std::ssize(built) * 4);
-        if (edited(built, clear_hint) == edited(spirv, clear_hint)) return file.path().stem();
+        if (edited(read_words(file.path()), clear_hint) == edited(spirv, clear_hint)) return file.path().stem();
     }
     return "unknown";
 }
@@ -165,6 +169,7 @@ void vkGetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProp
 void vkGetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue* queue) {
     REAL(vkGetDeviceQueue)(device, family, index, queue);
     queue_owner = device;
+    if (setting("wreck")) state.lost = false;  // a new device is sound until it runs that kernel
     note("device");
 }
 
@@ -212,12 +217,16 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
             constexpr uint32_t kMultiplyFloats = 133;
             if (operation == kAddFloats) words[0] += kMultiplyFloats - kAddFloats;
         });
+    }
+    if (kernel.suffers("replace")) spirv = read_words(setting("module").value_or(""));
+    const bool changed = kernel.suffers("corrupt") || kernel.suffers("replace");
+    if (changed) {
         const VkShaderModuleCreateInfo module{
             .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size() * 4, .pCode = spirv.data()};
         REAL(vkCreateShaderModule)(device, &module, nullptr, &info.stage.module);
     }
     const VkResult result = REAL(vkCreateComputePipelines)(device, cache, 1, &info, allocator, pipeline);
-    if (kernel.suffers("corrupt")) vkDestroyShaderModule(device, info.stage.module, nullptr);
+    if (changed) vkDestroyShaderModule(device, info.stage.module, nullptr);
     lock.lock();
     state.pipelines[*pipeline] = kernel;
     return result;

@@ -190,15 +190,18 @@ double largest_logprob_difference(const Trial& actual, const Trial& expected) {
     double largest = 0;
     for (size_t r = 0; r < wanted.size(); ++r) {
         if (std::isnan(wanted[r].chosen.logprob)) continue;  // a row without a token
-        largest = std::max(largest, difference(found[r].chosen, wanted[r].chosen));
-        for (size_t i = 0; i < kMaxTopLogprobs; ++i) {
-            largest = std::max(largest, difference(found[r].top[i], wanted[r].top[i]));
-        }
+        largest = std::max(largest, logprob_error(found[r], wanted[r]));
     }
     return largest;
 }
 
 }  // namespace
+
+double logprob_error(const Logprobs& found, const Logprobs& wanted) {
+    double largest = difference(found.chosen, wanted.chosen);
+    for (size_t i = 0; i < kMaxTopLogprobs; ++i) largest = std::max(largest, difference(found.top[i], wanted.top[i]));
+    return largest;
+}
 
 Case sample_case(uint32_t vocabulary, uint32_t rounds) {
     const auto rows = static_cast<uint32_t>(rounds * kSettings.size());

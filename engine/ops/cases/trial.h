@@ -81,6 +81,9 @@ Case make_case(std::string op, std::string name, double tolerance, Setup setup, 
 /// Where NaN is expected, NaN must be found.
 double worst_row_error(std::span<const float> actual, std::span<const float> expected, size_t width);
 
+/// Of the log probabilities; infinite if the tokens differ.
+double logprob_error(const Logprobs& found, const Logprobs& wanted);
+
 /// worst_row_error() of the first result.
 Measure by_rows(size_t width);
 
