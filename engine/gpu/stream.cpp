@@ -170,6 +170,7 @@ void Stream::submit_next() {
     }
     submission.submitted = Clock::now();
     submission.fence.submit(submission.commands);
+    submission.submitting = Clock::now() - submission.submitted;
     ++submitted_;
 }
 
@@ -222,8 +223,8 @@ void Stream::finish_oldest() {
     }
 
     // It started when the one before it ended, but the host knows when that was only if it kept up with both.
-    const std::chrono::duration<double> least = now - waiting_since;
-    const bool kept_up = least > kLongestPoll;
+    const std::chrono::duration<double> least = std::max(now - waiting_since, submission.submitting);
+    const bool kept_up = now - waiting_since > kLongestPoll;
     const std::chrono::duration<double> most =
         now - (kept_up ? std::max(submission.submitted, busy_until_) : submission.submitted);
     if (kept_up) busy_until_ = now;

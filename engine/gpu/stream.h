@@ -81,6 +81,7 @@ private:
         bool mid_launch = false;
         bool ends_batch = false;
         Clock::time_point submitted;
+        Clock::duration submitting{};  // a driver may do the work within that call
     };
 
     Batch& batch_of(uint64_t ticket) { return batches_[ticket % batches_.size()]; }
