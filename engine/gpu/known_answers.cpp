@@ -87,9 +87,9 @@ ops::Scoring scoring_of(const ScoringConstants& scoring) {
     return {scoring.causal != 0, scoring.window, scoring.soft_cap, scoring.sinks != 0};
 }
 
-ops::Case attention_case(const auto& constants, std::vector<ops::RunShape> runs, bool fused = true) {
+ops::Case attention_case(const auto& constants, const std::vector<ops::RunShape>& runs, bool fused = true) {
     return ops::attention_case({.heads = heads_of(constants.heads),
-                                .runs = std::move(runs),
+                                .runs = runs,
                                 .fused = fused,
                                 .types = types_of(constants.heads),
                                 .scoring = scoring_of(constants.scoring)});

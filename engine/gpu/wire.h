@@ -3,7 +3,6 @@
 // Values as bytes, for another process or a later run of the same program.
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -52,7 +51,7 @@ void take(std::string_view& bytes, T& value) {
             while (count-- > 0) take(bytes, value.emplace_back());
         }
     } else {
-        std::memcpy(&value, take_bytes(bytes, sizeof value).data(), sizeof value);
+        take_bytes(bytes, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     }
 }
 
