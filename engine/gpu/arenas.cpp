@@ -33,8 +33,9 @@ uint64_t Arenas::largest_region() const {
 ops::Region Arenas::allocate(uint64_t bytes) {
     const uint64_t limit = largest_region();
     if (bytes > limit) {
-        fail("a buffer of {} MiB is needed, and {} allows {} MiB in one piece", ceil_div(bytes, kMiB),
-             device_.snapshot().product, (limit + kTileAlignment) / kMiB);
+        throw BufferTooLarge(fmt::format("a buffer of {} MiB is needed, and {} allows {} MiB in one piece",
+                                         ceil_div(bytes, kMiB), device_.snapshot().product,
+                                         (limit + kTileAlignment) / kMiB));
     }
     const uint64_t padded = round_up(std::max(bytes, uint64_t{1}), kTileAlignment);
     if (padded > rest_.bytes) {

@@ -3,10 +3,16 @@
 #include <cstdint>
 #include <deque>
 
+#include "engine/base/error.h"
 #include "engine/ops/ops.h"
 #include "vk/buffer.h"
 
 namespace vkserve::gpu {
+
+class BufferTooLarge : public Error {
+public:
+    using Error::Error;
+};
 
 /// Device memory that is handed out in order, from a few large allocations.
 class Arenas {

@@ -120,7 +120,11 @@ private:
         executor_.set_tuning(known.tuning);
         used_.clear();
         const Executor::MemoryMark memory = executor_.mark_memory();
-        expect_known_answer(executor_, known.test, known.slack);
+        try {
+            expect_known_answer(executor_, known.test, known.slack);
+        } catch (const BufferTooLarge&) {
+            used_.clear();  // the case does not fit this device, which is no fault of the kernel
+        }
         executor_.release_memory(memory);
         for (uint32_t item = 0; item < trial_.keys.size(); ++item) {
             if (used_.contains(trial_.keys[item]) && passed_.insert(item).second) report({Event::kPassed, item});

@@ -43,9 +43,11 @@ uint64_t program_hash() {
 }
 
 /// A message from the validation layer fails a kernel too.
-uint64_t seed_for(const std::string& profile) {
+uint64_t seed_for(const std::string& profile, const vk::Limits& limits) {
     const char* validation = std::getenv("VKSERVE_VULKAN_VALIDATION");
-    return hash_of(fmt::format("{} {}", profile, validation != nullptr ? validation : ""), program_hash());
+    return hash_of(fmt::format("{} {} {} {}", profile, limits.groups, limits.allocation_bytes,
+                               validation != nullptr ? validation : ""),
+                   program_hash());
 }
 
 std::map<uint64_t, std::string> read_all(PipelineFile& file) {
@@ -102,7 +104,7 @@ Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::strin
       name_(std::move(name)),
       profile_(std::move(profile)),
       file_(pipeline_folder(), pipeline_identity(instance, device_), PipelineFile::kMaxBytes, kVerdictsFile),
-      seed_(seed_for(profile_)),
+      seed_(seed_for(profile_, device_.limits)),
       known_(read_all(file_)) {}
 
 Ladder Verdicts::climb() {

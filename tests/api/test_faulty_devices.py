@@ -1,5 +1,6 @@
 """A driver that fails, crashes, hangs, miscompiles or drops work: see tests/faults.py."""
 
+import dataclasses
 import json
 import os
 import re
@@ -197,6 +198,16 @@ def test_any_allocation_that_fails_is_a_clear_error(warm, model):
 def test_a_lack_of_memory_in_a_trial_is_no_verdict(cold, model):
     assert "out of device memory" in cold.run(model.path, refuse=4, status=1)[1]
     assert not list(cold.cache.glob("*/verdicts.bin"))
+
+
+def test_a_case_that_is_too_large_for_the_device_rejects_nothing(cold, tmp_path):
+    path = tmp_path / "wordy.gguf"
+    shape = dataclasses.replace(make_model.SHAPES["tiny"], layers=1, vocab=8192)
+    make_model.write(
+        str(path), make_model.metadata("tiny", shape, "f32", "Hi"), list(make_model.tensors(shape, "f32")), 0
+    )
+    log = cold.run(path, env={"VKSERVE_DEVICE_LIMITS": "allocation=1048576"})[1]
+    assert "no known-answer case runs the kernel sampling/draw" in log and ON_CPU not in log
 
 
 def test_memory_that_fails_only_when_used_is_an_error_before_ready(warm, model, own_server):
