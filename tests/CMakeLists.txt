@@ -13,6 +13,12 @@ foreach(folder IN LISTS folders)
     target_compile_options(${name} PRIVATE -O0)  # halves the time to build them
     target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main rapidcheck
                                           $<IF:$<BOOL:$<FILTER:${folder},INCLUDE,^server>>,vkserve_server,vkserve_engine>)
+    if(NOT first_test)
+        set(first_test ${name})
+        vkserve_precompile(${name} <gmock/gmock.h>)
+    elseif(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+        target_precompile_headers(${name} REUSE_FROM ${first_test})
+    endif()
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
