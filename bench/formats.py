@@ -25,6 +25,9 @@ from racing.table import OURS, PEER, Model, Row
 LEAST_RATIO = 1.3
 LEAST_SHARE_OF_BANDWIDTH = 0.8
 
+# The peer has no Vulkan kernels for these, and leaves them to the CPU. Only its decoding is timed.
+PEER_ON_CPU = ("tq1_0", "tq2_0")
+
 
 @dataclass
 class Figures:
@@ -58,11 +61,11 @@ def time_ours(host: Host, args: argparse.Namespace, model: Model, figures: Figur
     figures.prefill = prefill["tokens_per_second"]
 
 
-def time_peer(host: Host, args: argparse.Namespace, figures: dict[Model, Figures]) -> None:
+def time_peer(host: Host, figures: dict[Model, Figures], prompt: int, tokens: int) -> None:
     """One process takes all the files, and keeps its pipelines from one to the next."""
     by_file = {str(host.path_of(model)): entry for model, entry in figures.items()}
     command: list[object] = ["llama-bench", "-dev", host.device, "-ngl", 99, "-fa", 1, "-o", "jsonl", "-r", 3]
-    for line in peer_lines(host, [*command, "-m", listed(by_file), "-p", args.prompt, "-n", args.tokens]):
+    for line in peer_lines(host, [*command, "-m", listed(by_file), "-p", prompt, "-n", tokens]):
         field = "peer_prefill" if line["n_prompt"] else "peer_decode"
         setattr(by_file[line["model_filename"]], field, max(line["samples_ts"]))
 
@@ -72,8 +75,10 @@ def race(host: Host, args: argparse.Namespace, figures: dict[Model, Figures]) ->
         generate(host, list(figures))
         for model, entry in figures.items():
             time_ours(host, args, model, entry)
-        if PEER in host.folders:
-            time_peer(host, args, figures)
+        for on_cpu in (False, True):
+            some = {model: entry for model, entry in figures.items() if (model.quant in PEER_ON_CPU) == on_cpu}
+            if some and PEER in host.folders:
+                time_peer(host, some, 0 if on_cpu else args.prompt, args.tokens // 4 if on_cpu else args.tokens)
     finally:
         for model in figures:
             host.path_of(model).unlink(missing_ok=True)
