@@ -107,6 +107,10 @@ void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, u
     for (uint32_t i = 0; i < (op.epilogue == Epilogue::kSiluGate ? 2 : 1); ++i) {
         multiply({segment[i].format, row_of(segment[i], first), outputs, op.columns(),
                   inputs + size_t{first_row} * round_up(op.columns(), kInputPadding), rows, products[i].data()});
+        for (size_t r = 0; r < rows && segment[i].scale != 1; ++r) {
+            for (float& product : std::span(products[i]).subspan(r * kTaskOutputs, outputs))
+                product *= segment[i].scale;
+        }
     }
     const float* bias = op.bias.empty() ? nullptr : elements<float>(op.bias, segment_start + first, outputs).data();
     for (size_t r = 0; r < rows; ++r) {

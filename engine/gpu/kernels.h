@@ -66,6 +66,7 @@ struct ProductArgs {
     Flag residual;
     float epsilon;
     float weight_bound, up_bound;
+    float weight_scale, up_scale;
     uint32_t padded_tokens, zero;
 };
 

@@ -31,7 +31,7 @@ ProductSize whole_size(const ops::Matmul& op) {
 
 /// Whether `next` goes on where `matrix` ends, so that one launch can take both.
 bool continues(const ops::Matrix& matrix, const ops::Matrix& next) {
-    return next.format == matrix.format && matrix.rows % kTileRows == 0 &&
+    return next.format == matrix.format && next.scale == matrix.scale && matrix.rows % kTileRows == 0 &&
            next.data.address == matrix.data.address + matrix.data.bytes;
 }
 
@@ -101,7 +101,9 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
                              .residual = op.epilogue == ops::Epilogue::kResidual,
                              .epsilon = op.norm ? op.norm->epsilon : 0,
                              .weight_bound = power_of_two_above(matrix.bound),
-                             .up_bound = power_of_two_above(op.segments.back().bound)},
+                             .up_bound = power_of_two_above(op.segments.back().bound),
+                             .weight_scale = matrix.scale,
+                             .up_scale = op.segments.back().scale},
                             suits_subnormals(matrix) && (!gated || suits_subnormals(op.segments[1]))});
         offset += matrix.rows * sizeof(float);
     }

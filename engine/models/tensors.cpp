@@ -62,6 +62,14 @@ public:
         return {tensor.format, rows, columns, tensor.bytes};
     }
 
+    /// With its scale, if it has one. That of its inputs serves only engines that quantize those to 4 bits.
+    StoredMatrix projection(Name name, uint32_t rows, uint32_t columns) {
+        StoredMatrix found = matrix(name, rows, columns);
+        if (has(name, "scale")) found.scale = vector(name, 1, "scale").front();
+        if (has(name, "input_scale")) take(full_name(name, "input_scale"), {1});
+        return found;
+    }
+
     std::vector<float> vector(Name name, uint32_t size, std::string_view suffix = "weight") {
         const FileTensor& tensor = take(full_name(name, suffix), {size});
         std::vector<float> values(size);
@@ -128,26 +136,26 @@ StoredLayer bind_layer(Binder& binder, const Architecture& architecture, const H
     };
     return {
         .attention_norm = binder.vector(kAttentionNorm, width),
-        .query = binder.matrix(kQuery, query, width),
-        .key = binder.matrix(kKey, kv, width),
-        .value = binder.matrix(kValue, kv, width),
+        .query = binder.projection(kQuery, query, width),
+        .key = binder.projection(kKey, kv, width),
+        .value = binder.projection(kValue, kv, width),
         .qkv_bias = binder.biases({{kQuery, query}, {kKey, kv}, {kValue, kv}}, architecture.needs_qkv_bias),
         .query_norm = head_norm(kQueryNorm),
         .key_norm = head_norm(kKeyNorm),
-        .attention_output = binder.matrix(kAttentionOutput, width, query),
+        .attention_output = binder.projection(kAttentionOutput, width, query),
         .attention_output_bias = binder.biases({{kAttentionOutput, width}}),
         .ffn_norm = binder.vector(kFfnNorm, width),
-        .gate = binder.matrix(kGate, ffn, width),
-        .up = binder.matrix(kUp, ffn, width),
+        .gate = binder.projection(kGate, ffn, width),
+        .up = binder.projection(kUp, ffn, width),
         .gate_up_bias = binder.biases({{kGate, ffn}, {kUp, ffn}}),
-        .down = binder.matrix(kDown, width, ffn),
+        .down = binder.projection(kDown, width, ffn),
         .down_bias = binder.biases({{kDown, width}}),
     };
 }
 
 /// For matrices of one shape.
 bool is_copy(const StoredMatrix& a, const StoredMatrix& b) {
-    return a.format == b.format && std::memcmp(a.data.data(), b.data.data(), a.data.size()) == 0;
+    return a.format == b.format && a.scale == b.scale && std::memcmp(a.data.data(), b.data.data(), a.data.size()) == 0;
 }
 
 }  // namespace
@@ -161,7 +169,7 @@ BoundTensors bind_tensors(const TensorSet& tensors, const Description& descripti
     weights.embeddings = binder.matrix(kEmbeddings, hyper.vocabulary, hyper.width);
     weights.output_norm = binder.vector(kOutputNorm, hyper.width);
     if (binder.has(kOutput) || !description.may_be_tied) {
-        const StoredMatrix output = binder.matrix(kOutput, hyper.vocabulary, hyper.width);
+        const StoredMatrix output = binder.projection(kOutput, hyper.vocabulary, hyper.width);
         if (!is_copy(output, weights.embeddings)) weights.output = output;  // some tied models store it twice
     }
     if (binder.has(kRopeDivisors)) bound.rope_divisors = binder.vector(kRopeDivisors, description.rope.dimensions / 2);

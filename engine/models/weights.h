@@ -20,6 +20,7 @@ struct StoredMatrix {
     uint32_t rows = 0;
     uint32_t columns = 0;
     std::span<const std::byte> data;
+    float scale = 1;  // of all its values, as NVFP4 checkpoints have
 };
 
 /// A vector that the model lacks is empty.

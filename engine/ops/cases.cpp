@@ -92,6 +92,7 @@ void add_fused_matmuls(Cases& cases) {
             add_matmuls(cases, shape, data, {1, 33});
         }
         add_matmuls(cases, shape, MatmulData::kUnevenWeights, {33});
+        add_matmuls(cases, shape, MatmulData::kScaledWeights, {1, 33});
     }
 }
 

@@ -59,6 +59,7 @@ enum class MatmulData : uint8_t {
     kHugeWeights,    // near 1e6; for F32 and BF16
     kTinyWeights,    // near 1e-12; for F32 and BF16
     kUnevenWeights,  // each segment is 16 times smaller than the one before
+    kScaledWeights,  // each segment has a Matrix::scale of its own
     kOneLargeRow,    // the last row of weights is 40 times the others, and its output is not compared
     kOneHugeRow,     // the same with 1e5
     kWholeNumbers,   // every sum is exact, so one missing term shows; without norm or gate

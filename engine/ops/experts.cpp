@@ -66,6 +66,7 @@ void compute_row(const Route& op, uint32_t row) {
 
 void check(const ExpertMatmul& op) {
     expect_range("ExpertMatmul::experts", op.experts, 1, kMaxExperts);
+    if (op.weights.scale != 1) fail("ExpertMatmul::weights has a scale, which only Matmul can apply");
     expect_multiple("ExpertMatmul::weights.rows", op.weights.rows, "the experts", op.experts);
     if (op.ids.empty()) expect_multiple("without ids, ExpertMatmul::used", op.used, "the experts", op.experts);
     expect_array_or_none("ExpertMatmul::bias", op.bias, {op.weights.rows});

@@ -30,6 +30,7 @@ struct Matrix {
     float bound = 1;         // if fits_half: no value has a larger magnitude
     float typical = 0;       // if fits_half: the median magnitude of a sample
     uint64_t codebook = 0;   // on a GPU: the address of Format::codebook
+    float scale = 1;         // multiplies the products; only Matmul takes any other than 1
     // A GPU keeps a matrix that is past its largest allocation in *shards*, each with the next `shard_rows` rows (whole
     // tiles), or with the last ones. `data` is then empty. The executor owns the list.
     std::span<const Region> shards;
@@ -52,7 +53,7 @@ inline std::vector<Matrix::Piece> Matrix::pieces() const {
     for (uint32_t first = 0; first < rows; first += shard_rows) {
         const uint32_t count = rows - first < shard_rows ? rows - first : shard_rows;
         all.push_back(
-            {{format, count, columns, shards[first / shard_rows], fits_half, bound, typical, codebook}, first});
+            {{format, count, columns, shards[first / shard_rows], fits_half, bound, typical, codebook, scale}, first});
     }
     return all;
 }

@@ -99,7 +99,7 @@ void append_products(const Matrix& matrix, const std::vector<Vector>& inputs, st
         std::vector<std::array<double, kSideBySide>> weights(matrix.columns);
         for (uint32_t n = 0; n < count; ++n) {
             matrix.format->decode(row_of(matrix, first + n), decoded);
-            for (size_t i = 0; i < decoded.size(); ++i) weights[i][n] = decoded[i];
+            for (size_t i = 0; i < decoded.size(); ++i) weights[i][n] = double{decoded[i]} * matrix.scale;
         }
         for (size_t r = 0; r < inputs.size(); ++r) {
             std::array<double, kSideBySide> sums{};

@@ -41,7 +41,8 @@ public:
 
 private:
     ops::Matrix matrix(const models::StoredMatrix& stored) {
-        const ops::Matrix loaded = executor_.load(*stored.format, stored.rows, stored.columns, stored.data);
+        ops::Matrix loaded = executor_.load(*stored.format, stored.rows, stored.columns, stored.data);
+        loaded.scale = stored.scale;
         if (site_.gpu) model_.files->release(stored.data);
         return loaded;
     }

@@ -216,7 +216,9 @@ private:
     Matrix on_host(const Matrix& matrix) {
         const ResultChecker::Weights& weights = weights_.at(address_of(matrix));
         place_ = weights.place;
-        return host_->load(*matrix.format, matrix.rows, matrix.columns, weights.stored);
+        Matrix copy = host_->load(*matrix.format, matrix.rows, matrix.columns, weights.stored);
+        copy.scale = matrix.scale;
+        return copy;
     }
 
     RotateAndCache on_host(RotateAndCache op) {

@@ -17,6 +17,7 @@ layout(push_constant) uniform Args {
     uint residual;  // not 0: add to the result
     float epsilon;
     float weight_bound, up_bound;  // powers of two that no weight's magnitude exceeds
+    float weight_scale, up_scale;  // of the products
     uint padded_tokens;            // of narrowed activations
     uint zero;                     // 0, which no compiler can know
     GRID_SLICE;
@@ -47,7 +48,8 @@ vec2 load_addends(uint token, uint output_index) {
 
 // `up` counts only if GATED.
 float epilogue(float product, float up, vec2 addends) {
-    return GATED ? silu(product) * up : product + addends.x + addends.y;
+    product *= args.weight_scale;
+    return GATED ? silu(product) * (up * args.up_scale) : product + addends.x + addends.y;
 }
 
 void store_result(uint token, uint output_index, float value) {

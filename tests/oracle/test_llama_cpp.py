@@ -14,8 +14,8 @@ import pytest
 
 from compare_logits import kl_divergences
 from logits import FLOAT_BOUND, QUANTIZED_BOUND, REFERENCE, SEQUENCES, assert_close
-from make_model import SHAPES, Tensor
-from tiny_gguf import draft, in_every_format, with_biases
+from make_model import SHAPES, TYPES, Tensor
+from tiny_gguf import draft, in_formats, with_biases, with_scales
 
 YARN = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 256}
 SCALED_MODELS = {
@@ -31,7 +31,8 @@ FLOAT_MODELS = {
     **SCALED_MODELS,
 }
 QUANTIZED_MODELS = {
-    "every-format": in_every_format(draft()),
+    "mixed-formats": in_formats(draft(), list(TYPES)[::2]),
+    "the-other-formats": with_scales(in_formats(draft(), list(TYPES)[1::2])),
     "width-576": draft("q4_k_m", SHAPES["tiny-odd"]),
 }
 MODELS = FLOAT_MODELS | QUANTIZED_MODELS

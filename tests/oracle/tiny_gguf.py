@@ -46,7 +46,15 @@ def with_biases(model: Draft) -> Draft:
     return model.add(*(Tensor(t.name.replace(".weight", ".bias"), t.dims[1:], "f32", 0.3) for t in projections))
 
 
-def in_every_format(model: Draft) -> Draft:
+def with_scales(model: Draft) -> Draft:
+    """As in the NVFP4 files that llama.cpp's converter writes."""
+    names = [t.name.removesuffix(".weight") for t in model.tensors if t.name.startswith("blk.") and len(t.dims) == 2]
+    return model.add(
+        *(Tensor(f"{n}.{kind}", (1,), "f32", 0.3, 1.0) for n in names for kind in ("scale", "input_scale"))
+    )
+
+
+def in_formats(model: Draft, names: list[str]) -> Draft:
     """Neighbouring matrices differ, so Q, K and V do, and so do the gate and the up projection."""
-    types = itertools.cycle(make_model.TYPES)
+    types = itertools.cycle(names)
     return Draft(model.metadata, [replace(t, type=next(types)) if len(t.dims) == 2 else t for t in model.tensors])

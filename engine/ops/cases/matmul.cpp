@@ -25,6 +25,7 @@ std::string describe(const MatmulShape& shape) {
                                       ", huge weights",
                                       ", tiny weights",
                                       ", uneven weights",
+                                      ", scaled weights",
                                       ", one large row",
                                       ", one huge row",
                                       ", whole numbers"};
@@ -99,6 +100,7 @@ Matmul make_op(const MatmulShape& shape, Trial& trial, Random& random) {
     for (const auto& [format, rows] : shape.segments) {
         op.segments.push_back(
             trial.load(*format, rows, shape.columns, make_weights(shape, {format, rows}, deviation, random)));
+        if (shape.data == kScaledWeights) op.segments.back().scale = random.uniform(0.5F, 2);
         if (shape.data == kUnevenWeights) deviation /= 16;
     }
     if (shape.norm) op.norm = RmsNorm{trial.input(random.normals(shape.columns, 0.25F, 1)), 1e-5F};
