@@ -3,6 +3,8 @@
 
 // The first position that a row sees, and the end.
 uvec2 seen_by(uint row) {
+    // Comes first: under GPU-assisted validation, lavapipe crashes if a kernel's first load is inside a loop.
+    const uint position = place_of(row).position;
     uint rows_left = 1;
     if (!CAUSAL) {
         for (uint run = 0; run < args.run_count; run++) {
@@ -10,6 +12,5 @@ uvec2 seen_by(uint row) {
             if (within < rows) rows_left = rows - within;
         }
     }
-    const uint position = place_of(row).position;
     return seen_from(position, position + rows_left);
 }
