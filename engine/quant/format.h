@@ -25,7 +25,8 @@ struct Format {
     float (*repack)(const std::byte* rows, uint32_t row_count, uint32_t columns, std::byte* tile);
 
     /// For self-tests: makes random bytes a valid block, whose values are roughly `scale` times whole numbers.
-    /// With `exact` and a scale of 1 or -1, they are whole numbers that a half can hold.
+    /// With `exact` and a scale of 1 or -1, they are whole numbers that a half can hold. So is each scale times a code
+    /// that still has its offset, since a device need not fuse that product with the subtraction.
     void (*invent)(std::byte* block, float scale, bool exact);
 
     /// What the GPU's decoder looks codes up in. Its kernels keep a copy in shared memory.

@@ -112,21 +112,25 @@ float repack(const std::byte* rows, uint32_t row_count, uint32_t columns, std::b
     return 31 * kSignedZero * put_super_scales<Block>(rows, row_count, groups, tile) / kScaleDivisor;
 }
 
+template <typename Block>
+void invent(std::byte* bytes, float scale, bool exact) {
+    set_scale<Block, kScaleDivisor>(bytes, scale, exact);
+    if (!exact) return;
+    auto& block = block_at<Block>(bytes);  // its factors lose their top bit
+    if constexpr (std::is_same_v<Block, BlockXxs>) {
+        for (Bytes<8>& group : block.groups) group.back() &= 0x7F;
+    } else {
+        for (uint8_t& both : block.factors) both &= 0x77;
+    }
+}
+
 }  // namespace
 
-constinit const Format formats::iq2_xxs{"IQ2_XXS",
-                                        16,
-                                        256,
-                                        sizeof(BlockXxs),
-                                        decode<BlockXxs>,
-                                        repack<BlockXxs>,
-                                        set_scale<BlockXxs, kScaleDivisor>,
-                                        kCodebook<BlockXxs>};
+constinit const Format formats::iq2_xxs{
+    "IQ2_XXS", 16, 256, sizeof(BlockXxs), decode<BlockXxs>, repack<BlockXxs>, invent<BlockXxs>, kCodebook<BlockXxs>};
 constinit const Format formats::iq2_xs{
-    "IQ2_XS",          17, 256, sizeof(BlockXs), decode<BlockXs>, repack<BlockXs>, set_scale<BlockXs, kScaleDivisor>,
-    kCodebook<BlockXs>};
+    "IQ2_XS", 17, 256, sizeof(BlockXs), decode<BlockXs>, repack<BlockXs>, invent<BlockXs>, kCodebook<BlockXs>};
 constinit const Format formats::iq2_s{
-    "IQ2_S",          22, 256, sizeof(BlockS), decode<BlockS>, repack<BlockS>, set_scale<BlockS, kScaleDivisor>,
-    kCodebook<BlockS>};
+    "IQ2_S", 22, 256, sizeof(BlockS), decode<BlockS>, repack<BlockS>, invent<BlockS>, kCodebook<BlockS>};
 
 }  // namespace vkserve

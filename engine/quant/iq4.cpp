@@ -74,7 +74,12 @@ float repack_xs(const std::byte* rows, uint32_t row_count, uint32_t columns, std
 void invent_xs(std::byte* bytes, float scale, bool exact) {
     auto& block = block_at<BlockXs>(bytes);
     block.scale = Half::of(scale);
-    if (exact) block.factor_pairs = {0x99, 0x66};  // pairs of 1 and 2 keep a factor within 16 of 32
+    if (!exact) return;
+    // Factors stay within 8 of 32: a pair of 1 goes with a nibble from 8 up, and a pair of 2 with a lower one.
+    block.factor_pairs = {0x99, 0x66};
+    for (size_t i = 0; i < block.factor_nibbles.size(); ++i) {
+        block.factor_nibbles[i] = (block.factor_nibbles[i] & 0x77) | (i < 2 ? 0x08 : 0x80);
+    }
 }
 
 }  // namespace
