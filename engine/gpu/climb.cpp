@@ -59,17 +59,9 @@ std::vector<Fragments> probe_all_shapes(Executor& executor) {
     return fitted;
 }
 
-ops::Case product_case(uint32_t rows) {
-    return ops::matmul_case({.segments = {{&formats::q4_k, 72}}, .columns = 1280, .rows = rows, .norm = true});
-}
-
-/// Its weights are as far under their bound as subnormal halves may be, so a device that flushes those loses them all.
-ops::Case faint_weights_case() {
-    return ops::matmul_case({.segments = {{&formats::q4_k, 72}},
-                             .columns = 1280,
-                             .rows = 40,
-                             .norm = true,
-                             .data = ops::MatmulData::kOneLargeRow});
+ops::Case product_case(uint32_t rows, ops::MatmulData data = ops::MatmulData::kOrdinary) {
+    return ops::matmul_case(
+        {.segments = {{&formats::q4_k, 72}}, .columns = 1280, .rows = rows, .norm = true, .data = data});
 }
 
 /// Seconds from submitting to having the result.
@@ -154,14 +146,17 @@ void climb(Executor& executor, Step step) {
         case Step::kOneRowProduct:
             ladder.one_row = true;
             expect(product_case(1));
+            expect(product_case(1, ops::MatmulData::kSubnormalScales));
             expect_speed(executor, below, 1);
             break;
         case Step::kSubnormalProduct:
         case Step::kMatrixProduct:
             ladder.matrix_products = probe_all_shapes(executor);
             ladder.subnormal_halves = step == Step::kSubnormalProduct;
-            expect(product_case(3));  // the narrowest shape, and then the widest
-            expect(faint_weights_case());
+            expect(product_case(3));  // 3 rows take the narrowest shape, and 40 the widest
+            expect(product_case(3, ops::MatmulData::kSubnormalScales));
+            // These weights are as far under their bound as subnormal halves may be, so flushing those loses them all.
+            expect(product_case(40, ops::MatmulData::kOneLargeRow));
             expect_speed(executor, below, 32);
             break;
         case Step::kMatrixAttention:

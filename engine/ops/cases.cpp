@@ -30,6 +30,7 @@ uint32_t awkward_columns(const Format& format) {
 void add_plain_matmuls(Cases& cases, const Format& format) {
     MatmulShape shape{.segments = {{&format, 131}}, .columns = awkward_columns(format)};
     add_matmuls(cases, shape, MatmulData::kOrdinary, {1, 2, 3, 4, 5, 6, 7, 8, 9, 17});
+    if (format.quantized()) add_matmuls(cases, shape, MatmulData::kSubnormalScales, {1, 5});
 
     shape.segments = {{&format, 31}};  // a narrow projection: fewer outputs than a tile, for more rows than one
     shape.epilogue = kResidual;

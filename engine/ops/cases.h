@@ -56,13 +56,14 @@ enum class MatmulData : uint8_t {
     kOutlierRows,  // a few inputs are 1e5
     kTinyRows,     // inputs near 1e-7
     kZeroRows,
-    kHugeWeights,    // near 1e6; for F32 and BF16
-    kTinyWeights,    // near 1e-12; for F32 and BF16
-    kUnevenWeights,  // each segment is 16 times smaller than the one before
-    kScaledWeights,  // each segment has a Matrix::scale of its own
-    kOneLargeRow,    // the last row of weights is 40 times the others, and its output is not compared
-    kOneHugeRow,     // the same with 1e5
-    kWholeNumbers,   // every sum is exact, so one missing term shows; without norm or gate
+    kHugeWeights,      // near 1e6; for F32 and BF16
+    kTinyWeights,      // near 1e-12; for F32 and BF16
+    kUnevenWeights,    // each segment is 16 times smaller than the one before
+    kScaledWeights,    // each segment has a Matrix::scale of its own
+    kOneLargeRow,      // the last row of weights is 40 times the others, and its output is not compared
+    kOneHugeRow,       // the same with 1e5
+    kSubnormalScales,  // of the blocks of a quantized format; without bias or residual
+    kWholeNumbers,     // every sum is exact, so one missing term shows; without norm or gate
 };
 
 /// The error is relative to each row of output. Unless the data are whole numbers, keep that at least 24 wide:

@@ -12,7 +12,7 @@ const bool SIGNED_CODES = false, SCALE_PER_HALF = true;
 uint block_codes(Block block, uint quad) { return levels_of(block.neighbours, quad); }
 vec2 block_scales(Block block) {
     const uint bytes = part_of(block.scales);
-    return 128 * unpackHalf2x16((bytes & 0xff) << 7 | (bytes & 0xff00) << 15);
+    return 128 * unpack_scales((bytes & 0xff) << 7 | (bytes & 0xff00) << 15);
 }
 
 #include "lib/codes.glsl"

@@ -13,8 +13,8 @@ const bool SIGNED_CODES = false, SCALE_PER_HALF = false;
 uint block_codes(Block block, uint quad) {
     return nibbles_of(block.nibbles, quad) | bits_of(block.fifth_bits, quad, 4);
 }
-vec2 block_scales(Block block) { return unpackHalf2x16(block.line).xx; }
-vec2 block_minimums(Block block) { return -unpackHalf2x16(block.line).yy; }
+vec2 block_scales(Block block) { return unpack_scales(block.line).xx; }
+vec2 block_minimums(Block block) { return -unpack_scales(block.line).yy; }
 
 #define MINIMUMS
 #include "lib/codes.glsl"

@@ -26,9 +26,21 @@ struct Word {
     uint shift;
 };
 
+// Two halves. Real files are full of subnormal scales, which a device may flush to zero. The test at load keeps such a
+// device from the fast kernels, but nothing lies below the baseline.
+vec2 unpack_scales(uint word) {
+#ifdef BASELINE
+    const uvec2 bits = uvec2(word, word >> 16);
+    const vec2 subnormal = vec2(bits & 0x3ffu) * uintBitsToFloat(0x33800000u | (bits & 0x8000u) << 16);  // by +-2^-24
+    return mix(unpackHalf2x16(word), subnormal, equal(bits & 0x7c00u, uvec2(0)));
+#else
+    return unpackHalf2x16(word);
+#endif
+}
+
 // At the bottom of the result, under other bits.
 uint part_of(Word word) { return word.bits >> word.shift; }
-float half_of(Word word) { return unpackHalf2x16(part_of(word)).x; }
+float half_of(Word word) { return unpack_scales(part_of(word)).x; }
 
 // The bytes in a plane with `bytes` for each row and block, or for each row and 8 blocks.
 #define PLANE(bytes) ((bytes) * TILE_ROWS * BLOCKS)
@@ -71,7 +83,7 @@ SixBits load_six_bits(Spot spot, uint plane) {
 }
 
 uint part_of(SixBits six) { return (six.block < 4 ? six.entry.x : six.entry.y) >> six.block % 4 * 6; }
-float half_of(SixBits six) { return unpackHalf2x16(six.entry.x >> 24 | six.entry.y >> 24 << 8).x; }
+float half_of(SixBits six) { return unpack_scales(six.entry.x >> 24 | six.entry.y >> 24 << 8).x; }
 
 struct KScales {
     uvec4 entry;
@@ -84,5 +96,5 @@ KScales load_k_scales(Spot spot, uint plane) {
 
 vec2 scale_and_minimum(KScales k) {
     const uint low = (k.block < 4 ? k.entry.y : k.entry.z) >> k.block % 4 * 8;
-    return unpackHalf2x16(k.entry.x) * vec2(low & 63, (low >> 6 & 3) | (k.entry.w >> k.block * 4 & 15) << 2);
+    return unpack_scales(k.entry.x) * vec2(low & 63, (low >> 6 & 3) | (k.entry.w >> k.block * 4 & 15) << 2);
 }

@@ -28,6 +28,7 @@ std::string describe(const MatmulShape& shape) {
                                       ", scaled weights",
                                       ", one large row",
                                       ", one huge row",
+                                      ", subnormal scales",
                                       ", whole numbers"};
     std::string name;
     for (const SegmentShape& segment : shape.segments) {
@@ -75,6 +76,7 @@ bool has_odd_row(const MatmulShape& shape) { return shape.data == kOneLargeRow |
 std::vector<std::byte> make_weights(const MatmulShape& shape, SegmentShape segment, float deviation, Random& random) {
     const size_t count = size_t{segment.rows} * shape.columns;
     if (shape.data == kWholeNumbers) return whole_weights(*segment.format, count, random);
+    if (shape.data == kSubnormalScales) return subnormal_weights(*segment.format, count, random);
     std::vector<std::byte> weights = random_weights(*segment.format, count, deviation, random);
     if (has_odd_row(shape)) {
         const float factor = shape.data == kOneLargeRow ? 40 : 1e5F;

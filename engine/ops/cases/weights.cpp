@@ -37,6 +37,13 @@ std::vector<std::byte> random_weights(const Format& format, size_t count, float 
     });
 }
 
+std::vector<std::byte> subnormal_weights(const Format& format, size_t count, Random& random) {
+    return invent(format, count, false, random, [&] {
+        const float sign = random.sign();
+        return sign * random.uniform(1e-5F, 5e-5F);
+    });
+}
+
 std::vector<std::byte> whole_weights(const Format& format, size_t count, Random& random) {
     return invent(format, count, true, random, [&] {
         const auto factor = static_cast<float>(format.quantized() ? 1 : 1 + random.below(4));
