@@ -88,7 +88,8 @@ def table_row(model: Model, f: Figures, bandwidth: float) -> str:
     ratio, share = f.decode / f.peer_decode, f.gigabytes_per_second / bandwidth
     met = ratio >= LEAST_RATIO or share >= LEAST_SHARE_OF_BANDWIDTH
     cells = [f"{f.decode:.0f}", f"{f.peer_decode:.0f}", f"{ratio:.2f}", f"{share:.0%}", "yes" if met else "no"]
-    return "| " + " | ".join([model.quant.upper(), *cells, f"{f.prefill:,.0f}", f"{f.peer_prefill:,.0f}"]) + " |"
+    cells += [f"{f.prefill:,.0f}", f"{f.peer_prefill:,.0f}"]
+    return "| " + " | ".join([model.quant.upper(), *("" if "nan" in cell else cell for cell in cells)]) + " |"
 
 
 def parse_args() -> argparse.Namespace:
