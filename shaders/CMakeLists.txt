@@ -21,6 +21,7 @@ function(shader name)
             BYPRODUCTS ${out}.spv
             COMMAND Vulkan::glslc -Werror --target-env=vulkan$<IF:$<BOOL:${arg_BASELINE}>,1.0,1.2>
                     -I${CMAKE_CURRENT_SOURCE_DIR} $<$<BOOL:${arg_PER_FORMAT}>:-I${CMAKE_CURRENT_BINARY_DIR}/${format}>
+                    $<$<BOOL:${arg_BASELINE}>:-DBASELINE>
                     -MD -MF ${out}.d -MT ${out}.inc -o ${out}.spv ${CMAKE_CURRENT_SOURCE_DIR}/${name}.comp
             COMMAND ${CMAKE_COMMAND} -DSPIRV=${out}.spv -DOUTPUT=${out}.inc -DBASELINE=${arg_BASELINE}
                     -P ${PROJECT_SOURCE_DIR}/cmake/embed_spirv.cmake
@@ -40,6 +41,7 @@ foreach(format IN LISTS formats)
 endforeach()
 
 shader(rows/copy BASELINE)
+shader(rows/tally BASELINE)
 shader(rows/embed BASELINE PER_FORMAT)
 shader(rows/norm BASELINE)
 shader(rows/glu BASELINE)

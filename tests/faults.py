@@ -8,8 +8,8 @@ Each process counts for itself, from 1.
     stall=N         the fence of the Nth submission never signals, nor does any later one
     drop=N          the Nth submission is not run, but its fence signals
     refuse=N        the Nth allocation fails
-    watchdog=MS     a submission that takes longer loses the device; submitting then waits for the work
-    after=PATH      the five above begin once this file exists
+    watchdog=MS     a submission that takes more processor time loses the device; submitting then waits for the work
+    after=PATH      the five above, and skip, begin once this file exists
     overcommit=B    allocations succeed, but submissions fail once they total more bytes than this
     delay=MS        added to each submission
     budget=B        what the driver gives as each heap's budget,
@@ -23,6 +23,10 @@ KERNEL@VALUE means only the pipelines that have this value among their specializ
     crash=KERNEL    building it crashes
     hang=KERNEL     building it never ends
     corrupt=KERNEL  it multiplies floats where it should add them
+    starve=KERNEL   in a trial, building it runs out of host memory
+    kill=KERNEL     in a trial, building it gets the process killed, as for lack of memory
+    flush=KERNEL    it unpacks subnormal halves as zero
+    skip=KERNEL     command buffers that hold it are not run, but the rest of their submissions are
     replace=KERNEL  it is built from the SPIR-V file that module=PATH names
     wreck=KERNEL    running it loses the device
     slow=KERNEL     only submissions that run it get the delay

@@ -10,7 +10,8 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-class OutOfDeviceMemory : public Error {
+/// On the device or on the host.
+class OutOfMemory : public Error {
 public:
     using Error::Error;
 };

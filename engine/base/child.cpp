@@ -23,6 +23,8 @@
 namespace vkserve {
 namespace {
 
+constexpr const char* kOwnProgram = "/proc/self/exe";
+constexpr const char* kName = "vkserve-trial";
 constexpr const char* kParentVariable = "VKSERVE_PARENT";  // its process id
 constexpr int kChildSocket = STDIN_FILENO;
 constexpr uint32_t kLongestMessage = 1 << 26;
@@ -62,7 +64,7 @@ int spawn(int socket, pid_t& process) {
     std::vector<char*> variables{mark.data()};
     for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
     variables.push_back(nullptr);
-    std::string name = "vkserve-trial";
+    std::string name = kName;
     const std::array<char*, 2> arguments{name.data(), nullptr};
 
     posix_spawn_file_actions_t files;
@@ -120,6 +122,7 @@ namespace parent {
 bool attach() {
     const char* parent = std::getenv(kParentVariable);
     if (parent == nullptr) return false;
+    prctl(PR_SET_NAME, kName);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (std::to_string(getppid()) != parent) std::_Exit(EXIT_FAILURE);  // it died first
     fcntl(kChildSocket, F_SETFD, FD_CLOEXEC);

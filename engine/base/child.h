@@ -9,8 +9,6 @@
 
 namespace vkserve {
 
-inline constexpr const char* kOwnProgram = "/proc/self/exe";
-
 /// The parent's end. The child never outlives this object or its thread, and leaves no core file.
 class Child {
 public:

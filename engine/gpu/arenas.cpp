@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kSmallestArena = 16 * kMiB;
 constexpr uint64_t kLargestArena = 256 * kMiB;
-constexpr uint64_t kLargestRegion = 4095 * kMiB;  // kernels hold offsets in 32 bits
+constexpr uint64_t kLargestRegion = 2047 * kMiB;  // a driver may work out an offset as a signed 32-bit number
 constexpr uint64_t kHeadroom = 768 * kMiB;        // for scratch memory, the ends of arenas and the driver
 
 /// The heap of the weights; an empty one if there is none.

@@ -2,13 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
-#include <cstdlib>
-
 #include "engine/base/error.h"
-#include "engine/base/utf8.h"
 #include "engine/gpu/executor.h"
 #include "engine/gpu/opening.h"
 #include "engine/gpu/profiles.h"
+#include "engine/gpu/settings.h"
 #include "engine/gpu/verdicts.h"
 #include "vk/error.h"
 
@@ -17,10 +15,7 @@ namespace {
 
 /// One instance serves the whole process, since starting a driver can take a second.
 std::shared_ptr<const vk::Instance> shared_instance() {
-    static const auto instance = [] {
-        const char* validate = std::getenv("VKSERVE_VULKAN_VALIDATION");
-        return std::make_shared<const vk::Instance>(validate != nullptr && std::string_view(validate) == "1");
-    }();
+    static const auto instance = std::make_shared<const vk::Instance>(validation_wanted());
     return instance;
 }
 
@@ -62,9 +57,9 @@ void require_baseline(const std::string& name, const Ladder& ladder) {
     throw UnfitDevice(fmt::format("{} fails on the simplest kernels: {}", name, ladder.rejected.back().reason));
 }
 
-Ladder tried_ladder(const std::string& name, const std::string& profile) {
+Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb) {
     submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
-    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb();
+    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb(climb);
     warn_of(name, ladder.rejected);
     return ladder;
 }
@@ -90,28 +85,16 @@ Survey survey_devices(const std::string& profile) {
     return survey;
 }
 
-std::chrono::milliseconds wait_limit(const vk::Snapshot& device) {
-    const char* given = std::getenv("VKSERVE_WAIT_LIMIT");
-    if (given == nullptr || given[0] == '\0') {
-        return std::chrono::minutes(device.kind == vk::DeviceKind::kSoftware ? 30 : 2);  // software takes minutes
-    }
-    char* end = nullptr;
-    const double seconds = std::strtod(given, &end);
-    const bool valid = *end == '\0' && seconds >= 0.001 && seconds <= 86400;
-    if (!valid) fail("VKSERVE_WAIT_LIMIT takes 0.001 to 86400 seconds, not \"{}\"", printable(given));
-    return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
-}
-
 std::unique_ptr<Executor> open_untried(const std::string& name, const std::string& profile) {
     return std::make_unique<Executor>(name, shared_instance(), usable_device(name, profile));
 }
 
-std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile) {
-    return open_with(name, profile, tried_ladder(name, profile));
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile, Climb climb) {
+    return open_with(name, profile, tried_ladder(name, profile, climb));
 }
 
 std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile) {
-    Ladder ladder = tried_ladder(name, profile);
+    Ladder ladder = tried_ladder(name, profile, Climb::kOnce);
     require_baseline(name, ladder);
     return open_with(name, profile, std::move(ladder));
 }

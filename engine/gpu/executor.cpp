@@ -146,7 +146,7 @@ std::shared_ptr<ops::Program> Executor::compile(std::vector<ops::Op> ops) {
 }
 
 std::shared_ptr<ops::Program> Executor::record(std::vector<Stage> stages) {
-    return std::make_shared<Program>(device_, pipelines_, std::move(stages));
+    return std::make_shared<Program>(device_, pipelines_, stream_.tally(), std::move(stages));
 }
 
 void Executor::run(const std::shared_ptr<ops::Program>& program) {
@@ -162,7 +162,7 @@ void Executor::run(const std::shared_ptr<ops::Program>& program) {
 void Executor::run_timed(std::span<const Launch> launches) {
     if (launches.empty()) return;
     const std::vector<Stage> all{{.launches = {launches.begin(), launches.end()}}};
-    const auto timed = std::make_shared<const Program>(device_, pipelines_, all, true);
+    const auto timed = std::make_shared<const Program>(device_, pipelines_, stream_.tally(), all, true);
     stream_.run(timed, depths_);
     finish();
 

@@ -34,6 +34,14 @@ struct Copy {
     };
 };
 
+struct Tally {
+    static constexpr std::string_view kShader = "rows/tally";
+    using Constants = Workgroup;
+    struct Args {
+        Address counter, report;
+    };
+};
+
 struct Embed {
     static constexpr std::string_view kShader = "rows/embed";
     struct Constants {

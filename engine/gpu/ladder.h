@@ -2,6 +2,7 @@
 
 // The kernel ladder: cooperative matrices, then subgroups with integer dot products, then the baseline.
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,9 @@ struct Ladder {
     /// A rejection of the baseline is always the last.
     [[nodiscard]] bool has_baseline() const { return rejected.empty() || rejected.back().rung != rungs::kBaseline; }
 };
+
+/// Whether the ladder that an earlier run found is taken as it is.
+enum class Climb : uint8_t { kOnce, kAgain };
 
 // Why a device's features do not nominate it for something; empty if they do.
 std::string why_unusable(const vk::Snapshot& device);

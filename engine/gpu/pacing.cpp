@@ -2,10 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <limits>
-
-#include "engine/base/error.h"
 
 namespace vkserve::gpu {
 namespace {
@@ -108,17 +104,6 @@ void Pacer::learn(const Load& load, Timing timing, bool mid_launch) {
     }
     unsettled_ = {};
     unsettled_seconds_ = 0;
-}
-
-double submission_aim_seconds() {
-    const char* variable = std::getenv("VKSERVE_SUBMISSION_MS");
-    if (variable == nullptr || *variable == '\0') return 0.1;
-    char* end = nullptr;
-    const double milliseconds = std::strtod(variable, &end);
-    if (*end != '\0' || !std::isfinite(milliseconds) || milliseconds < 0) {
-        fail("VKSERVE_SUBMISSION_MS is {:?}, but must be a number of milliseconds", std::string_view(variable));
-    }
-    return milliseconds == 0 ? std::numeric_limits<double>::infinity() : milliseconds / 1000;
 }
 
 }  // namespace vkserve::gpu

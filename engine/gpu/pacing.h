@@ -82,7 +82,4 @@ private:
     double unsettled_seconds_ = 0;
 };
 
-/// The aim that VKSERVE_SUBMISSION_MS gives, or 0.1 s. It is infinite if the variable is 0.
-double submission_aim_seconds();
-
 }  // namespace vkserve::gpu

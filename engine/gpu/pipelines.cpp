@@ -56,6 +56,11 @@ void Pipelines::build(std::span<const Stage> stages) {
     parallel_for(keys.size(), [&](size_t i) { add(keys[i]); });
 }
 
+const vk::Pipeline& Pipelines::built(const Launch& launch) {
+    if (!built_.contains(launch.pipeline)) add(launch.pipeline);
+    return at(launch.pipeline);
+}
+
 void Pipelines::add(const PipelineKey& key) {
     const shaders::Module& module = module_of(key);
     auto pipeline =

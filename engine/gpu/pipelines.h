@@ -28,6 +28,8 @@ public:
     [[nodiscard]] size_t size() const { return built_.size(); }
     /// Builds those that the stages need and that are missing, on all cores.
     void build(std::span<const Stage> stages);
+    /// The launch's pipeline, which is built if it is missing.
+    const vk::Pipeline& built(const Launch& launch);
     /// Builds one that is missing. Several threads may call this at once.
     void add(const PipelineKey& key);
     /// From now on, build() puts what it is asked for into `wanted`, missing or not. Null ends that.

@@ -6,8 +6,9 @@
 
 namespace vkserve::gpu {
 
-Program::Program(const vk::Device& device, const Pipelines& pipelines, std::vector<Stage> stages, bool timed)
-    : pipelines_(pipelines), whole_(device) {
+Program::Program(const vk::Device& device, const Pipelines& pipelines, const Tally& tally, std::vector<Stage> stages,
+                 bool timed)
+    : pipelines_(pipelines), tally_(tally), whole_(device) {
     HazardTracker hazards;
     bool barrier = false;
     for (Stage& stage : stages) {
@@ -40,6 +41,8 @@ void Program::record(vk::Commands& commands, Cursor from, Cursor to) const {
             commands.stamp(*timestamps_, static_cast<uint32_t>(at.launch) + 1);
         }
     }
+    commands.barrier();
+    tally_.record(commands);
     commands.end();
 }
 

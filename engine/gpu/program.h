@@ -6,6 +6,7 @@
 
 #include "engine/gpu/pacing.h"
 #include "engine/gpu/pipelines.h"
+#include "engine/gpu/tally.h"
 #include "vk/commands.h"
 
 namespace vkserve::gpu {
@@ -15,12 +16,13 @@ namespace vkserve::gpu {
 class Program final : public ops::Program {
 public:
     /// The pipelines must have been built. If `timed`, each launch runs alone, between timestamps.
-    Program(const vk::Device& device, const Pipelines& pipelines, std::vector<Stage> stages, bool timed = false);
+    Program(const vk::Device& device, const Pipelines& pipelines, const Tally& tally, std::vector<Stage> stages,
+            bool timed = false);
 
     [[nodiscard]] std::span<const Launch> launches() const { return launches_; }
     [[nodiscard]] const Load& load() const { return load_; }
     [[nodiscard]] Cursor end() const { return {launches_.size(), 0}; }
-    /// These commands, as those of a segment, begin with a barrier.
+    /// These commands, as those of a segment, begin with a barrier and end by counting themselves.
     [[nodiscard]] const vk::Commands& whole() const { return whole_; }
     void record(vk::Commands& commands, Cursor from, Cursor to) const;
 
@@ -29,6 +31,7 @@ public:
 
 private:
     const Pipelines& pipelines_;
+    const Tally& tally_;
     std::vector<Launch> launches_;
     std::vector<bool> after_barrier_;  // for each launch
     Load load_;

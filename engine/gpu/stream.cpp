@@ -10,18 +10,17 @@
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/gpu/kernels.h"
-#include "engine/gpu/opening.h"
+#include "engine/gpu/settings.h"
 
 namespace vkserve::gpu {
 namespace {
 
-// Some drivers drop work that ran too long and still signal its fence, so every submission ends by copying a number.
-// Staging memory begins with those, and room for their echoes: the batch's ticket, for its last submission, and the
-// serial numbers of two earlier ones.
-constexpr uint64_t kEchoOffset = 64;
+// Staging memory begins with room for reports of the tally: from the batch's last submission, and from two earlier
+// ones.
 constexpr uint64_t kHeaderBytes = 128;
+constexpr uint64_t kLastReport = 0;
 
-uint64_t serial_offset(uint64_t serial) { return (1 + serial % 2) * sizeof serial; }
+uint64_t earlier_report(uint64_t serial) { return (1 + serial % 2) * sizeof(uint32_t); }
 
 constexpr uint64_t kWorkgroupsPerCore = 4;            // about as many as run at once
 constexpr std::chrono::milliseconds kLongestPoll{1};  // a wait that took longer ended when the work did
@@ -32,25 +31,25 @@ Stage copy_stage(uint64_t from, uint64_t to, uint64_t bytes) {
     return {{launch<kernels::Copy>({}, {from, to, words}, {groups, 1, 1})}, {{from, bytes}}, {{to, bytes}}};
 }
 
-const vk::Pipeline& build_copy_pipeline(Pipelines& pipelines) {
-    const Stage stage = copy_stage(0, 0, 0);
-    pipelines.build({&stage, 1});
-    return pipelines.at(stage.launches.front().pipeline);
-}
-
 }  // namespace
 
 Stream::Batch::Batch(const vk::Device& device, uint64_t bytes)
-    : staging(device, kHeaderBytes + bytes, vk::MemoryUse::kStaging) {}
+    : staging(device, kHeaderBytes + bytes, vk::MemoryUse::kStaging) {
+    std::ranges::fill(staging.mapped().first(kHeaderBytes), std::byte{0});
+}
 
 Stream::Stream(const vk::Device& device, Pipelines& pipelines)
     : device_(device),
       wait_limit_(wait_limit(device.snapshot())),
-      copy_pipeline_(build_copy_pipeline(pipelines)),
+      copy_pipeline_(pipelines.built(copy_stage(0, 0, 0).launches.front())),
+      tally_(device, pipelines),
       staging_bytes_(std::min(kStagingBytes, device.snapshot().limits.allocation_bytes / 64 * 64 - kHeaderBytes)),
       batches_{Batch(device, staging_bytes_), Batch(device, staging_bytes_), Batch(device, staging_bytes_)},
       submissions_{Submission(device), Submission(device)},
-      pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores) {}
+      pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores) {
+    write(tally_.counter(), std::array<std::byte, sizeof(uint32_t)>{});
+    copier().barrier();
+}
 
 Stream::~Stream() {
     // Memory must outlive the work that uses it. Pending reads are dropped, as their targets may be gone.
@@ -87,20 +86,20 @@ void Stream::read(ops::Region from, std::span<std::byte> to) {
 
 void Stream::run(std::shared_ptr<const Program> program, ops::Depths depths) {
     if (program->launches().empty()) return;
-    end_copies();
+    if (copier_ != nullptr) {
+        tally_.record(*copier_);
+        end_copies();
+    }
     const vk::Commands* whole = &program->whole();
     filling().work.push_back({whole, std::move(program), depths});
 }
 
 uint64_t Stream::flush() {
     guarded([&] {
-        Batch& batch = filling();
-        const uint64_t ticket = flushed_ + 1;
-        std::memcpy(batch.staging.mapped().data(), &ticket, sizeof ticket);
-        copy(batch.staging.address(), batch.staging.address() + kEchoOffset, sizeof ticket);
+        tally_.record(copier(), filling().staging.address() + kLastReport);
         copier_->host_barrier();
         end_copies();
-        flushed_ = ticket;
+        ++flushed_;
         submit_pending();
         while (flushed_ - retired_ == batches_.size()) finish_oldest();
     });
@@ -129,23 +128,26 @@ uint64_t Stream::reserve_staging(uint64_t bytes) {
     return kHeaderBytes + std::exchange(filling().staged, filling().staged + round_up(bytes, 64));
 }
 
+vk::Commands& Stream::copier() {
+    if (copier_ != nullptr) return *copier_;
+    Batch& batch = filling();
+    if (batch.copiers_used == batch.copiers.size()) batch.copiers.emplace_back(device_);
+    copier_ = &batch.copiers[batch.copiers_used++];
+    copier_->begin();
+    copier_->barrier();
+    copy_hazards_ = {};
+    return *copier_;
+}
+
 void Stream::copy(uint64_t from, uint64_t to, uint64_t bytes) {
     const Stage stage = copy_stage(from, to, bytes);
-    const bool first = copier_ == nullptr;
-    if (first) {
-        Batch& batch = filling();
-        if (batch.copiers_used == batch.copiers.size()) batch.copiers.emplace_back(device_);
-        copier_ = &batch.copiers[batch.copiers_used++];
-        copier_->begin();
-        copy_hazards_ = {};
-    }
-    if (copy_hazards_.needs_barrier(stage) || first) copier_->barrier();
+    vk::Commands& commands = copier();
+    if (copy_hazards_.needs_barrier(stage)) commands.barrier();
     const Launch& only = stage.launches.front();
-    copier_->dispatch(copy_pipeline_, only.arguments(), only.grid);
+    commands.dispatch(copy_pipeline_, only.arguments(), only.grid);
 }
 
 void Stream::end_copies() {
-    if (copier_ == nullptr) return;
     copier_->end();
     filling().work.push_back({.commands = std::exchange(copier_, nullptr)});
 }
@@ -166,8 +168,10 @@ void Stream::submit_next() {
         next_item_ = 0;
         ++sent_;
     } else {
-        add_echo(batch, submitted_ + 1);
+        add_report(batch, submitted_ + 1);
     }
+    buffers_submitted_ += submission.commands.size();
+    submission.tally = buffers_submitted_;
     submission.submitted = Clock::now();
     submission.fence.submit(submission.commands);
     submission.submitting = Clock::now() - submission.submitted;
@@ -194,17 +198,14 @@ bool Stream::take(const Item& item, Submission& submission) {
     return ends;
 }
 
-void Stream::add_echo(const Batch& batch, uint64_t serial) {
-    std::memcpy(&batch.staging.mapped()[serial_offset(serial)], &serial, sizeof serial);
-    const uint64_t address = batch.staging.address() + serial_offset(serial);
-    const Launch copy = copy_stage(address, address + kEchoOffset, sizeof serial).launches.front();
+void Stream::add_report(const Batch& batch, uint64_t serial) {
     Submission& submission = submission_of(serial);
-    submission.echo.begin();
-    submission.echo.barrier();
-    submission.echo.dispatch(copy_pipeline_, copy.arguments(), copy.grid);
-    submission.echo.host_barrier();
-    submission.echo.end();
-    submission.commands.push_back(&submission.echo);
+    submission.report.begin();
+    submission.report.barrier();
+    tally_.record(submission.report, batch.staging.address() + earlier_report(serial));
+    submission.report.host_barrier();
+    submission.report.end();
+    submission.commands.push_back(&submission.report);
 }
 
 void Stream::finish_oldest() {
@@ -216,9 +217,8 @@ void Stream::finish_oldest() {
     finished_ = serial;
 
     Batch& batch = batch_of(retired_ + 1);
-    const uint64_t expected = submission.ends_batch ? retired_ + 1 : serial;
-    const uint64_t echo = kEchoOffset + (submission.ends_batch ? 0 : serial_offset(serial));
-    if (std::memcmp(&batch.staging.mapped()[echo], &expected, sizeof expected) != 0) {
+    const uint64_t report = submission.ends_batch ? kLastReport : earlier_report(serial);
+    if (std::memcmp(&batch.staging.mapped()[report], &submission.tally, sizeof submission.tally) != 0) {
         fail("{} reported work as done that it did not do", device_.snapshot().product);
     }
 

@@ -14,6 +14,7 @@
 #include "engine/gpu/hazards.h"
 #include "engine/gpu/pipelines.h"
 #include "engine/gpu/program.h"
+#include "engine/gpu/tally.h"
 #include "vk/buffer.h"
 #include "vk/commands.h"
 
@@ -31,6 +32,7 @@ public:
     Stream(const vk::Device& device, Pipelines& pipelines);
     ~Stream();
 
+    [[nodiscard]] const Tally& tally() const { return tally_; }
     /// The most that one stage_write() takes.
     [[nodiscard]] uint64_t staging_bytes() const { return staging_bytes_; }
     /// Returns memory for the caller to fill, before the next call of any method, with the new content of `to`.
@@ -71,12 +73,13 @@ private:
     };
 
     struct Submission {
-        explicit Submission(const vk::Device& device) : fence(device), segment(device), echo(device) {}
+        explicit Submission(const vk::Device& device) : fence(device), segment(device), report(device) {}
 
         vk::Fence fence;
         vk::Commands segment;  // its part of a program that is cut
-        vk::Commands echo;     // unless it ends its batch, whose last copies do the same
+        vk::Commands report;   // of the tally, unless it ends its batch, whose last copies do that
         std::vector<const vk::Commands*> commands;
+        uint32_t tally = 0;  // what it must report
         Load load;
         bool mid_launch = false;
         bool ends_batch = false;
@@ -88,12 +91,13 @@ private:
     Batch& filling() { return batch_of(flushed_ + 1); }
     Submission& submission_of(uint64_t serial) { return submissions_[serial % submissions_.size()]; }
     uint64_t reserve_staging(uint64_t bytes);
+    vk::Commands& copier();
     void copy(uint64_t from, uint64_t to, uint64_t bytes);
     void end_copies();
     void submit_pending();
     void submit_next();
     bool take(const Item& item, Submission& submission);
-    void add_echo(const Batch& batch, uint64_t serial);
+    void add_report(const Batch& batch, uint64_t serial);
     void finish_oldest();
     void retire(Batch& batch);
     void guarded(const std::function<void()>& action);
@@ -101,6 +105,7 @@ private:
     const vk::Device& device_;
     std::chrono::milliseconds wait_limit_;
     const vk::Pipeline& copy_pipeline_;
+    Tally tally_;
     uint64_t staging_bytes_;
     std::array<Batch, 3> batches_;
     std::array<Submission, 2> submissions_;
@@ -114,7 +119,8 @@ private:
     Cursor next_launch_;
     uint64_t submitted_ = 0;  // the latest serial numbers of submissions
     uint64_t finished_ = 0;
-    Clock::time_point busy_until_;  // the latest end of a submission that the host saw happen
+    uint32_t buffers_submitted_ = 0;  // wraps, as the tally does
+    Clock::time_point busy_until_;    // the latest end of a submission that the host saw happen
     std::exception_ptr failure_;
 };
 

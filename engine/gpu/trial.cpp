@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "engine/gpu/known_answers.h"
 #include "engine/gpu/opening.h"
 #include "engine/gpu/parallel.h"
+#include "engine/gpu/settings.h"
 #include "engine/gpu/wire.h"
 #include "vk/error.h"
 
@@ -64,7 +66,9 @@ private:
         report({Event::kBegun, item});
         try {
             work();
-        } catch (const vk::OutOfDeviceMemory&) {
+        } catch (const vk::OutOfMemory&) {
+            throw;
+        } catch (const std::bad_alloc&) {
             throw;
         } catch (const std::exception& error) {
             report({Event::kFailed, item, error.what()});
@@ -169,6 +173,17 @@ struct Record {
     bool finished = false;
 };
 
+/// Whether the child's end would condemn the whole device, although it shows nothing of the kind. It may have been
+/// killed for the memory that its parent holds, or the device may not take a second process.
+bool condemns_unfairly(const Trial& trial, const Outcome& outcome) {
+    return std::ranges::any_of(outcome.failed, [&](const auto& failure) {
+        const uint32_t item = failure.first;
+        if (item == kNoItem) return !outcome.lasting || !trial.keys.empty();
+        const char* rung = trial.keys.empty() ? rung_of(static_cast<Step>(item)) : rung_of(trial.keys[item]);
+        return !outcome.lasting && std::string_view(rung) == rungs::kBaseline;
+    });
+}
+
 /// Throws if the child could not do the work, through no fault of a kernel.
 Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
     Child child(patience);
@@ -185,6 +200,7 @@ Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
         record.add(wire::decode<Report>(*message));
     }
     if (!record.obstacle.empty()) fail("{}", record.obstacle);
+    if (condemns_unfairly(trial, record.outcome)) fail("{}", record.outcome.failed.begin()->second);
     return record.outcome;
 }
 
@@ -202,7 +218,7 @@ Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
         first_to_open = trial.keys.empty();
         executor = open_untried(trial.device, trial.profile);
         Examiner(trial, *executor, tell).run();
-    } catch (const vk::OutOfDeviceMemory& error) {
+    } catch (const vk::OutOfMemory& error) {
         tell({Event::kGaveUp, kNoItem, error.what()});
     } catch (const vk::Error& error) {
         // A device that the parent has open may just not take a second process.

@@ -22,7 +22,7 @@ struct Trial {
     bool one_at_a_time = false;              // otherwise the keys are built on all cores
 };
 
-/// The device crashed or hung outside any item.
+/// The device crashed or hung outside any step of the climb.
 inline constexpr uint32_t kNoItem = ~0U;
 /// Stands with a passed key that no case ran: it was only built.
 inline constexpr std::string_view kOnlyBuilt = "only built";
@@ -34,7 +34,7 @@ struct Outcome {
     bool lasting = true;                     // false: the process was killed from outside, as for lack of memory
 };
 
-/// Where no child can be started, or it finds no room on the device, the trial runs in this process: on `own`, or on
+/// Where no child can be started, or it finds no room for its work, the trial runs in this process: on `own`, or on
 /// an executor opened for the purpose if that is null. Throws if that cannot be done either.
 Outcome run_trial(const Trial& trial, const vk::Snapshot& device, Executor* own);
 

@@ -1,17 +1,17 @@
 #include "engine/gpu/verdicts.h"
 
 #include <fmt/ranges.h>
+#include <link.h>
 #include <spdlog/spdlog.h>
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <bit>
 #include <set>
 
-#include "engine/base/child.h"
-#include "engine/files/mapped_file.h"
 #include "engine/gpu/climb.h"
 #include "engine/gpu/known_answers.h"
+#include "engine/gpu/settings.h"
 #include "engine/gpu/trial.h"
 #include "engine/gpu/wire.h"
 
@@ -32,22 +32,29 @@ uint64_t hash_of(std::string_view bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-/// The host's code has as much say in a kernel's result as its shader.
+/// The host's code has as much say in a kernel's result as its shader. It is read from memory, as /proc/self/exe may
+/// be the dynamic loader.
 uint64_t program_hash() {
-    try {
-        static const uint64_t hash = hash_of(MappedFile(kOwnProgram).text(), 0);
-        return hash;
-    } catch (const Error&) {
-        return hash_of(__DATE__ __TIME__, 0);
-    }
+    const auto hash_first_object = [](dl_phdr_info* program, size_t /*size*/, void* result) {
+        uint64_t& hash = *static_cast<uint64_t*>(result);
+        for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+            if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;
+            const auto* start = std::bit_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
+            hash = hash_of({start, segment.p_filesz}, hash);
+        }
+        return 1;
+    };
+    uint64_t hash = 0;
+    dl_iterate_phdr(hash_first_object, &hash);
+    return hash;
 }
 
-/// A message from the validation layer fails a kernel too.
-uint64_t seed_for(const std::string& profile, const vk::Limits& limits) {
-    const char* validation = std::getenv("VKSERVE_VULKAN_VALIDATION");
-    return hash_of(fmt::format("{} {} {} {}", profile, limits.groups, limits.allocation_bytes,
-                               validation != nullptr ? validation : ""),
-                   program_hash());
+/// A message from the validation layer fails a kernel too, and so does the wait limit.
+uint64_t seed_for(const std::string& profile, const vk::Snapshot& device) {
+    static const uint64_t program = program_hash();
+    return hash_of(fmt::format("{} {} {} {} {}", profile, device.limits.groups, device.limits.allocation_bytes,
+                               validation_wanted(), wait_limit(device).count()),
+                   program);
 }
 
 std::map<uint64_t, std::string> read_all(PipelineFile& file) {
@@ -104,11 +111,12 @@ Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::strin
       name_(std::move(name)),
       profile_(std::move(profile)),
       file_(pipeline_folder(), pipeline_identity(instance, device_), PipelineFile::kMaxBytes, kVerdictsFile),
-      seed_(seed_for(profile_, device_.limits)),
+      seed_(seed_for(profile_, device_)),
       known_(read_all(file_)) {}
 
-Ladder Verdicts::climb() {
-    if (const auto known = find(kLadderSubject)) return wire::decode<Ladder>(*known);
+Ladder Verdicts::climb(Climb when) {
+    const std::optional<std::string> known = find(kLadderSubject);
+    if (known && when == Climb::kOnce) return wire::decode<Ladder>(*known);
     Trial trial{.device = name_, .profile = profile_};
     bool lasting = true;
     while (trial.first_step < kSteps) {
@@ -135,7 +143,10 @@ void Verdicts::prove(Executor& executor, const std::vector<ops::Op>& largest) {
             continue;
         }
         const std::vector<OpKeys> untried = with_unknown_keys(ops);
-        if (untried.empty()) return;
+        if (untried.empty()) {
+            warn_of_untested(ops);
+            return;
+        }
         try_ops(executor, untried, false);
         save();
         executor.pipelines().reload();
@@ -146,10 +157,20 @@ std::optional<Rejection> Verdicts::first_failure(std::span<const OpKeys> ops) co
     for (const OpKeys& op : ops) {
         for (const PipelineKey& key : op) {
             const std::string verdict = find(wire::encode(key)).value_or("");
-            if (!verdict.empty()) return Rejection{rung_of(key), fmt::format("{}: {}", describe(key), verdict)};
+            if (verdict.empty() || verdict == kOnlyBuilt) continue;
+            return Rejection{rung_of(key), fmt::format("{}: {}", describe(key), verdict)};
         }
     }
     return std::nullopt;
+}
+
+void Verdicts::warn_of_untested(std::span<const OpKeys> ops) const {
+    std::set<PipelineKey> keys;
+    for (const OpKeys& op : ops) keys.insert(op.begin(), op.end());
+    for (const PipelineKey& key : keys) {
+        if (find(wire::encode(key)) == kOnlyBuilt)
+            spdlog::warn("no known-answer case runs the kernel {}", describe(key));
+    }
 }
 
 /// Just enough of them to hold every such key.
@@ -178,12 +199,9 @@ void Verdicts::try_ops(Executor& executor, std::span<const OpKeys> ops, bool one
             trial.ops.back().push_back(entry->second);
         }
     }
-    spdlog::info("trying {} kernels on {}; later starts will not need to", trial.keys.size(), name_);
+    spdlog::info("trying {} kernels on {} for the first time", trial.keys.size(), name_);
     const Outcome outcome = run_trial(trial, device_, &executor);
-    for (const auto& [item, remark] : outcome.passed) {
-        if (remark == kOnlyBuilt) spdlog::warn("no known-answer case runs the kernel {}", describe(trial.keys[item]));
-        note(wire::encode(trial.keys[item]), "", true);
-    }
+    for (const auto& [item, remark] : outcome.passed) note(wire::encode(trial.keys[item]), remark, true);
     if (outcome.shared_blame) {
         const auto suspect = [&](const PipelineKey& key) { return outcome.failed.contains(items.at(key)); };
         std::vector<OpKeys> suspects(ops.begin(), ops.end());
@@ -192,12 +210,8 @@ void Verdicts::try_ops(Executor& executor, std::span<const OpKeys> ops, bool one
         return;
     }
     for (const auto& [item, reason] : outcome.failed) {
-        if (item == kNoItem) {
-            reject(executor, {rungs::kBaseline, reason});
-        } else {
-            const bool fast = std::string_view(rung_of(trial.keys[item])) != rungs::kBaseline;
-            note(wire::encode(trial.keys[item]), reason, outcome.lasting && fast);
-        }
+        const PipelineKey& key = trial.keys.at(item);
+        note(wire::encode(key), reason, outcome.lasting && std::string_view(rung_of(key)) != rungs::kBaseline);
     }
 }
 

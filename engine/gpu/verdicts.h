@@ -19,7 +19,7 @@ public:
     Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile);
 
     /// The nominated rungs whose sample kernels work. After a failure of the baseline, no other is tried.
-    Ladder climb();
+    Ladder climb(Climb when);
 
     /// Takes rungs from the executor until every pipeline passes that the ops need, at their sizes and all smaller
     /// ones, or until the baseline is rejected.
@@ -28,12 +28,13 @@ public:
 private:
     using OpKeys = std::vector<PipelineKey>;
 
-    /// An empty verdict on a pipeline is a pass, and any other says what went wrong.
+    /// A verdict on a pipeline is empty for a pass, or kOnlyBuilt, or says what went wrong.
     std::optional<std::string> find(std::string_view subject) const;
     void note(std::string_view subject, const std::string& verdict, bool lasting);
     void save();
 
     std::optional<Rejection> first_failure(std::span<const OpKeys> ops) const;
+    void warn_of_untested(std::span<const OpKeys> ops) const;
     std::vector<OpKeys> with_unknown_keys(std::span<const OpKeys> ops) const;
     void try_ops(Executor& executor, std::span<const OpKeys> ops, bool one_at_a_time);
 

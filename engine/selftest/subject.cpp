@@ -71,6 +71,7 @@ public:
             {"integer_dot", features.integer_dot ? "yes" : "no"},
             {"matrices", fmt::format("{}; with fp16 sums: {}", describe_shapes(features.matrix_shapes),
                                      describe_shapes(features.half_sum_shapes))},
+            {"subnormal_halves", rungs_.back().ladder.subnormal_halves ? "used in matrix products" : "not used"},
         };
     }
 
@@ -161,7 +162,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Subject> open_gpu(const std::string& name, const std::string& profile) {
-    return std::make_unique<GpuSubject>(gpu::open_executor(name, profile));
+    return std::make_unique<GpuSubject>(gpu::open_executor(name, profile, gpu::Climb::kAgain));
 }
 
 std::unique_ptr<Subject> open_cpu(uint32_t threads) { return std::make_unique<CpuSubject>(threads); }

@@ -89,6 +89,13 @@ def wait_until(condition) -> None:
         time.sleep(0.01)
 
 
+def health_of(server) -> int | str:
+    try:
+        return server.http.get("/health").status_code
+    except httpx.TransportError:
+        return "gone"
+
+
 def test_every_kernel_is_tried_in_a_child_first_and_only_once(healthy, warm, model):
     assert "warning" not in healthy.log
     assert healthy.answer == warm.run(model.path, "--device reference")[0]
@@ -118,6 +125,8 @@ def test_one_bad_specialization_costs_its_rung_and_is_remembered(warm, healthy, 
         assert bool(warm.events("device", in_children=True)) == is_first
     if fault == "crash":
         assert STEPPED_DOWN not in warm.run(model.path, **settings)[1]
+    if fault == "hang":  # it may only have been slow
+        assert STEPPED_DOWN not in warm.run(path)[1]
 
 
 def test_a_crash_among_kernels_built_side_by_side_is_blamed_on_the_right_one(warm, quantized):
@@ -157,6 +166,22 @@ def test_a_bad_baseline_kernel_of_the_model_means_the_cpu_for_this_start_only(co
     assert "warning" not in cold.run(model.path)[1]
 
 
+@pytest.mark.parametrize("fault", ["kill", "starve"])
+def test_a_trial_that_lacks_memory_is_done_again_in_the_main_process(warm, quantized, fault):
+    path, right = quantized
+    answer, log = warm.run(path, f"{NAMED} -ngl 2", **{fault: "matmul_baseline_q8_0"})
+    assert answer == right and "trying kernels in this process" in log
+    assert "Vulkan0 runs" in log and ON_CPU not in log and STEPPED_DOWN not in log
+
+
+def test_the_self_test_tries_a_rejected_rung_again(cold, vkserve, model):
+    assert STEPPED_DOWN in cold.run(model.path, crash="matmul_one_row")[1]
+    assert STEPPED_DOWN in cold.run(model.path)[1]
+    command = [vkserve, "selftest", "--device", "Vulkan0", "--device-profile", "no-matrix", "-o", "HADAMARD"]
+    subprocess.run(command, env=os.environ | cold.variables(), capture_output=True, timeout=120, check=True)
+    assert STEPPED_DOWN not in cold.run(model.path)[1]
+
+
 def test_a_rung_that_is_very_slow_is_dropped(cold, healthy, model):
     slow = {"slow": "matmul_one_row_q4_k", "delay": 500}
     answer, log = cold.run(model.path, hardware=1, **slow)
@@ -169,6 +194,7 @@ def test_a_hung_trial_dies_with_its_parent_and_can_leave_no_core(cold, model):
             wait_until(lambda: faults.events(cold.folder, "pipeline"))
             child = Path(f"/proc/{faults.events(cold.folder, 'pipeline')[0][0]}")
             assert child.name != str(parent.pid)
+            assert (child / "comm").read_text() == "vkserve-trial\n"
             assert re.search(r"Max core file size +[01] +[01] ", (child / "limits").read_text())
         finally:
             parent.kill()
@@ -206,8 +232,9 @@ def test_a_case_that_is_too_large_for_the_device_rejects_nothing(cold, tmp_path)
     make_model.write(
         str(path), make_model.metadata("tiny", shape, "f32", "Hi"), list(make_model.tensors(shape, "f32")), 0
     )
-    log = cold.run(path, env={"VKSERVE_DEVICE_LIMITS": "allocation=1048576"})[1]
-    assert "no known-answer case runs the kernel sampling/draw" in log and ON_CPU not in log
+    for _ in range(2):
+        log = cold.run(path, env={"VKSERVE_DEVICE_LIMITS": "allocation=1048576"})[1]
+        assert "no known-answer case runs the kernel sampling/draw" in log and ON_CPU not in log
 
 
 def test_memory_that_fails_only_when_used_is_an_error_before_ready(warm, model, own_server):
@@ -217,6 +244,18 @@ def test_memory_that_fails_only_when_used_is_an_error_before_ready(warm, model, 
     own_server.spawn(flags.split(), warm.variables(overcommit=almost_all))
     assert own_server.process.wait(60) == 1
     assert "submitting work: out of device memory" in own_server.output and "serving" not in own_server.output
+
+
+def test_hardware_runs_the_largest_step_before_ready(cold, model, own_server):
+    flags = f"-m {model.path} --port {own_server.port} -c 256 -np 12 {NAMED}".split()
+    own_server.spawn(flags, cold.variables(hardware=1))
+    own_server.wait().process.terminate()
+    assert own_server.process.wait(60) == 0
+    own_server.log.write_text("")
+    # Only a step of more than eight sequences has this kernel, and no trial runs it again.
+    own_server.spawn(flags, cold.variables(hardware=1, wreck="matmul_baseline"))
+    assert own_server.process.wait(60) == 1
+    assert "the device was lost" in own_server.output and "serving" not in own_server.output
 
 
 @pytest.mark.parametrize(("budget", "usage"), [(2**64 - 1, 2**63), (1 << 30, 1 << 31), (0, 0)])
@@ -229,13 +268,19 @@ def test_a_bad_wait_limit_is_refused(warm, model):
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [("lose", "was lost"), ("stall", "did not answer in time"), ("drop", "that it did not do")]
+    ("fault", "value", "message"),
+    [
+        ("lose", 3, "was lost"),
+        ("stall", 3, "did not answer in time"),
+        ("drop", 3, "that it did not do"),
+        ("skip", "sampling_draw", "that it did not do"),
+    ],
 )
-def test_a_device_that_fails_ends_every_request_and_then_the_process(warm, model, own_server, fault, message):
+def test_a_device_that_fails_ends_every_request_and_then_the_process(warm, model, own_server, fault, value, message):
     server, trigger = own_server, warm.folder / "now"
     flags = f"-m {model.path} --port {server.port} -c 32768 -ub 64 -np 1 {NAMED}"
     limit = {"VKSERVE_WAIT_LIMIT": "2" if fault == "stall" else ""}
-    server.spawn(flags.split(), warm.variables(after=trigger, **{fault: 3}) | limit)
+    server.spawn(flags.split(), warm.variables(after=trigger, **{fault: value}) | limit)
     with send(server.wait(), ENDLESS | {"stream": True}) as streaming, streaming.getresponse() as running:
         assert b'"choices"' in running.readline()
         with send(server, {"prompt": "a", "stream": True}) as waiting, waiting.getresponse() as queued:
@@ -243,8 +288,7 @@ def test_a_device_that_fails_ends_every_request_and_then_the_process(warm, model
             for response in (running, queued):
                 last = response.read().strip().split(b"\n")[-1]
                 assert message in json.loads(last.removeprefix(b"data: "))["error"]["message"]
-            with suppress(httpx.TransportError):  # it may have exited already
-                assert server.http.get("/health").status_code == 503
+            assert health_of(server) in (503, "gone")
     assert server.process.wait(10) == 1
     assert "the engine has failed" in server.output
 

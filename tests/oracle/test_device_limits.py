@@ -52,6 +52,20 @@ def test_cutting_grids_and_submissions_changes_no_bit(driver, model, shim, monke
     assert many > 5 * few
 
 
+def test_a_deep_prompt_stays_under_a_watchdog_only_if_it_is_cut(driver, model, shim, monkeypatch, tmp_path):
+    flags, deep = [*BASELINE, "-ub", "512"], [Sequence([5] * 1024, [7])]
+    monkeypatch.setenv("VKSERVE_SUBMISSION_MS", "0")
+    driver.logits(model, flags, deep)  # compiles the kernels
+    shim(watchdog=10**9)
+    whole = driver.logits(model, flags, deep)
+    watchdog = max(float(time) for _, time in faults.events(tmp_path, "took")) / 2
+
+    shim(watchdog=round(watchdog))
+    assert "the device was lost" in driver.run(model, flags, deep).stderr
+    monkeypatch.setenv("VKSERVE_SUBMISSION_MS", str(watchdog / 20))  # as 100 ms is to amdgpu's limit
+    assert np.array_equal(whole, driver.logits(model, flags, deep))
+
+
 def test_a_segment_that_the_driver_drops_is_noticed(driver, model, shim, monkeypatch, tmp_path):
     monkeypatch.setenv("VKSERVE_SUBMISSION_MS", "1e-6")
     shim()

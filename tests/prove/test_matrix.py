@@ -34,7 +34,7 @@ PROFILES = {
     "mali": (512, {"baseline", "subgroups"}),
     "pi5": (512, {"baseline"}),
 }
-NOT_FOR_OPS = {"rows/copy", "matmul/probe"}
+NOT_FOR_OPS = {"rows/copy", "rows/tally", "matmul/probe"}
 
 
 @pytest.fixture
@@ -79,6 +79,7 @@ def test_width(selftest, width):
     assert_passed(report, *WIDTHS[width])
     if width == 256:
         assert_every_shader_ran(report)
+        assert report["system"]["subnormal_halves"] == "used in matrix products"
 
 
 @pytest.mark.parametrize("profile", PROFILES, ids=lambda name: f"{name}-at{PROFILES[name][0]}")

@@ -87,3 +87,12 @@ def test_the_cases_go_on_after_a_kernel_that_cannot_be_built_or_loses_the_device
     assert [failure["shape"] for failure in report["failures"]] == ["Q4_0 x416"]
     assert report["failures"][0]["problem"]
     assert (report["passed"], report["not_run"]) == (1, 0)
+
+
+def test_a_device_that_flushes_subnormal_halves_is_right_on_the_baseline_and_gets_no_more(selftest, tmp_path):
+    done = selftest(
+        "--device", "Vulkan0", "--json", "--case", "1 rows, subnormal", env=faults.variables(tmp_path, flush="matmul")
+    )
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["passed"]) == (0, 24), done.stdout
+    assert [entry["rung"] for entry in report["rejected"]] == ["the one-row product", "the matrix product"]

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -17,6 +18,7 @@
 #include <sstream>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #define REAL(function) reinterpret_cast<PFN_##function>(dlsym(RTLD_NEXT, #function))
@@ -52,6 +54,22 @@ void note(const std::string& event) {
 Words edited(Words spirv, auto edit) {
     for (size_t at = 5; at < spirv.size(); at += spirv[at] >> 16) edit(spirv[at] & 0xffff, &spirv[at]);
     return spirv;
+}
+
+/// Passes each result of UnpackHalf2x16 through QuantizeToF16, which flushes subnormal values.
+Words flushing_halves(const Words& spirv) {
+    constexpr uint32_t kExtended = 12;
+    constexpr uint32_t kUnpackHalves = 62;
+    constexpr uint32_t kQuantize = 116;
+    constexpr size_t kIdBound = 3;
+    Words result(spirv.begin(), spirv.begin() + 5);
+    edited(spirv, [&](uint32_t operation, uint32_t* words) {
+        const bool unpacks = operation == kExtended && words[4] == kUnpackHalves;
+        const uint32_t id = unpacks ? std::exchange(words[2], result[kIdBound]++) : 0;
+        result.insert(result.end(), words, words + (words[0] >> 16));
+        if (unpacks) result.insert(result.end(), {(4 << 16) | kQuantize, words[1], id, words[2]});
+    });
+    return result;
 }
 
 Words read_words(const std::filesystem::path& path) {
@@ -99,19 +117,33 @@ struct State {
 };
 State& state = *new State;  // outlives the program's own static objects
 
-bool runs_kernel_with(const std::string& fault, const VkSubmitInfo& work) {
+/// The work's command buffers that run no kernel with this fault.
+std::vector<VkCommandBuffer> spared_by(const std::string& fault, const VkSubmitInfo& work) {
     const std::scoped_lock lock(state.mutex);
-    return std::any_of(work.pCommandBuffers, work.pCommandBuffers + work.commandBufferCount, [&](auto buffer) {
+    std::vector buffers(work.pCommandBuffers, work.pCommandBuffers + work.commandBufferCount);
+    std::erase_if(buffers, [&](VkCommandBuffer buffer) {
         return std::ranges::any_of(state.bound[buffer], [&](const Kernel& kernel) { return kernel.suffers(fault); });
     });
+    return buffers;
 }
 
-/// Runs the work to its end, to see how long it takes.
+bool runs_kernel_with(const std::string& fault, const VkSubmitInfo& work) {
+    return spared_by(fault, work).size() < work.commandBufferCount;
+}
+
+VkResult submit_unskipped(VkQueue queue, VkSubmitInfo work, VkFence fence) {
+    const std::vector<VkCommandBuffer> buffers = spared_by("skip", work);
+    work.commandBufferCount = buffers.size();
+    work.pCommandBuffers = buffers.data();
+    return REAL(vkQueueSubmit)(queue, 1, &work, fence);
+}
+
+/// Runs the work to its end, to see how much processor time it takes. That does not grow on a busy machine.
 VkResult submit_under_watchdog(VkDevice device, VkQueue queue, const VkSubmitInfo& work, VkFence fence) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     const VkResult result = REAL(vkQueueSubmit)(queue, 1, &work, fence);
     if (result == VK_SUCCESS) REAL(vkWaitForFences)(device, 1, &fence, VK_TRUE, UINT64_MAX);
-    const double taken = Milliseconds(std::chrono::steady_clock::now() - start).count();
+    const double taken = 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     note("took " + std::to_string(taken));
     state.lost = taken > static_cast<double>(number("watchdog"));
     return result;
@@ -211,6 +243,8 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
     if (kernel.suffers("fail")) return VK_ERROR_UNKNOWN;
     if (kernel.suffers("crash")) std::raise(SIGSEGV);
     if (kernel.suffers("hang")) hang();
+    if (kernel.suffers("starve") && std::getenv("VKSERVE_PARENT") != nullptr) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (kernel.suffers("kill") && std::getenv("VKSERVE_PARENT") != nullptr) std::raise(SIGKILL);
     if (kernel.suffers("corrupt")) {
         spirv = edited(spirv, [](uint32_t operation, uint32_t* words) {
             constexpr uint32_t kAddFloats = 129;
@@ -219,7 +253,8 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
         });
     }
     if (kernel.suffers("replace")) spirv = read_words(setting("module").value_or(""));
-    const bool changed = kernel.suffers("corrupt") || kernel.suffers("replace");
+    if (kernel.suffers("flush")) spirv = flushing_halves(spirv);
+    const bool changed = kernel.suffers("corrupt") || kernel.suffers("flush") || kernel.suffers("replace");
     if (changed) {
         const VkShaderModuleCreateInfo module{
             .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size() * 4, .pCode = spirv.data()};
@@ -257,7 +292,7 @@ VkResult vkQueueSubmit(VkQueue queue, uint32_t /*count*/, const VkSubmitInfo* wo
     if (setting("overcommit") && state.allocated_bytes > number("overcommit")) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     if (!setting("slow") || runs_kernel_with("slow", *work)) std::this_thread::sleep_for(Milliseconds(number("delay")));
     if (counted && setting("watchdog")) return submit_under_watchdog(queue_owner, queue, *work, fence);
-    return REAL(vkQueueSubmit)(queue, 1, work, fence);
+    return counted ? submit_unskipped(queue, *work, fence) : REAL(vkQueueSubmit)(queue, 1, work, fence);
 }
 
 VkResult vkWaitForFences(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all, uint64_t timeout) {
