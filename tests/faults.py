@@ -23,7 +23,8 @@ KERNEL@VALUE means only the pipelines that have this value among their specializ
     crash=KERNEL    building it crashes
     hang=KERNEL     building it never ends
     corrupt=KERNEL  it multiplies floats where it should add them
-    starve=KERNEL   in a trial, building it runs out of host memory
+    exhaust=KERNEL  building it runs out of host memory
+    starve=KERNEL   the same, but only in a trial
     kill=KERNEL     in a trial, building it gets the process killed, as for lack of memory
     flush=KERNEL    it unpacks subnormal halves as zero
     skip=KERNEL     command buffers that hold it are not run, but the rest of their submissions are

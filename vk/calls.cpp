@@ -38,7 +38,8 @@ std::string describe(VkResult result) {
 void check(VkResult result, std::string_view doing) {
     if (result == VK_SUCCESS) return;
     const std::string message = fmt::format("{}: {}", doing, describe(result));
-    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) throw OutOfMemory(message);
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) throw OutOfDeviceMemory(message);
+    if (result == VK_ERROR_OUT_OF_HOST_MEMORY) throw OutOfHostMemory(message);
     throw Error(message);
 }
 

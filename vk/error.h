@@ -10,8 +10,13 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// On the device or on the host.
-class OutOfMemory : public Error {
+class OutOfDeviceMemory : public Error {
+public:
+    using Error::Error;
+};
+
+/// Some drivers also say this of a shader that they cannot compile.
+class OutOfHostMemory : public Error {
 public:
     using Error::Error;
 };

@@ -57,19 +57,6 @@ void require_baseline(const std::string& name, const Ladder& ladder) {
     throw UnfitDevice(fmt::format("{} fails on the simplest kernels: {}", name, ladder.rejected.back().reason));
 }
 
-Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb) {
-    submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
-    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb(climb);
-    warn_of(name, ladder.rejected);
-    return ladder;
-}
-
-std::unique_ptr<Executor> open_with(const std::string& name, const std::string& profile, Ladder ladder) {
-    std::unique_ptr<Executor> executor = open_untried(name, profile);
-    executor->set_ladder(std::move(ladder));
-    return executor;
-}
-
 }  // namespace
 
 Survey survey_devices(const std::string& profile) {
@@ -89,8 +76,21 @@ std::unique_ptr<Executor> open_untried(const std::string& name, const std::strin
     return std::make_unique<Executor>(name, shared_instance(), usable_device(name, profile));
 }
 
-std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile, Climb climb) {
-    return open_with(name, profile, tried_ladder(name, profile, climb));
+Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb) {
+    submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
+    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb(climb);
+    warn_of(name, ladder.rejected);
+    return ladder;
+}
+
+std::unique_ptr<Executor> open_with(const std::string& name, const std::string& profile, Ladder ladder) {
+    std::unique_ptr<Executor> executor = open_untried(name, profile);
+    executor->set_ladder(std::move(ladder));
+    return executor;
+}
+
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile) {
+    return open_with(name, profile, tried_ladder(name, profile, Climb::kOnce));
 }
 
 std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile) {

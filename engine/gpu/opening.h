@@ -1,15 +1,22 @@
 #pragma once
 
-// What devices.cpp offers to the rest of this folder.
+// The steps of opening a device, for the trials and the self-test.
 
 #include <memory>
 #include <string>
+
+#include "engine/gpu/ladder.h"
 
 namespace vkserve::gpu {
 
 class Executor;
 
+/// What the trials leave of the device's rungs. Warns of each that they rejected.
+Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb);
+
 /// With the baseline kernels alone, of which none has been tested.
 std::unique_ptr<Executor> open_untried(const std::string& name, const std::string& profile);
+
+std::unique_ptr<Executor> open_with(const std::string& name, const std::string& profile, Ladder ladder);
 
 }  // namespace vkserve::gpu

@@ -26,12 +26,14 @@ void members(Trial& trial, auto visit) {
 
 namespace {
 
-enum class Event : uint8_t { kBegun, kEnded, kPassed, kFailed, kGaveUp, kFinished };
+enum class Event : uint8_t { kBegun, kEnded, kPassed, kFailed, kFailedForNow, kGaveUp, kFinished };
 
 struct Report {
     Event event;
     uint32_t item = kNoItem;
     std::string text;
+
+    [[nodiscard]] bool is_failure() const { return event == Event::kFailed || event == Event::kFailedForNow; }
 };
 
 void members(Report& report, auto visit) { visit(report.event, report.item, report.text); }
@@ -57,17 +59,20 @@ public:
 private:
     void report(const Report& report) {
         const std::scoped_lock lock(mutex_);
-        failed_ = failed_ || report.event == Event::kFailed;
+        failed_ = failed_ || report.is_failure();
         listener_(report);
     }
 
-    /// A lack of memory is no kernel's fault, and is passed on.
+    /// A lack of memory is no kernel's fault, and is passed on, unless it may be the driver's word for a failed build.
     bool attempt(uint32_t item, const std::function<void()>& work) {
         report({Event::kBegun, item});
         try {
             work();
-        } catch (const vk::OutOfMemory&) {
+        } catch (const vk::OutOfDeviceMemory&) {
             throw;
+        } catch (const vk::OutOfHostMemory& error) {
+            report({Event::kFailedForNow, item, error.what()});
+            return false;
         } catch (const std::bad_alloc&) {
             throw;
         } catch (const std::exception& error) {
@@ -148,9 +153,10 @@ private:
 struct Record {
     void add(const Report& report) {
         if (report.event == Event::kBegun) under_way.insert(report.item);
-        if (report.event == Event::kEnded || report.event == Event::kFailed) under_way.erase(report.item);
+        if (report.event == Event::kEnded || report.is_failure()) under_way.erase(report.item);
         if (report.event == Event::kPassed) outcome.passed[report.item] = report.text;
-        if (report.event == Event::kFailed) outcome.failed[report.item] = report.text;
+        if (report.is_failure()) outcome.failed[report.item] = report.text;
+        if (report.event == Event::kFailedForNow) outcome.lasting = false;
         if (report.event == Event::kGaveUp) obstacle = report.text;
         finished = report.event == Event::kFinished;
     }
@@ -173,8 +179,8 @@ struct Record {
     bool finished = false;
 };
 
-/// Whether the child's end would condemn the whole device, although it shows nothing of the kind. It may have been
-/// killed for the memory that its parent holds, or the device may not take a second process.
+/// Whether the child's end would condemn the whole device, although it shows nothing of the kind. It may have lacked
+/// the memory that its parent holds, or the device may not take a second process.
 bool condemns_unfairly(const Trial& trial, const Outcome& outcome) {
     return std::ranges::any_of(outcome.failed, [&](const auto& failure) {
         const uint32_t item = failure.first;
@@ -218,7 +224,7 @@ Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
         first_to_open = trial.keys.empty();
         executor = open_untried(trial.device, trial.profile);
         Examiner(trial, *executor, tell).run();
-    } catch (const vk::OutOfMemory& error) {
+    } catch (const vk::OutOfDeviceMemory& error) {
         tell({Event::kGaveUp, kNoItem, error.what()});
     } catch (const vk::Error& error) {
         // A device that the parent has open may just not take a second process.

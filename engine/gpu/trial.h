@@ -31,7 +31,7 @@ struct Outcome {
     std::map<uint32_t, std::string> passed;  // a step comes with the ladder that it left, encoded
     std::map<uint32_t, std::string> failed;  // with the reason
     bool shared_blame = false;               // the process ended while all the failed items were under way
-    bool lasting = true;                     // false: the process was killed from outside, as for lack of memory
+    bool lasting = true;                     // false: the host lacked memory, or the process was killed from outside
 };
 
 /// Where no child can be started, or it finds no room for its work, the trial runs in this process: on `own`, or on

@@ -132,8 +132,7 @@ std::vector<ops::Case> select_cases(const Selection& selection) {
     return cases;
 }
 
-Ending run_cases(std::span<const ops::Case> cases, std::unique_ptr<Subject> subject,
-                 const std::function<std::unique_ptr<Subject>()>& reopen,
+Ending run_cases(std::span<const ops::Case> cases, std::unique_ptr<Subject> subject, const Opener& reopen,
                  const std::function<void(const Run&)>& report) {
     try {
         for (int reopenings = 0; !cases.empty();) {

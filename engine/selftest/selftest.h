@@ -37,8 +37,7 @@ struct Ending {
 };
 
 /// Reports each run as it ends. If the device fails, the run that met that is a failure, and `reopen` replaces it.
-Ending run_cases(std::span<const ops::Case> cases, std::unique_ptr<Subject> subject,
-                 const std::function<std::unique_ptr<Subject>()>& reopen,
+Ending run_cases(std::span<const ops::Case> cases, std::unique_ptr<Subject> subject, const Opener& reopen,
                  const std::function<void(const Run&)>& report);
 
 }  // namespace vkserve::selftest

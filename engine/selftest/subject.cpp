@@ -9,6 +9,7 @@
 
 #include "engine/cpu/executor.h"
 #include "engine/gpu/executor.h"
+#include "engine/gpu/opening.h"
 #include "engine/ops/cases/trial.h"
 
 namespace vkserve::selftest {
@@ -161,11 +162,15 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Subject> open_gpu(const std::string& name, const std::string& profile) {
-    return std::make_unique<GpuSubject>(gpu::open_executor(name, profile, gpu::Climb::kAgain));
+Opener gpu_opener(const std::string& name, const std::string& profile) {
+    return [name, profile, ladder = gpu::tried_ladder(name, profile, gpu::Climb::kAgain)] {
+        return std::make_unique<GpuSubject>(gpu::open_with(name, profile, ladder));
+    };
 }
 
-std::unique_ptr<Subject> open_cpu(uint32_t threads) { return std::make_unique<CpuSubject>(threads); }
+Opener cpu_opener(uint32_t threads) {
+    return [threads] { return std::make_unique<CpuSubject>(threads); };
+}
 
 std::vector<std::string> kernels_of(ops::Executor& executor, const ops::Op& op) {
     auto* device = dynamic_cast<gpu::Executor*>(&executor);

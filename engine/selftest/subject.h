@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -45,8 +46,12 @@ public:
     virtual void release_memory() = 0;
 };
 
-std::unique_ptr<Subject> open_gpu(const std::string& name, const std::string& profile);
-std::unique_ptr<Subject> open_cpu(uint32_t threads);
+/// Opens the device, and again after it has failed.
+using Opener = std::function<std::unique_ptr<Subject>()>;
+
+/// Tries the device's rungs afresh, once: every subject that it opens has the same ones.
+Opener gpu_opener(const std::string& name, const std::string& profile);
+Opener cpu_opener(uint32_t threads);
 
 /// The shader, the format and the specialization constants of each kernel that a GPU runs for the op:
 /// "matmul/baseline Q4_K [128, 768, 1, 0, 8]". Another executor gives its own name.

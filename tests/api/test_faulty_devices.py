@@ -21,6 +21,7 @@ from test_api_lifecycle import COMPLETIONS, ENDLESS, send
 # The output layer alone, on two rungs, needs few kernels.
 ON_GPU = "-ngl 1 --device-profile no-matrix"
 NAMED = f"--device Vulkan0 {ON_GPU}"
+PROMPT = "-c 64 -n 3 --temp 0 -p Hi"
 STEPPED_DOWN = "Vulkan0 will use slower kernels in place of the one-row product"
 ON_CPU = "RUNNING ON THE CPU, as Vulkan0 fails on the simplest kernels"
 
@@ -36,7 +37,7 @@ class Lab:
         return faults.variables(self.folder, **chosen) | {"VKSERVE_VULKAN_VALIDATION": "0"}  # it sees only the faults
 
     def spawn(self, model, flags: str = NAMED, env: dict | None = None, **chosen) -> subprocess.Popen:
-        command = [self.program, "run", "-m", model, *f"-c 64 -n 3 --temp 0 -p Hi {flags}".split()]
+        command = [self.program, "run", "-m", model, *f"{PROMPT} {flags}".split()]
         variables = os.environ | self.variables(**chosen) | (env or {})
         return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -109,14 +110,14 @@ def test_every_kernel_is_tried_in_a_child_first_and_only_once(healthy, warm, mod
     [
         ("fail", "building the kernel"),
         ("crash", "the driver crashed"),
-        ("hang", "the driver hung for 3 s"),
+        ("hang", "the driver hung for 5 s"),
         ("corrupt", "wrong result"),
         ("wreck", "the device was lost"),
     ],
 )
 def test_one_bad_specialization_costs_its_rung_and_is_remembered(warm, healthy, model, quantized, fault, reason):
     path, right = quantized
-    settings = {fault: "matmul_one_row_q8_0", "env": {"VKSERVE_WAIT_LIMIT": "3" if fault == "hang" else ""}}
+    settings = {fault: "matmul_one_row_q8_0", "env": {"VKSERVE_WAIT_LIMIT": "5" if fault == "hang" else ""}}
     for is_first in (True, False):
         answer, log = warm.run(path, **settings)
         assert answer == right and re.search(f"{STEPPED_DOWN}: matmul/one_row for Q8_0 .*{reason}", log), log
@@ -166,12 +167,38 @@ def test_a_bad_baseline_kernel_of_the_model_means_the_cpu_for_this_start_only(co
     assert "warning" not in cold.run(model.path)[1]
 
 
-@pytest.mark.parametrize("fault", ["kill", "starve"])
-def test_a_trial_that_lacks_memory_is_done_again_in_the_main_process(warm, quantized, fault):
+@pytest.mark.parametrize(
+    ("fault", "kernel"), [("kill", "matmul_baseline_q8_0"), ("starve", "matmul_baseline_q8_0"), ("kill", "rows_copy")]
+)
+def test_a_trial_that_lacks_memory_is_done_again_in_the_main_process(warm, quantized, fault, kernel):
     path, right = quantized
-    answer, log = warm.run(path, f"{NAMED} -ngl 2", **{fault: "matmul_baseline_q8_0"})
+    answer, log = warm.run(path, f"{NAMED} -ngl 2", **{fault: kernel})
     assert answer == right and "trying kernels in this process" in log
     assert "Vulkan0 runs" in log and ON_CPU not in log and STEPPED_DOWN not in log
+
+
+@pytest.mark.parametrize(("kernel", "outcome"), [("matmul_one_row", STEPPED_DOWN), ("matmul_baseline", ON_CPU)])
+def test_a_build_that_always_lacks_memory_costs_its_rung_for_this_start_only(cold, healthy, model, kernel, outcome):
+    answer, log = cold.run(model.path, exhaust=kernel)
+    assert answer == healthy.answer and re.search(f"{outcome}: .*out of host memory", log), log
+    assert "warning" not in cold.run(model.path)[1]
+
+
+def test_a_program_that_cannot_start_itself_tries_its_kernels_in_the_main_process(cold, healthy, model, vkserve):
+    command = ["/lib64/ld-linux-x86-64.so.2", vkserve, "run", "-m", model.path, *f"{PROMPT} {NAMED}".split()]
+    done = subprocess.run(command, env=os.environ | cold.variables(), capture_output=True, text=True, timeout=120)
+    assert done.stdout == healthy.answer and "trying kernels in this process" in done.stderr, done.stderr
+    assert ON_CPU not in done.stderr and STEPPED_DOWN not in done.stderr
+
+
+def test_nothing_that_a_trial_uses_waits_for_code_to_initialise_it(build_dir):
+    """A trial's process begins its work before such code may have run."""
+
+    def initialisers(layer: str) -> list[str]:
+        return re.findall(r"_GLOBAL__sub_I\w+", (build_dir / layer / f"libvkserve_{layer}.a").read_text("latin-1"))
+
+    assert initialisers("server")  # CLI11's
+    assert initialisers("engine") + initialisers("vk") + initialisers("shaders") == []
 
 
 def test_the_self_test_tries_a_rejected_rung_again(cold, vkserve, model):
@@ -279,7 +306,7 @@ def test_a_bad_wait_limit_is_refused(warm, model):
 def test_a_device_that_fails_ends_every_request_and_then_the_process(warm, model, own_server, fault, value, message):
     server, trigger = own_server, warm.folder / "now"
     flags = f"-m {model.path} --port {server.port} -c 32768 -ub 64 -np 1 {NAMED}"
-    limit = {"VKSERVE_WAIT_LIMIT": "2" if fault == "stall" else ""}
+    limit = {"VKSERVE_WAIT_LIMIT": "5" if fault == "stall" else ""}
     server.spawn(flags.split(), warm.variables(after=trigger, **{fault: value}) | limit)
     with send(server.wait(), ENDLESS | {"stream": True}) as streaming, streaming.getresponse() as running:
         assert b'"choices"' in running.readline()

@@ -32,10 +32,14 @@ def shim(monkeypatch, tmp_path):
     return start
 
 
+def own_events(folder: Path, kind: str) -> list[str]:
+    """Of the program itself, and not of the children that try its kernels first."""
+    events = faults.events(folder, kind)
+    return [details for process, details in events if process == events[-1][0]]
+
+
 def submissions(folder: Path) -> int:
-    """By the program itself, and not by the children that try its kernels first."""
-    processes = [process for process, _ in faults.events(folder, "submit")]
-    return processes.count(processes[-1])
+    return len(own_events(folder, "submit"))
 
 
 @pytest.mark.parametrize("flags", [BEST, BASELINE], ids=["best", "baseline"])
@@ -58,7 +62,7 @@ def test_a_deep_prompt_stays_under_a_watchdog_only_if_it_is_cut(driver, model, s
     driver.logits(model, flags, deep)  # compiles the kernels
     shim(watchdog=10**9)
     whole = driver.logits(model, flags, deep)
-    watchdog = max(float(time) for _, time in faults.events(tmp_path, "took")) / 2
+    watchdog = max(map(float, own_events(tmp_path, "took"))) / 2
 
     shim(watchdog=round(watchdog))
     assert "the device was lost" in driver.run(model, flags, deep).stderr

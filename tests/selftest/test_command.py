@@ -96,3 +96,11 @@ def test_a_device_that_flushes_subnormal_halves_is_right_on_the_baseline_and_get
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"]) == (0, 24), done.stdout
     assert [entry["rung"] for entry in report["rejected"]] == ["the one-row product", "the matrix product"]
+
+
+def test_a_device_that_is_opened_again_keeps_its_rungs_without_another_trial(selftest, tmp_path):
+    env = faults.variables(tmp_path, wreck="rows_embed_q4_0")
+    done = selftest(*BASELINE, "--case", "Q4_0 x416", "--case", "Q8_0 x416", "-o", "GET_ROWS", env=env)
+    assert "opening it again" in done.stderr
+    child, *own = [process for process, _ in faults.events(tmp_path, "device")]
+    assert len(own) == 2 and own[0] == own[1] != child

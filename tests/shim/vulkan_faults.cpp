@@ -243,8 +243,9 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
     if (kernel.suffers("fail")) return VK_ERROR_UNKNOWN;
     if (kernel.suffers("crash")) std::raise(SIGSEGV);
     if (kernel.suffers("hang")) hang();
-    if (kernel.suffers("starve") && std::getenv("VKSERVE_PARENT") != nullptr) return VK_ERROR_OUT_OF_HOST_MEMORY;
-    if (kernel.suffers("kill") && std::getenv("VKSERVE_PARENT") != nullptr) std::raise(SIGKILL);
+    const bool in_trial = std::getenv("VKSERVE_PARENT") != nullptr;
+    if (kernel.suffers("exhaust") || (in_trial && kernel.suffers("starve"))) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (in_trial && kernel.suffers("kill")) std::raise(SIGKILL);
     if (kernel.suffers("corrupt")) {
         spirv = edited(spirv, [](uint32_t operation, uint32_t* words) {
             constexpr uint32_t kAddFloats = 129;
