@@ -110,6 +110,6 @@ def test_gpu_assisted_validation_is_silent(selftest):
 def test_gpu_assisted_validation_catches_a_false_alignment(selftest, tmp_path):
     broken = broken_kernels.variables(tmp_path, "false alignment")
     flags = ["--device-profile", "baseline", "--case", f"{broken_kernels.FORMAT}:131 x416, 1 rows"]
-    assert selftest(256, *flags, env=broken)[0]["passed"] == 1
-    [failure] = selftest(256, *flags, env=broken | GPU_ASSISTED)[0]["failures"]
-    assert "align" in failure["problem"]
+    assert selftest(256, *flags, env=broken)[0]["passed"] == 2  # with ordinary and with subnormal scales
+    failures = selftest(256, *flags, env=broken | GPU_ASSISTED)[0]["failures"]
+    assert ["align" in failure["problem"] for failure in failures] == [True, True]
