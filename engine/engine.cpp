@@ -69,7 +69,7 @@ public:
     Events take(std::chrono::milliseconds timeout) {
         std::unique_lock lock(mutex_);
         changed_.wait_for(lock, timeout, [this] { return !events_.tokens.empty() || events_.finish; });
-        return {std::exchange(events_.tokens, {}), events_.finish, events_.error, events_.usage};
+        return std::exchange(events_, {.finish = events_.finish, .error = events_.error, .usage = events_.usage});
     }
 
 private:

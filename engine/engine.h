@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/histogram.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 
@@ -19,15 +20,20 @@ struct Usage {
     uint32_t prompt_tokens = 0;
     uint32_t cached_tokens = 0;  // those of the prompt that came from the prefix cache
     uint32_t generated_tokens = 0;
+    double queue_seconds = 0;       // from submit() to leaving the queue
     double prompt_seconds = 0;      // from leaving the queue to the first token
     double generation_seconds = 0;  // from the first token to the latest
 };
 
 /// What has happened to a request since its caller last looked.
 struct Events {
+    /// With Request::scores_prompt: an entry for each token of the prompt but the first. They come all at once, with
+    /// the first token or the finish.
+    std::vector<Logprobs> prompt_logprobs;
+    std::vector<float> embedding;  // with the finish: [width], or [prompt tokens][width] for Pooling::kNone
     std::vector<GeneratedToken> tokens;
     std::optional<Finish> finish;  // if set, no token follows these, and later looks repeat it
-    std::string error;             // the cause, with Finish::kError
+    std::string error;             // the cause, with Finish::kError and Finish::kConstraintFailed
     Usage usage;                   // the totals so far
 };
 
@@ -66,6 +72,21 @@ public:
         uint64_t cached_tokens = 0;  // those of prompt_tokens that came from the prefix cache
         uint64_t generated_tokens = 0;
         uint64_t preemptions = 0;
+        uint64_t steps = 0;
+        uint64_t stepped_sequences = 0;  // the sum of the steps' sizes, in sequences
+        uint32_t held_pages = 0;         // of the KV cache, now; cached ones that nobody holds do not count
+        uint32_t longest_sequence = 0;   // in tokens, so far
+        double prompt_seconds = 0;       // the sums of the finished requests' Usage
+        double generation_seconds = 0;
+        Histogram queue_time;
+        Histogram first_token_time;  // from submit()
+        Histogram token_gap;
+    };
+
+    /// A request that has left the queue.
+    struct Running {
+        uint64_t id = 0;  // counts the requests since the start
+        Usage usage;
     };
 
     Engine(std::unique_ptr<Runner> runner, Options options);
@@ -80,7 +101,13 @@ public:
     /// Request states. After a failure or a stop, the generation ends at once with Finish::kError.
     [[nodiscard]] std::optional<Generation> submit(Request request);
 
+    /// A value for Request::cache_scope that no request has had.
+    [[nodiscard]] uint64_t new_cache_scope();
+
     [[nodiscard]] Counters counters() const;
+
+    /// Oldest first, and at most Limits::sequences.
+    [[nodiscard]] std::vector<Running> running() const;
 
     /// The message of the runner's exception, once it has thrown one. The engine does not recover.
     [[nodiscard]] std::optional<std::string> failure() const;

@@ -8,6 +8,8 @@ dependencies:
   - numpy=2.5.4
   - httpx=0.28.1
   - openai=2.29.0
+  - anthropic=1.4.0
+  - langchain-openai=1.1.11
   - jsonschema=4.26.0
   - jinja2=3.1.6
   - huggingface_hub=1.32.0

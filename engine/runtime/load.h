@@ -26,6 +26,7 @@ struct LoadOptions {
     bool flash_attention = true;  // -fa; "auto" is on
     ops::CacheTypes cache_types;  // -ctk, -ctv
     bool check_results = false;   // --check-results
+    bool deterministic = false;   // --deterministic: a row's results do not depend on the step that it is in
 };
 
 class ModelRunner : public Runner {

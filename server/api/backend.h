@@ -12,16 +12,31 @@
 #include "engine/text/tokenizer.h"
 #include "server/api/settings.h"
 #include "server/chat/chat_template.h"
+#include "server/chat/turn.h"
 
 namespace vkserve::api {
+
+/// What a conversation gets unless its request says otherwise.
+struct ChatDefaults {
+    std::string template_variables;  // --chat-template-kwargs: a JSON object, or empty
+    std::optional<bool> reasoning;   // --reasoning on or off; none: as the template has it
+    ReasoningFormat reasoning_format = ReasoningFormat::kApart;
+    std::optional<uint32_t> reasoning_budget;  // tokens
+    bool prefills_assistant = true;            // a final assistant message is continued
+};
 
 struct BackendOptions {
     runtime::LoadOptions load;
     Engine::Options engine;
     std::string alias;                         // empty: the model's file name
     std::filesystem::path chat_template_file;  // empty: the model's own template
+    std::string chat_template;                 // --chat-template: Jinja, or a name such as "chatml"; empty: as above
     Settings defaults;
+    ChatDefaults chat;
     bool shows_metrics = false;
+    bool shows_slots = true;
+    bool serves_embeddings = false;
+    std::optional<Pooling> pooling;  // none: as the model's file says
 };
 
 /// A loaded model with all that it takes to answer requests. Any number of threads may use one at once.

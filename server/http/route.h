@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/http/error.h"
+
 namespace vkserve::http {
 
 inline constexpr const char* kJsonType = "application/json; charset=utf-8";
@@ -22,8 +24,9 @@ class EventStream {
 public:
     virtual ~EventStream() = default;
 
-    /// Buffers one event. `data` holds no line break.
-    virtual void add(std::string_view data) = 0;
+    /// Buffers one event. Neither its data nor its name holds a line break.
+    virtual void add_named(std::string_view name, std::string_view data) = 0;
+    void add(std::string_view data) { add_named({}, data); }
 
     /// Sends what is buffered, in one write. With nothing to send it looks at the connection, and keeps a silent one
     /// alive with comments. Returns false once the client has left or has stopped reading.
@@ -49,6 +52,7 @@ struct Route {
     std::string path;                                // a GET route's may end in `*`
     std::function<Response(const Request&)> handle;  // called from many threads at once
     bool needs_key = true;
+    std::string (*write_problem)(const Problem&) = nullptr;  // the body of its error replies; null: Problem::json()
 };
 
 }  // namespace vkserve::http

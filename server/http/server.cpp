@@ -63,7 +63,10 @@ class ChunkedEvents final : public EventStream {
 public:
     explicit ChunkedEvents(httplib::DataSink& sink) : sink_(sink) {}
 
-    void add(std::string_view data) override { buffer_.append("data: ").append(data).append("\n\n"); }
+    void add_named(std::string_view name, std::string_view data) override {
+        if (!name.empty()) buffer_.append("event: ").append(name).append("\n");
+        buffer_.append("data: ").append(data).append("\n\n");
+    }
 
     bool flush() override {
         const auto now = Clock::now();

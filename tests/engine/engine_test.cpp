@@ -46,7 +46,8 @@ Events read_all(Generation& generation) {
         Events events = generation.wait(60s);
         if (events.tokens.empty() && !events.finish) fail("the engine hangs");
         tokens.insert(tokens.end(), events.tokens.begin(), events.tokens.end());
-        if (events.finish) return {tokens, events.finish, events.error, events.usage};
+        if (events.finish)
+            return {.tokens = tokens, .finish = events.finish, .error = events.error, .usage = events.usage};
     }
 }
 
