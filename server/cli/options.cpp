@@ -105,6 +105,17 @@ Reader names_into(std::vector<std::string>& setting, std::vector<std::string> kn
     };
 }
 
+template <typename T>
+Reader choice_into(T& setting, std::map<std::string, std::type_identity_t<T>> choices) {
+    return [&setting, choices = std::move(choices)](const std::string& text) {
+        const auto found = choices.find(text);
+        if (found == choices.end()) {
+            fail("takes one of {}, not '{}'", fmt::join(std::views::keys(choices), ", "), printable(text));
+        }
+        setting = found->second;
+    };
+}
+
 struct Flag {
     std::string short_name;  // may have several letters; empty if there is none
     std::string long_name;
@@ -213,6 +224,8 @@ private:
         add_cache_type({"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "TYPE", "How values are cached"},
                        load.cache_types.values);
         app_.add_flag("--check-results", load.check_results, "Compare each op with the reference; very slow");
+        add_switch({"", "--deterministic", "", "on|off", "Results do not depend on the batch or the prefix cache"},
+                   [&load](const std::string& text) { load.deterministic = to_switch(text); });
     }
 
     /// An environment may be meant for llama-server, which has more types. So there an unknown one is only a warning.
@@ -254,6 +267,31 @@ private:
         add({"", "--chat-template-file", "LLAMA_ARG_CHAT_TEMPLATE_FILE", "PATH", "Jinja, in place of the model's"},
             [&backend](const std::string& text) { backend.chat_template_file = text; });
         app_.add_flag("--jinja", "No effect: templates are always Jinja");
+        add({"", "--chat-template", "LLAMA_ARG_CHAT_TEMPLATE", "JINJA", "The same as text, or a name such as chatml"},
+            text_into(backend.chat_template));
+        add_chat_flags();
+    }
+
+    void add_chat_flags() {
+        api::ChatDefaults& chat = options_.backend.chat;
+        add({"", "--chat-template-kwargs", "LLAMA_CHAT_TEMPLATE_KWARGS", "JSON", "Variables for the template"},
+            text_into(chat.template_variables));
+        add_switch({"-rea", "--reasoning", "LLAMA_ARG_REASONING", "on|off|auto", "Whether the model reasons"},
+                   [&chat](const std::string& text) {
+                       chat.reasoning = text == "auto" ? std::nullopt : std::optional(to_switch(text));
+                   });
+        add({"", "--reasoning-format", "LLAMA_ARG_THINK", "FORMAT", "Where reasoning goes"},
+            choice_into(chat.reasoning_format, {{"auto", ReasoningFormat::kApart},
+                                                {"deepseek", ReasoningFormat::kApart},
+                                                {"deepseek-legacy", ReasoningFormat::kBoth},
+                                                {"none", ReasoningFormat::kInline}}));
+        add({"", "--reasoning-budget", "LLAMA_ARG_THINK_BUDGET", "N", "Most tokens of reasoning; -1: no limit"},
+            [&chat](const std::string& text) {
+                const auto tokens = to_number<int32_t>(text, -1, kMostCount);
+                chat.reasoning_budget = tokens < 0 ? std::nullopt : std::optional<uint32_t>(tokens);
+            });
+        add_switch({"", "--no-prefill-assistant", "", "", "Do not continue a final assistant message"},
+                   [&chat](const std::string& text) { chat.prefills_assistant = !to_switch(text); });
     }
 
     void add_server_flags() {
@@ -285,6 +323,18 @@ private:
             });
         add_switch({"", "--metrics", "LLAMA_ARG_ENDPOINT_METRICS", "on|off", "Serve /metrics, for Prometheus"},
                    [this](const std::string& text) { options_.backend.shows_metrics = to_switch(text); });
+        add_switch({"", "--slots", "LLAMA_ARG_ENDPOINT_SLOTS", "on|off", "Serve /slots; default: on"},
+                   [this](const std::string& text) { options_.backend.shows_slots = to_switch(text); });
+        add_switch({"", "--no-slots", "", "", "Do not serve /slots"},
+                   [this](const std::string& text) { options_.backend.shows_slots = !to_switch(text); });
+        add_switch({"", "--embeddings", "LLAMA_ARG_EMBEDDINGS", "on|off", "Serve /v1/embeddings"},
+                   [this](const std::string& text) { options_.backend.serves_embeddings = to_switch(text); });
+        long_names_["--embedding"] = "--embeddings";
+        add({"", "--pooling", "LLAMA_ARG_POOLING", "KIND", "How a text's tokens become one embedding"},
+            choice_into(options_.backend.pooling, {{"none", Pooling::kNone},
+                                                   {"mean", Pooling::kMean},
+                                                   {"cls", Pooling::kFirst},
+                                                   {"last", Pooling::kLast}}));
     }
 
     void add_bench_flags() {

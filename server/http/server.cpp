@@ -92,28 +92,33 @@ Problem logged_current_problem() {
     return problem;
 }
 
-void send_problem(const Problem& problem, httplib::Response& response) {
+std::string problem_body(const Route* route, const Problem& problem) {
+    return route != nullptr && route->write_problem != nullptr ? route->write_problem(problem) : problem.json();
+}
+
+void send_problem(const Route* route, const Problem& problem, httplib::Response& response) {
     response.status = problem.status;
     if (problem.status == 401) response.set_header("WWW-Authenticate", "Bearer");
     if (problem.status == 429 || problem.status == 503) response.set_header("Retry-After", "1");
-    response.set_content(problem.json(), kJsonType);
+    response.set_content(problem_body(route, problem), kJsonType);
 }
 
-void send_events(std::function<void(EventStream&)> produce, httplib::Response& response) {
+void send_events(const Route& route, std::function<void(EventStream&)> produce, httplib::Response& response) {
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");  // or nginx holds events back
-    response.set_chunked_content_provider("text/event-stream",
-                                          [produce = std::move(produce)](size_t /*offset*/, httplib::DataSink& sink) {
-                                              ChunkedEvents events(sink);
-                                              try {
-                                                  produce(events);
-                                              } catch (const std::exception&) {
-                                                  events.add(logged_current_problem().json());
-                                              }
-                                              if (!events.flush()) return false;
-                                              sink.done();
-                                              return true;
-                                          });
+    response.set_chunked_content_provider(
+        "text/event-stream", [&route, produce = std::move(produce)](size_t /*offset*/, httplib::DataSink& sink) {
+            ChunkedEvents events(sink);
+            try {
+                produce(events);
+            } catch (const std::exception&) {
+                events.add_named(route.write_problem != nullptr ? "error" : "",
+                                 problem_body(&route, logged_current_problem()));
+            }
+            if (!events.flush()) return false;
+            sink.done();
+            return true;
+        });
 }
 
 void answer(const Route& route, const httplib::Request& request, std::string_view body, httplib::Response& response) {
@@ -125,12 +130,12 @@ void answer(const Route& route, const httplib::Request& request, std::string_vie
                           }});
         response.status = 200;
         if (reply.stream) {
-            send_events(std::move(reply.stream), response);
+            send_events(route, std::move(reply.stream), response);
         } else {
             response.set_content(reply.await_body ? reply.await_body() : std::move(reply.body), reply.type);
         }
     } catch (const std::exception&) {
-        send_problem(logged_current_problem(), response);
+        send_problem(&route, logged_current_problem(), response);
     }
 }
 
@@ -222,8 +227,8 @@ private:
                          [&route](const httplib::Request& request, httplib::Response& response,
                                   const httplib::ContentReader& read) { answer_post(route, request, response, read); });
         }
-        server_.set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
-            if (response.body.empty()) send_problem(problem_of_status(response.status), response);
+        server_.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
+            if (response.body.empty()) send_problem(route_of(request), problem_of_status(response.status), response);
         });
         if (!spdlog::should_log(spdlog::level::debug)) return;
         server_.set_logger([](const httplib::Request& request, const httplib::Response& response) {
@@ -249,6 +254,11 @@ private:
         url_ = ipv6 ? fmt::format("http://[{}]:{}", host, bound) : fmt::format("http://{}:{}", host, bound);
     }
 
+    [[nodiscard]] const Route* route_of(const httplib::Request& request) const {
+        const auto found = std::ranges::find_if(routes_, [&](const Route& one) { return matches(one, request.path); });
+        return found == routes_.end() ? nullptr : &*found;
+    }
+
     [[nodiscard]] bool has_key(const httplib::Request& request) const {
         return !keys_.required() || keys_.accept(request.get_header_value("Authorization")) ||
                keys_.accept(request.get_header_value("X-Api-Key"));
@@ -271,12 +281,11 @@ private:
 
     /// Answers every request but a POST whose body is worth reading.
     bool answer_from_head(const httplib::Request& request, httplib::Response& response) const {
-        const auto found = std::ranges::find_if(routes_, [&](const Route& one) { return matches(one, request.path); });
-        const Route* route = found == routes_.end() ? nullptr : &*found;
+        const Route* route = route_of(request);
         if (request.method == "OPTIONS") {
             answer_preflight(response);
         } else if (const auto problem = refusal(route, request)) {
-            send_problem(*problem, response);
+            send_problem(route, *problem, response);
         } else if (route->method == Method::kGet) {
             answer(*route, request, {}, response);
         } else {

@@ -28,7 +28,6 @@ def call(vkserve):
         ("-m a -cmoe", "-cmoe"),
         ("-m a -ctk q5_1", "takes one of f16, bf16, q8_0, q4_0, not 'q5_1'"),
         ("bench -m a --cache-type-v f32", "--cache-type-v"),
-        ("-m a --embeddings", "--embeddings"),
         ("-m a --port 70000", "--port"),
         ("-m a -c 4k", "'4k'"),
         ("-m a --api-key , --port 0", "holds no key"),
