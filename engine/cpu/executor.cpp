@@ -92,7 +92,7 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
 
 /// Computes up to kTaskOutputs outputs, all of one segment, for up to kTaskRows rows. `strip` numbers those outputs
 /// through the segments.
-void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, uint32_t strip) {
+void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, uint32_t strip, bool deterministic) {
     const Matrix* segment = op.segments.data();
     uint32_t segment_start = 0;  // in the output
     for (; strip >= ceil_div(segment->rows, kTaskOutputs); ++segment) {
@@ -106,7 +106,8 @@ void multiply_strip(const Matmul& op, const float* inputs, uint32_t first_row, u
     std::array<std::array<float, kTaskRows * kTaskOutputs>, 2> products;
     for (uint32_t i = 0; i < (op.epilogue == Epilogue::kSiluGate ? 2 : 1); ++i) {
         multiply({segment[i].format, row_of(segment[i], first), outputs, op.columns(),
-                  inputs + size_t{first_row} * round_up(op.columns(), kInputPadding), rows, products[i].data()});
+                  inputs + size_t{first_row} * round_up(op.columns(), kInputPadding), rows, products[i].data(),
+                  deterministic});
         for (size_t r = 0; r < rows && segment[i].scale != 1; ++r) {
             for (float& product : std::span(products[i]).subspan(r * kTaskOutputs, outputs))
                 product *= segment[i].scale;
@@ -160,7 +161,8 @@ void grow(auto& scratch, size_t size) { scratch.resize(std::max(scratch.size(), 
 
 class CpuExecutor final : public HostExecutor {
 public:
-    explicit CpuExecutor(uint32_t threads) : pool_(threads), scratch_(threads) {}
+    CpuExecutor(uint32_t threads, bool deterministic)
+        : deterministic_(deterministic), pool_(threads), scratch_(threads) {}
 
     [[nodiscard]] std::string name() const override { return "CPU"; }
 
@@ -209,7 +211,7 @@ private:
         for (const Matrix& segment : op.segments) strips += ceil_div(segment.rows, kTaskOutputs);
         if (op.epilogue == Epilogue::kSiluGate) strips /= 2;
         pool_.run(strips * ceil_div(op.rows, kTaskRows), [&](uint32_t task, uint32_t) {
-            multiply_strip(op, inputs_.data(), task / strips * kTaskRows, task % strips);
+            multiply_strip(op, inputs_.data(), task / strips * kTaskRows, task % strips, deterministic_);
         });
     }
 
@@ -267,17 +269,18 @@ private:
         pool_.run(op.rows, [&](uint32_t row, uint32_t thread) { scratch_[thread].sampler.score(op, row); });
     }
 
+    bool deterministic_;
     ThreadPool pool_;
-    GatheredProducts products_{pool_};
+    GatheredProducts products_{pool_, deterministic_};
     std::vector<ThreadScratch> scratch_;
     hwy::AlignedVector<float> inputs_;  // a Matmul's, normalised and padded
 };
 
 }  // namespace
 
-std::unique_ptr<ops::Executor> make_executor(uint32_t threads) {
+std::unique_ptr<ops::Executor> make_executor(uint32_t threads, bool deterministic) {
     if (threads > kMaxThreads) fail("{} threads are too many: the limit is {}", threads, kMaxThreads);
-    return std::make_unique<CpuExecutor>(threads > 0 ? threads : usable_cores());
+    return std::make_unique<CpuExecutor>(threads > 0 ? threads : usable_cores(), deterministic);
 }
 
 }  // namespace vkserve::cpu

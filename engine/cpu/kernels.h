@@ -22,7 +22,8 @@ struct ProductTask {
     uint32_t columns;
     const float* inputs;  // [rows][columns, padded with zeros to a multiple of kInputPadding]
     uint32_t rows;
-    float* products;  // out: [rows][kTaskOutputs]
+    float* products;     // out: [rows][kTaskOutputs]
+    bool deterministic;  // one row is summed in the same order as several, which is slower
 };
 void multiply(const ProductTask& task);
 

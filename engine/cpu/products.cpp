@@ -88,7 +88,7 @@ void GatheredProducts::compute(const BatchedMatmul& op) {
         const size_t start = op.a.start(op.batches, batch) + first * op.a.strides.row;
         Products products;
         multiply({op.format, dense_rows(op, start, outputs, strips_[thread]), outputs, op.columns,
-                  &inputs_[first_row * stride], rows, products.data()});
+                  &inputs_[first_row * stride], rows, products.data(), deterministic_});
         for (size_t r = 0; r < rows; ++r) {
             std::copy_n(&products[r * kTaskOutputs], outputs, &row_of(op.out, first_row + r, op.outputs)[first]);
         }
@@ -117,7 +117,7 @@ void GatheredProducts::compute(const ExpertMatmul& op) {
         Products products;
         if (run.expert < op.experts) {
             multiply({op.weights.format, row_of(op.weights, weight_row), outputs, columns, &inputs_[run.first * stride],
-                      run.count, products.data()});
+                      run.count, products.data(), deterministic_});
         } else {
             products.fill(std::numeric_limits<float>::quiet_NaN());
         }

@@ -15,7 +15,8 @@ namespace vkserve::cpu {
 /// The products whose operands must be gathered before multiply() can take them.
 class GatheredProducts {
 public:
-    explicit GatheredProducts(ThreadPool& pool) : pool_(pool), strips_(pool.threads()) {}
+    GatheredProducts(ThreadPool& pool, bool deterministic)
+        : pool_(pool), deterministic_(deterministic), strips_(pool.threads()) {}
 
     void compute(const ops::BatchedMatmul& op);
     void compute(const ops::ExpertMatmul& op);
@@ -25,6 +26,7 @@ private:
     size_t clear_inputs(size_t rows, uint32_t columns);
 
     ThreadPool& pool_;
+    bool deterministic_;
     hwy::AlignedVector<float> inputs_;
     std::vector<std::vector<std::byte>> strips_;  // for each thread, rows of a strided operand
 };

@@ -44,7 +44,7 @@ std::optional<gpu::DeviceReport> find_gpu(const LoadOptions& options) {
 }
 
 std::unique_ptr<ops::Executor> open_host(const LoadOptions& options) {
-    if (options.device != kReferenceDevice) return cpu::make_executor(options.threads);
+    if (options.device != kReferenceDevice) return cpu::make_executor(options.threads, options.deterministic);
     const uint32_t cores = std::max(1U, std::thread::hardware_concurrency());
     return ops::make_reference_executor(options.threads > 0 ? options.threads : cores);
 }

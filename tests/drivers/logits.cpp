@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
-    [-ctk TYPE] [-ctv TYPE]
+    [-ctk TYPE] [-ctv TYPE] [--deterministic]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
@@ -85,11 +85,13 @@ Arguments parse(const std::vector<std::string>& words) {
     for (size_t i = 0; i < words.size(); ++i) {
         if (words[i] == "--every-chunk") {
             arguments.every_chunk = true;
-            continue;
+        } else if (words[i] == "--deterministic") {
+            arguments.load.deterministic = true;
+        } else {
+            if (i + 1 == words.size()) fail("{}", kUsage);
+            set_option(arguments, words[i], words[i + 1]);
+            ++i;
         }
-        if (i + 1 == words.size()) fail("{}", kUsage);
-        set_option(arguments, words[i], words[i + 1]);
-        ++i;
     }
     if (arguments.model.empty() || arguments.output.empty() || arguments.sequences.empty()) fail("{}", kUsage);
     return arguments;

@@ -180,7 +180,7 @@ void multiply_rows(const ProductTask& task, const RowKernels& kernels) {
 
 void multiply(const ProductTask& task) {
     const RowKernels kernels = find_kernels(*task.format);
-    if (task.rows > 1) return multiply_rows(task, kernels);
+    if (task.rows > 1 || task.deterministic) return multiply_rows(task, kernels);
     const size_t row_bytes = task.format->row_bytes(task.columns);
     for (size_t n = 0; n < task.outputs; ++n) {
         task.products[n] = kernels.dot(*task.format, task.weights + n * row_bytes, task.columns, task.inputs);
