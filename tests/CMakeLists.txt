@@ -32,6 +32,13 @@ foreach(source IN LISTS drivers)
     target_link_libraries(drive_${name} PRIVATE vkserve_server)
 endforeach()
 
+# Only scripts/fuzz links these. They are compiled here so that they keep up with the headers, and for clang-tidy.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets OBJECT ${fuzz_targets})
+vkserve_configure(fuzz_targets)
+target_compile_options(fuzz_targets PRIVATE -O0)
+target_link_libraries(fuzz_targets PRIVATE vkserve_server)
+
 # Preloaded into programs by tests/faults.py.
 add_library(vulkan_faults MODULE shim/vulkan_faults.cpp)
 vkserve_configure(vulkan_faults)

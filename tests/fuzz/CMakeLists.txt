@@ -1,0 +1,68 @@
+# A project of its own, which scripts/fuzz builds with Clang: the parsers, and a libFuzzer program for each file here.
+cmake_minimum_required(VERSION 3.25)
+project(vkserve_fuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc libxxhash)
+
+include_directories(${root})
+link_libraries(fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::libraries)
+add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)  # a short string or a part of a buffer has no guard zones
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+# A library for one folder, named after it: engine/base becomes engine_base. Further arguments are what it needs.
+function(folder_library folder)
+    string(REPLACE "/" "_" name ${folder})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/${folder}/*.cpp)
+    file(GLOB headers ${root}/${folder}/*.h)
+    list(FILTER sources EXCLUDE REGEX "/files/hub[^/]*$")
+    if(NOT folder MATCHES jinja)
+        list(FILTER sources EXCLUDE REGEX "/chat/jinja/")
+    endif()
+    add_library(${name} STATIC ${sources} ${headers})
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+    target_link_libraries(${name} PUBLIC ${ARGN})
+    if(name STREQUAL engine_base)
+        target_precompile_headers(${name} PRIVATE <algorithm> <filesystem> <functional> <map> <memory> <optional>
+                                  <span> <variant> <fmt/ranges.h> <spdlog/spdlog.h> <nlohmann/json.hpp>)
+    else()
+        target_precompile_headers(${name} REUSE_FROM engine_base)
+    endif()
+endfunction()
+
+folder_library(engine/base)
+folder_library(engine/quant engine_base)
+folder_library(engine/files engine_quant)
+folder_library(engine/text engine_files)
+folder_library(engine/grammar engine_text)
+folder_library(server/chat/jinja engine_base)
+folder_library(server/chat server_chat_jinja engine_grammar)
+
+# A program is linked with the folders whose headers it includes, so that no more is compiled than it needs.
+file(GLOB targets CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS targets)
+    cmake_path(GET source STEM name)
+    file(STRINGS ${source} folders REGEX "^#include \"(engine|server)/")
+    list(TRANSFORM folders REPLACE "^#include \"(.*)/.*" "\\1")
+    list(TRANSFORM folders REPLACE "/" "_")
+    add_executable(fuzz_${name} ${source})
+    target_precompile_headers(fuzz_${name} REUSE_FROM engine_base)
+    foreach(folder IN LISTS folders)
+        if(TARGET ${folder})
+            target_link_libraries(fuzz_${name} PRIVATE ${folder})
+        endif()
+    endforeach()
+    if(NOT folders)  # it includes them through a header of the tests
+        target_link_libraries(fuzz_${name} PRIVATE server_chat)
+    endif()
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+endforeach()
