@@ -55,9 +55,9 @@ void Sampler::sample(const ops::Sample& op, uint32_t row) {
     const auto& draw = ops::element<ops::Draw>(op.draws, row);
     std::span<const float> logits = ops::row_of(op.logits, row, op.vocabulary);
     float best = largest(logits);
-    if (!std::isnan(best) && (draw.bias_count > 0 || draw.recent_count > 0)) {
+    if (!std::isnan(best) && (draw.bias_count > 0 || draw.recent_count > 0 || draw.mask_words > 0)) {
         adjusted_.assign(logits.begin(), logits.end());
-        ops::apply_biases_and_penalties(op, draw, adjusted_);
+        ops::adjust_logits(op, draw, adjusted_);
         logits = adjusted_;
         best = largest(logits);
     }
@@ -70,9 +70,11 @@ Token Sampler::choose(std::span<const float> logits, float best, const ops::Draw
     if (draw.temperature <= 0 || draw.top_k == 1) {
         return static_cast<Token>(std::ranges::find(logits, best) - logits.begin());
     }
-    const double min_p_floor = draw.min_p > 0 ? best + std::log(std::min<double>(draw.min_p, 1)) : kMinusInfinity;
+    // Masked tokens cannot win, but they tie, so top-k would keep them all.
+    const float unmasked = std::min(best, std::nextafter(std::numeric_limits<float>::lowest(), 0.0F));
+    const double min_p_floor = draw.min_p > 0 ? best + std::log(std::min<double>(draw.min_p, 1)) : unmasked;
     if (draw.top_k > 0 && draw.top_k < logits.size()) {
-        gather(logits, draw.top_k, kMinusInfinity);
+        gather(logits, draw.top_k, unmasked);
         if (draw.top_p < 1) keep_mass(draw.top_p * mass_of(candidates_, best), best);
     } else if (draw.top_p < 1) {
         // All the tokens below this floor together are less likely than what top_p leaves out.

@@ -148,7 +148,7 @@ struct Summarize {
         Flag adjust;
     };
     struct Args {
-        Address logits, draws, biases, recent, latest, adjusted, summaries;
+        Address logits, draws, biases, recent, latest, masks, adjusted, summaries;
         uint32_t vocabulary;
     };
 };

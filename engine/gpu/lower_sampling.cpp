@@ -9,7 +9,7 @@ namespace vkserve::gpu {
 
 using kernels::Summarize;
 
-static_assert(sizeof(ops::Draw) == 56 && sizeof(Logprobs) == 8 * (1 + 20), "shaders/sampling spells these out");
+static_assert(sizeof(ops::Draw) == 64 && sizeof(Logprobs) == 8 * (1 + 20), "shaders/sampling spells these out");
 
 kernels::SelectionConstants Lowering::selection(uint32_t vocabulary) const {
     const uint32_t slices = ceil_div(vocabulary, Summarize::kSlice);
@@ -32,11 +32,13 @@ kernels::SelectionConstants Lowering::selection(uint32_t vocabulary) const {
 ops::Region Lowering::summarize(const ops::Sample& op, ops::Region adjusted) {
     const ops::Region summaries =
         scratch(uint64_t{op.rows} * ceil_div(op.vocabulary, Summarize::kSlice) * 2 * sizeof(float));
-    const Launch kernel = launch<Summarize>({.adjust = !op.draws.empty()},
-                                            {op.logits.address, op.draws.address, op.biases.address, op.recent.address,
-                                             op.latest.address, adjusted.address, summaries.address, op.vocabulary},
-                                            {ceil_div(op.vocabulary, Summarize::kTokens), op.rows, 1});
-    stages_.push_back({{kernel}, {op.logits, op.draws, op.biases, op.recent, op.latest}, {adjusted, summaries}});
+    const Launch kernel =
+        launch<Summarize>({.adjust = !op.draws.empty()},
+                          {op.logits.address, op.draws.address, op.biases.address, op.recent.address, op.latest.address,
+                           op.masks.address, adjusted.address, summaries.address, op.vocabulary},
+                          {ceil_div(op.vocabulary, Summarize::kTokens), op.rows, 1});
+    stages_.push_back(
+        {{kernel}, {op.logits, op.draws, op.biases, op.recent, op.latest, op.masks}, {adjusted, summaries}});
     return summaries;
 }
 

@@ -28,10 +28,21 @@ public:
           attended_(work_.attended) {}
 
     std::vector<ops::Op> emit() && {
+        const bool draws = part_.head && shape_.sampled > 0;
+        if (shape_.phase != Phase::kDraws) {
+            run_layers();
+            if (draws) compute_logits(*part_.head);
+        }
+        if (draws && shape_.phase != Phase::kLogits) sample();
+        return std::move(ops_);
+    }
+
+private:
+    void run_layers() {
         if (part_.embeddings) embed(*part_.embeddings);
         for (const LoadedPart::CachedLayer& layer : part_.layers) {
             // Later steps need only the last layer's cache, and the head needs only the rows that draw.
-            const bool feeds_head = part_.head && &layer == &part_.layers.back();
+            const bool feeds_head = part_.head && &layer == &part_.layers.back() && last_layer_picks();
             project(layer.weights);
             if (feeds_head && shape_.sampled == 0) {
                 ops_.emplace_back(rotation(layer));
@@ -43,15 +54,9 @@ public:
             add_to_residual(layer.weights.attention_output, layer.weights.attention_output_bias, attended_);
             feed_forward_block(layer.weights);
         }
-        if (part_.head && shape_.sampled > 0) {
-            if (part_.layers.empty()) keep_sampled_rows();
-            compute_logits(*part_.head);
-            sample();
-        }
-        return std::move(ops_);
     }
 
-private:
+    [[nodiscard]] bool last_layer_picks() const { return !part_.layers.empty() && !shape_.keeps_states; }
     [[nodiscard]] Region all_rows(Region buffer, uint32_t width) const { return entries(buffer, 0, rows_, width); }
     [[nodiscard]] Region residual() const { return all_rows(residual_, hyper_.width); }
     [[nodiscard]] Region logits() const { return entries(work_.logits, 0, shape_.sampled, hyper_.vocabulary); }
@@ -142,7 +147,7 @@ private:
         if (shape_.sampled == rows_ && shape_.longer.rows == 0) return;  // the picks are the rows, in order
         residual_ = pick(residual_, work_.picked, hyper_.width);
         // Attention is done with the queries, so their memory is free.
-        if (!part_.layers.empty()) attended_ = pick(attended_, work_.queries, hyper_.query_width());
+        if (last_layer_picks()) attended_ = pick(attended_, work_.queries, hyper_.query_width());
         rows_ = shape_.sampled;
     }
 
@@ -193,6 +198,7 @@ private:
     }
 
     void compute_logits(const LoadedPart::Head& head) {
+        if (!last_layer_picks()) keep_sampled_rows();
         ops_.emplace_back(ops::Matmul{
             .segments = {head.output}, .norm = norm(head.norm), .in = residual(), .out = logits(), .rows = rows_});
     }
@@ -208,6 +214,7 @@ private:
             .out = drawn,
             .rows = shape_.sampled,
             .vocabulary = hyper_.vocabulary,
+            .masks = work_.masks,
         });
         if (!shape_.scored) return;
         ops_.emplace_back(ops::Score{

@@ -23,12 +23,17 @@ struct RunGroup {
     auto operator<=>(const RunGroup&) const = default;
 };
 
+/// A step whose draws wait for masks runs in two halves.
+enum class Phase : uint8_t { kWhole, kLogits, kDraws };
+
 /// All that the ops of a step depend on. Whatever else changes from step to step is in StepInputs.
 struct StepShape {
-    RunGroup single;       // the runs of one row, which come first
-    RunGroup longer;       // the rest
-    uint32_t sampled = 0;  // rows that draw a token
-    bool scored = false;   // some of them want logprobs
+    RunGroup single;            // the runs of one row, which come first
+    RunGroup longer;            // the rest
+    uint32_t sampled = 0;       // rows that draw a token
+    bool scored = false;        // some of them want logprobs
+    bool keeps_states = false;  // every row passes the last layer, and stays in Workspace::residual
+    Phase phase = Phase::kWhole;
 
     [[nodiscard]] uint32_t rows() const { return single.rows + longer.rows; }
     auto operator<=>(const StepShape&) const = default;
@@ -46,7 +51,7 @@ struct StepInputs {
 
 /// Room for the largest step. What the part does not need is empty.
 struct Workspace {
-    ops::Region latest;    // Token [slots]
+    ops::Region latest;    // Token [2][slots]; scored rows leave their tokens in the second half
     ops::Region residual;  // [rows][width]
     ops::Region qkv;       // [rows][qkv_width]
     ops::Region queries;   // [rows][query_width]
@@ -57,6 +62,7 @@ struct Workspace {
     ops::Region logits;    // [sampled][vocabulary]
     ops::Region drawn;     // Token [sampled]
     ops::Region logprobs;  // Logprobs [sampled]
+    ops::Region masks;     // u32 [sampled][words of a TokenMask]
 };
 
 /// Consecutive pieces of a model on one executor. Without the embeddings, it starts from Workspace::residual;

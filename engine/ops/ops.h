@@ -78,7 +78,7 @@ struct Hadamard {
     uint32_t block = 0;  // a power of two from 2 to 256 that divides the width
 };
 
-/// The settings of one row of Sample. `first_bias` and `first_recent` index the op's lists.
+/// The settings of one row of Sample. `first_bias`, `first_recent` and `first_mask` index the op's lists.
 struct Draw {
     float temperature;
     uint32_t top_k;
@@ -94,6 +94,8 @@ struct Draw {
     uint32_t first_recent;
     uint32_t recent_count;
     uint32_t slot;  // the entry of `latest` that receives the token; differs from row to row
+    uint32_t first_mask;
+    uint32_t mask_words;  // of a TokenMask; 0: every token is allowed
 };
 
 /// What Sample gives for a row that holds a NaN or an infinity.
@@ -103,7 +105,8 @@ inline constexpr Token kNonFiniteLogits = -1;
 ///
 /// 1. Add the bias, taken as at least -1e30.
 /// 2. For a token that is n > 0 times among the recent ones, divide a positive logit by repeat_penalty and multiply
-///    any other by it, then subtract n * frequency_penalty + presence_penalty.
+///    any other by it, then subtract n * frequency_penalty + presence_penalty. A token that the mask
+///    leaves out gets the lowest float instead, which is below that of any bias.
 /// 3. With temperature <= 0 or top_k == 1, take the largest logit; of equals, the lower id.
 /// 4. Otherwise keep the top_k largest (0: all); of those, the fewest largest whose share of the kept probability
 ///    reaches top_p; of those, the ones at least min_p times as likely as the best. Equal logits stay or go together.
@@ -119,6 +122,7 @@ struct Sample {
     Region out;     // Token [rows]
     uint32_t rows = 0;
     uint32_t vocabulary = 0;
+    Region masks;  // u32 []
 };
 
 /// The log probabilities of each row's chosen token and of its most likely ones.

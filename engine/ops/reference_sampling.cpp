@@ -47,7 +47,7 @@ Token choose(std::span<const float> logits, const Draw& draw) {
 
 }  // namespace
 
-void apply_biases_and_penalties(const Sample& op, const Draw& draw, std::span<float> logits) {
+void adjust_logits(const Sample& op, const Draw& draw, std::span<float> logits) {
     const Region row{reinterpret_cast<uintptr_t>(logits.data()), logits.size_bytes()};
     for (const LogitBias& entry : elements<LogitBias>(op.biases, draw.first_bias, draw.bias_count)) {
         element<float>(row, static_cast<uint32_t>(entry.token)) += std::max(entry.bias, -1e30F);
@@ -63,6 +63,12 @@ void apply_biases_and_penalties(const Sample& op, const Draw& draw, std::span<fl
         // An extreme penalty must not make a logit infinite, as two of those have no difference.
         logit = std::clamp(logit, std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max());
     }
+    if (draw.mask_words == 0) return;
+    const std::span<const uint32_t> mask = elements<uint32_t>(op.masks, draw.first_mask, draw.mask_words);
+    for (size_t token = 0; token < logits.size(); ++token) {
+        const bool allowed = token / 32 < mask.size() && (mask[token / 32] >> (token % 32) & 1) != 0;
+        if (!allowed) logits[token] = std::numeric_limits<float>::lowest();
+    }
 }
 
 double draw_noise(uint32_t hash) {
@@ -77,7 +83,7 @@ void reference_sample(const Sample& op) {
         Token token = kNonFiniteLogits;
         if (std::ranges::all_of(row, [](float logit) { return std::isfinite(logit); })) {
             std::vector<float> logits(row.begin(), row.end());
-            apply_biases_and_penalties(op, draw, logits);
+            adjust_logits(op, draw, logits);
             token = choose(logits, draw);
         }
         element<Token>(op.out, r) = token;

@@ -12,7 +12,7 @@ void reference_sample(const Sample& op);
 void reference_score(const Score& op);
 
 /// Steps 1 and 2 of Sample, on a copy of a row. They are in single precision, which decides what is equal later.
-void apply_biases_and_penalties(const Sample& op, const Draw& draw, std::span<float> logits);
+void adjust_logits(const Sample& op, const Draw& draw, std::span<float> logits);
 
 /// h of step 5.
 inline uint32_t draw_hash(const Draw& draw, Token token) {

@@ -214,7 +214,7 @@ models::Workspace make_workspace(const models::Model& model, const Part& part, c
     const uint64_t sampled = part.head ? limits.sequences : 0;
     const bool fused_gates = std::ranges::all_of(layers_of(model, part), &models::StoredLayer::has_plain_gate);
     return {
-        .latest = words(limits.sequences),
+        .latest = words(2 * limits.sequences),
         .residual = words(uint64_t{limits.step_tokens} * hyper.width),
         .qkv = words(rows * hyper.qkv_width()),
         .queries = words(rows * hyper.query_width()),
@@ -225,6 +225,7 @@ models::Workspace make_workspace(const models::Model& model, const Part& part, c
         .logits = words(sampled * hyper.vocabulary),
         .drawn = words(sampled),
         .logprobs = words(sampled * sizeof(Logprobs) / sizeof(float)),
+        .masks = words(sampled * mask_words(hyper.vocabulary)),
     };
 }
 

@@ -36,6 +36,10 @@ std::span<const uint32_t> used_pages(const Chunk& chunk) {
     return chunk.pages.first(ceil_div(end_position(chunk), kPageTokens));
 }
 
+uint32_t draws_of(const Chunk& chunk) { return chunk.sampling != nullptr ? chunk.draws : 0; }
+
+uint32_t logit_rows(const Chunk& chunk) { return static_cast<uint32_t>(chunk.targets.size()) + draws_of(chunk); }
+
 void require(bool holds, std::string_view problem) {
     if (!holds) fail("invalid step: {}", problem);
 }
@@ -51,10 +55,14 @@ void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t voca
     require(chunk.position + chunk.tokens.size() <= limits.context, "a chunk ends past the context");
     require(chunk.pages.size() * kPageTokens >= end_position(chunk), "a chunk has too few pages");
     require(std::ranges::max(used_pages(chunk)) < limits.pages, "a page is outside the cache");
-    require(are_known(chunk.tokens) && are_known(chunk.recent), "a token is outside the vocabulary");
+    require(are_known(chunk.tokens) && are_known(chunk.recent) && std::ranges::all_of(chunk.targets, is_known),
+            "a token is outside the vocabulary");
     require(chunk.recent.size() <= kMaxPenaltyWindow, "too many recent tokens");
+    require(logit_rows(chunk) + chunk.states <= chunk.tokens.size(), "a chunk has results for more than rows");
+    require(chunk.states == 0 || logit_rows(chunk) == 0, "a chunk gives both states and tokens");
+    require(!chunk.masked || draws_of(chunk) == 1, "a masked chunk does not draw once");
     if (chunk.sampling == nullptr) return;
-    require(chunk.draws >= 1 && chunk.draws <= chunk.tokens.size(), "a chunk has no draw, or more than rows");
+    require(chunk.draws >= 1, "a chunk has no draw");
     require(chunk.draws <= limits.sequences - chunk.slot, "a slot is out of range");
     require(chunk.sampling->biases.size() <= kMaxLogitBiases, "too many logit biases");
     require(std::ranges::all_of(chunk.sampling->biases, is_known, &LogitBias::token),
@@ -70,9 +78,10 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
         group.runs += 1;
         group.max_run = std::max(group.max_run, std::bit_ceil(rows));
         group.max_context = std::clamp(std::bit_ceil(end_position(chunk)), group.max_context, limits.context);
-        if (chunk.sampling == nullptr) continue;
-        shape.sampled += chunk.draws;
-        shape.scored |= chunk.sampling->logprobs;
+        shape.sampled += logit_rows(chunk);
+        shape.scored |= !chunk.targets.empty() || (chunk.sampling != nullptr && chunk.sampling->logprobs);
+        shape.keeps_states |= chunk.states > 0;
+        if (chunk.masked) shape.phase = models::Phase::kLogits;
     }
     shape.longer.max_run = std::min(shape.longer.max_run, shape.longer.rows);
     return shape;
@@ -88,8 +97,10 @@ uint64_t scramble(uint64_t x) {
 
 class Packer {
 public:
-    explicit Packer(const models::StepShape& shape)
+    Packer(const models::StepShape& shape, uint32_t slots, uint32_t vocabulary)
         : step_{.shape = shape},
+          slots_(slots),
+          mask_words_(mask_words(vocabulary)),
           layout_(lay_out(shape)),
           longer_{.first = shape.single.rows, .row = shape.single.rows, .run = shape.single.runs} {
         step_.inputs.resize(layout_.lists.address);
@@ -106,15 +117,12 @@ public:
             at.attended += chunk.position + i + 1;
         }
         step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
-        if (chunk.sampling == nullptr) return;
 
-        ops::Draw draw = make_draw(chunk);
-        for (uint32_t row = at.row - chunk.draws; row < at.row; ++row, ++draw.slot) {
-            const size_t index = step_.wants_logprobs.size();
-            put(layout_.picks, index, row);
-            put(layout_.draws, index, draw);
-            step_.wants_logprobs.push_back(chunk.sampling->logprobs);
-        }
+        uint32_t row = at.row - logit_rows(chunk) - chunk.states;
+        for (uint32_t i = 0; i < chunk.states; ++i) step_.results.push_back({Result::Kind::kState, row++});
+        for (const Token target : chunk.targets) pick(row++, forced_draw(target), /*scored=*/true);
+        if (chunk.sampling == nullptr) return;
+        for (ops::Draw draw = make_draw(chunk); row < at.row; ++draw.slot) pick(row++, draw, chunk.sampling->logprobs);
     }
 
     PackedStep finish() && {
@@ -154,6 +162,19 @@ private:
         return static_cast<uint32_t>(index);
     }
 
+    void pick(uint32_t row, const ops::Draw& draw, bool scored) {
+        put(layout_.picks, picked_, row);
+        put(layout_.draws, picked_, draw);
+        step_.results.push_back({scored ? Result::Kind::kScoredToken : Result::Kind::kToken, picked_++});
+    }
+
+    /// Logprobs are those of the token that was drawn, before biases. So a target is drawn, by a bias that none
+    /// resists.
+    ops::Draw forced_draw(Token target) {
+        const LogitBias bias{target, 1e30F};
+        return {.first_bias = append<LogitBias>({&bias, 1}), .bias_count = 1, .slot = slots_ + picked_};
+    }
+
     ops::Draw make_draw(const Chunk& chunk) {
         const Sampling& sampling = *chunk.sampling;
         const uint64_t key = scramble(scramble(sampling.seed) + end_position(chunk));
@@ -175,10 +196,15 @@ private:
             .first_recent = first_recent,
             .recent_count = recent_count,
             .slot = chunk.slot,
+            .first_mask = chunk.masked ? mask_words_ * step_.masks++ : 0,
+            .mask_words = chunk.masked ? mask_words_ : 0,
         };
     }
 
     PackedStep step_;
+    uint32_t slots_;
+    uint32_t mask_words_;
+    uint32_t picked_ = 0;  // rows
     models::StepInputs layout_;
     Cursor single_;
     Cursor longer_;
@@ -193,7 +219,7 @@ PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits
     require(shape.rows() <= limits.step_tokens, "too many tokens");
     require(shape.sampled <= limits.sequences, "too many draws");
 
-    Packer packer(shape);
+    Packer packer(shape, limits.sequences, vocabulary);
     for (const Chunk& chunk : chunks) packer.add(chunk);
     return std::move(packer).finish();
 }
@@ -211,7 +237,7 @@ uint64_t max_input_bytes(const Runner::Limits& limits) {
     const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = limits.sequences},
                                     .sampled = limits.sequences};
     const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t);
-    const uint64_t biases = (kMaxLogitBiases + 1) * sizeof(LogitBias);  // one more for their alignment
+    const uint64_t biases = (kMaxLogitBiases + 3) * sizeof(LogitBias);  // with a target's, and the alignment of both
     return lay_out(largest).lists.address + (limits.sequences * (pages + biases + (kMaxPenaltyWindow * sizeof(Token))));
 }
 

@@ -11,12 +11,23 @@
 
 namespace vkserve::runtime {
 
+constexpr uint32_t mask_words(uint32_t vocabulary) { return (vocabulary + 31) / 32; }
+
+/// Where one entry of Runner::collect() comes from.
+struct Result {
+    enum class Kind : uint8_t { kToken, kScoredToken, kState };
+
+    Kind kind;
+    uint32_t row;  // among the step's rows for a state, and otherwise among the sampled ones
+};
+
 /// A step in the form that ops read: one block, so that it takes one transfer.
 struct PackedStep {
     models::StepShape shape;
-    std::vector<std::byte> inputs;     // see locate_inputs()
-    std::vector<bool> wants_logprobs;  // [shape.sampled]
-    bool has_pending_token = false;    // among the tokens to embed
+    std::vector<std::byte> inputs;  // see locate_inputs()
+    std::vector<Result> results;
+    uint32_t masks = 0;              // that its draws wait for, which go into Workspace::masks side by side
+    bool has_pending_token = false;  // among the tokens to embed
     ops::Depths depths;
 };
 

@@ -127,14 +127,24 @@ void Stage::check_results(const Part& part, uint32_t threads) {
 
 void Stage::run(const PackedStep& step) {
     if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
+    write_and_run(inputs_, step.inputs, step.shape, step.depths);
+}
+
+void Stage::run_draws(models::StepShape shape, std::span<const uint32_t> masks) {
+    shape.phase = models::Phase::kDraws;
+    write_and_run(part_.workspace.masks, std::as_bytes(masks), shape, {});
+}
+
+void Stage::write_and_run(ops::Region to, std::span<const std::byte> from, const models::StepShape& shape,
+                          ops::Depths depths) {
     if (checker_) {
-        executor_->write(inputs_, step.inputs);
-        checker_->run(ops_for(step.shape));
+        executor_->write(to, from);
+        checker_->run(ops_for(shape));
         return;
     }
-    const std::shared_ptr<ops::Program>& compiled = program(step.shape);
-    executor_->write(inputs_, step.inputs);
-    executor_->expect(step.depths);
+    const std::shared_ptr<ops::Program>& compiled = program(shape);
+    executor_->write(to, from);
+    executor_->expect(depths);
     executor_->run(compiled);
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 
 #include "engine/models/forward.h"
 #include "engine/models/model.h"
@@ -22,6 +23,7 @@ public:
     Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
           const Runner::Limits& limits, bool fused_attention, ops::CacheTypes cache_types = {});
 
+    [[nodiscard]] const models::Model& model() const { return *model_; }
     [[nodiscard]] const models::Hyperparameters& hyper() const { return model_->hyper; }
     [[nodiscard]] ops::Executor& executor() const { return *executor_; }
     [[nodiscard]] const models::Workspace& workspace() const { return part_.workspace; }
@@ -40,11 +42,17 @@ public:
     /// Queues the step's inputs and ops on the executor.
     void run(const PackedStep& step);
 
+    /// Queues the second half of the step that run() had last. `masks` fill the start of Workspace::masks.
+    void run_draws(models::StepShape shape, std::span<const uint32_t> masks);
+
 private:
     struct CachedProgram {
         std::shared_ptr<ops::Program> program;
         uint64_t last_use = 0;
     };
+
+    void write_and_run(ops::Region to, std::span<const std::byte> from, const models::StepShape& shape,
+                       ops::Depths depths);
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;

@@ -1,5 +1,6 @@
 #include "engine/runtime/staged_runner.h"
 
+#include <cmath>
 #include <deque>
 #include <utility>
 
@@ -16,6 +17,19 @@ void read_into(ops::Executor& executor, ops::Region from, std::vector<T>& to, si
     if (count > 0) executor.read(from, std::as_writable_bytes(std::span(to)));
 }
 
+/// The last norm is otherwise a part of the output layer's product, which an embedding does not run.
+Drawn final_state(std::span<const float> residual, const models::Model& model) {
+    double squares = 0;
+    for (const float value : residual) squares += double{value} * value;
+    if (!std::isfinite(squares)) return {.token = ops::kNonFiniteLogits};
+    Drawn row{.state = {residual.begin(), residual.end()}};
+    const std::vector<float>& weight = model.weights.output_norm;
+    const auto scale =
+        static_cast<float>(1 / std::sqrt(squares / static_cast<double>(residual.size()) + model.hyper.norm_epsilon));
+    for (size_t i = 0; i < weight.size(); ++i) row.state[i] *= scale * weight[i];
+    return row;
+}
+
 // An executor works through its queue in order, so steps in flight can share all their buffers on the device.
 // Only the results on the host are a step's own.
 class StagedRunner final : public ModelRunner {
@@ -27,26 +41,54 @@ public:
 
     void submit(std::span<const Chunk> chunks) override {
         if (in_flight_.size() == kMaxStepsInFlight) fail("a third step was submitted before the first was collected");
+        if (!in_flight_.empty() && in_flight_.back().awaited_masks > 0) fail("the latest step still waits for masks");
         PackedStep step = pack_step(chunks, limits_, last().hyper().vocabulary);
         run_stages(step);
 
-        ops::Executor& executor = last().executor();
         last_sampled_ = step.shape.sampled;
-        Results& results = in_flight_.emplace_back();
-        results.wants_logprobs = std::move(step.wants_logprobs);
-        read_into(executor, last().workspace().drawn, results.tokens, last_sampled_);
-        read_into(executor, last().workspace().logprobs, results.logprobs, step.shape.scored ? last_sampled_ : 0);
-        results.ticket = executor.flush();
+        Flight& flight = in_flight_.emplace_back(Flight{step.shape, std::move(step.results), step.masks});
+        if (step.shape.keeps_states) {
+            read_into(last().executor(), last().workspace().residual, flight.residual,
+                      size_t{step.shape.rows()} * last().hyper().width);
+        }
+        if (step.masks == 0) read_draws(flight);
+        flight.ticket = last().executor().flush();
+    }
+
+    void draw(std::span<const TokenMask> masks) override {
+        if (in_flight_.empty() || masks.empty() || in_flight_.back().awaited_masks != masks.size()) {
+            fail("no step waits for {} masks", masks.size());
+        }
+        const size_t words = mask_words(last().hyper().vocabulary);
+        masks_.clear();
+        for (const TokenMask& mask : masks) {
+            const size_t end = masks_.size() + words;
+            if (mask) masks_.insert(masks_.end(), mask->begin(), mask->end());
+            masks_.resize(end, mask ? 0 : ~0U);
+        }
+        Flight& flight = in_flight_.back();
+        flight.awaited_masks = 0;
+        last().run_draws(flight.shape, masks_);
+        read_draws(flight);
+        flight.ticket = last().executor().flush();
     }
 
     std::vector<Drawn> collect() override {
         if (in_flight_.empty()) fail("there is no step to collect");
-        const Results& results = in_flight_.front();
-        last().executor().wait(results.ticket);
-        std::vector<Drawn> drawn(results.tokens.size());
-        for (size_t i = 0; i < drawn.size(); ++i) {
-            drawn[i].token = results.tokens[i];
-            if (results.wants_logprobs[i] && drawn[i].token >= 0) drawn[i].logprobs = results.logprobs[i];
+        const Flight& flight = in_flight_.front();
+        if (flight.awaited_masks > 0) fail("the oldest step still waits for masks");
+        last().executor().wait(flight.ticket);
+        std::vector<Drawn> drawn;
+        drawn.reserve(flight.results.size());
+        const size_t width = last().hyper().width;
+        for (const auto [kind, row] : flight.results) {
+            if (kind == Result::Kind::kState) {
+                drawn.push_back(final_state(std::span(flight.residual).subspan(row * width, width), last().model()));
+                continue;
+            }
+            drawn.push_back({.token = flight.tokens[row]});
+            if (kind == Result::Kind::kScoredToken && flight.tokens[row] >= 0)
+                drawn.back().logprobs = flight.logprobs[row];
         }
         in_flight_.pop_front();
         return drawn;
@@ -81,14 +123,25 @@ public:
     }
 
 private:
-    struct Results {
+    /// A step that has not been collected.
+    struct Flight {
+        models::StepShape shape;
+        std::vector<Result> results;
+        uint32_t awaited_masks = 0;
         ops::Executor::Ticket ticket = 0;
-        std::vector<Token> tokens;
-        std::vector<Logprobs> logprobs;
-        std::vector<bool> wants_logprobs;
+        std::vector<Token> tokens;       // [shape.sampled]
+        std::vector<Logprobs> logprobs;  // [shape.sampled], if shape.scored
+        std::vector<float> residual;     // [shape.rows()][width], if shape.keeps_states
     };
 
     [[nodiscard]] Stage& last() const { return *stages_.back(); }
+
+    void read_draws(Flight& flight) const {
+        const models::Workspace& workspace = last().workspace();
+        read_into(last().executor(), workspace.drawn, flight.tokens, flight.shape.sampled);
+        read_into(last().executor(), workspace.logprobs, flight.logprobs,
+                  flight.shape.scored ? flight.shape.sampled : 0);
+    }
 
     void run_stages(const PackedStep& step) {
         Stage& first = *stages_.front();
@@ -112,8 +165,9 @@ private:
 
     Limits limits_;
     uint32_t last_sampled_ = 0;
+    std::vector<uint32_t> masks_;
     // Executors write to these two, so they must outlive the stages.
-    std::deque<Results> in_flight_;
+    std::deque<Flight> in_flight_;
     std::vector<float> words_;
     std::vector<std::unique_ptr<Stage>> stages_;
 };

@@ -36,6 +36,7 @@ std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& 
         PackedStep& step = steps.emplace_back(invent_step(stage, limits, single_runs, limits.step_tokens));
         step.shape.single.max_context = step.shape.longer.max_context = limits.context;
     }
+    steps.front().shape.keeps_states = true;  // which gives the last layer as many rows as the others
     return steps;
 }
 

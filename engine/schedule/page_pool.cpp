@@ -32,8 +32,8 @@ uint32_t PagePool::allocate() {
     return page;
 }
 
-PagePool::Match PagePool::find(std::span<const Token> tokens) const {
-    Match match;
+PagePool::Match PagePool::find(std::span<const Token> tokens, Prefix root) const {
+    Match match{.prefix = root};
     for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
         const PageTokens next = tokens.first<kPageTokens>();
         const auto entry = page_of_key_.find(hash_(match.prefix.key, next));

@@ -17,6 +17,9 @@ using PageTokens = std::span<const Token, kPageTokens>;
 struct Prefix {
     uint64_t key = 0;     // a hash, chained over the pages; two prefixes may share one
     uint64_t serial = 0;  // never given to a different prefix
+
+    /// The empty prefix of a Request::cache_scope. Pages count their serials from 1, and never reach these.
+    static Prefix root(uint64_t scope) { return {scope, scope == 0 ? 0 : ~scope}; }
 };
 
 uint64_t chain_hash(uint64_t parent_key, PageTokens tokens);
@@ -42,7 +45,7 @@ public:
     uint32_t allocate();
 
     /// The published pages that hold the longest prefix of `tokens`.
-    [[nodiscard]] Match find(std::span<const Token> tokens) const;
+    [[nodiscard]] Match find(std::span<const Token> tokens, Prefix root = {}) const;
 
     /// Adds a holder to pages from find(). They are shared, so nobody may write to them.
     void hold(std::span<const uint32_t> pages);

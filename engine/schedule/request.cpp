@@ -6,13 +6,15 @@ namespace vkserve {
 
 void check_request(const Request& request, uint32_t context) {
     if (request.prompt.empty()) fail("the prompt is empty");
-    if (request.prompt.size() >= context) {
+    if (request.prompt.size() + (request.pooling ? 0 : 1) > context) {
         fail("the prompt has {} tokens, which leaves no room for an answer in a context of {}", request.prompt.size(),
              context);
     }
     for (const Token token : request.prompt) {
         if (token < 0) fail("the prompt holds the negative token {}", token);
     }
+    if (request.pooling && (request.scores_prompt || request.constraint))
+        fail("an embedding has no tokens or logprobs");
     if (request.max_tokens == 0) fail("max_tokens must be at least 1");
 
     const Sampling& sampling = request.sampling;

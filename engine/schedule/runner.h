@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/constraint.h"
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
 
@@ -22,11 +23,16 @@ struct Chunk {
     const Sampling* sampling = nullptr;  // how to draw the token that follows; null: draw none
     std::span<const Token> recent;       // what the penalties count; the last may be kPendingToken
     uint32_t draws = 1;                  // with `sampling`: so many last rows each draw, for the slots from `slot` on
+    bool masked = false;                 // with `sampling` and one draw: that waits for Runner::draw()
+    std::span<const Token> targets;      // the last rows that do not draw are each scored against one of these
+    uint32_t states = 0;                 // so many last rows give their final states; only without the above
 };
 
+/// What one row has given.
 struct Drawn {
-    Token token = 0;                   // negative: the logits were not finite
-    std::optional<Logprobs> logprobs;  // if the chunk's sampling asked for them
+    Token token = 0;                   // negative: the row's numbers were not finite
+    std::optional<Logprobs> logprobs;  // for a target, or if the chunk's sampling asked for them
+    std::vector<float> state;          // [width], after the last norm; only for Chunk::states
 };
 
 /// Runs steps of a model. This is all that the scheduler knows of models and devices.
@@ -34,7 +40,7 @@ class Runner {
 public:
     struct Limits {
         uint32_t step_tokens = 0;  // in all the chunks of a step
-        uint32_t sequences = 0;    // at most step_tokens
+        uint32_t sequences = 0;    // at most step_tokens; also the most draws and targets in a step
         uint32_t pages = 0;        // in the KV cache, of kPageTokens positions each
         uint32_t context = 0;      // positions in one sequence
     };
@@ -46,7 +52,12 @@ public:
     /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
     virtual void submit(std::span<const Chunk> step) = 0;
 
-    /// Waits for the oldest step. Returns an entry for each draw of its chunks that had `sampling`, in their order.
+    /// A step with masked chunks stops short of all its draws until this gives a mask for each of those, in their
+    /// order. So masks can be found while the step runs. Until then, it cannot be collected and no step can be
+    /// submitted.
+    virtual void draw(std::span<const TokenMask> masks) = 0;
+
+    /// Waits for the oldest step. Returns an entry for each target, draw and state, in the order of chunks and rows.
     virtual std::vector<Drawn> collect() = 0;
 };
 

@@ -29,7 +29,7 @@ Scheduler::Scheduler(Runner::Limits limits)
 
 void Scheduler::add(RequestId id, Request request) { queued_.emplace_back(id, std::move(request), limits_.context); }
 
-void Scheduler::cancel(RequestId id) {
+void Scheduler::cancel(RequestId id, Finish finish) {
     if (const auto running = std::ranges::find(running_, id, &Sequence::id); running != running_.end()) {
         end(running);
         release_ended();
@@ -38,13 +38,14 @@ void Scheduler::cancel(RequestId id) {
     } else {
         return;
     }
-    updates_.push_back({.id = id, .finish = Finish::kCancelled});
+    updates_.push_back({.id = id, .finish = finish});
 }
 
 std::span<const Chunk> Scheduler::plan() {
-    if (steps_.size() == kMaxStepsInFlight || !make_room()) return {};
+    if (steps_.size() == kMaxStepsInFlight || !awaited_masks_.empty() || !make_room()) return {};
     chunks_.clear();
     budget_ = step_budget();
+    logit_rows_ = limits_.sequences;
     // A request starts only when every earlier prompt has been planned to its end, so only the newest can still have
     // one to compute. This order therefore serves decoding first, and leaves at least a token for each sequence.
     for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) plan_chunk(sequence);
@@ -83,12 +84,16 @@ void Scheduler::preempt_newest() {
 }
 
 void Scheduler::plan_chunk(Sequences::iterator sequence) {
-    const std::optional<Chunk> chunk = sequence->plan(budget_);
+    const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_);
     if (!chunk) return;
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
-    budget_ -= tokens;
+    const auto targets = static_cast<uint32_t>(chunk->targets.size());
+    const bool draws = chunk->sampling != nullptr;
+    logit_rows_ -= targets + (draws ? 1 : 0);
+    budget_ = sequence->has_prompt_left() || logit_rows_ == 0 ? 0 : budget_ - tokens;
     chunks_.push_back(*chunk);
-    planned_.push_back({.sequence = sequence, .end = chunk->position + tokens, .draws = chunk->sampling != nullptr});
+    planned_.push_back({sequence, chunk->position + tokens, targets + chunk->states, draws});
+    if (chunk->masked) awaited_masks_.push_back(sequence->id());
 }
 
 void Scheduler::plan_queued() {
@@ -106,7 +111,7 @@ void Scheduler::plan_queued() {
 }
 
 bool Scheduler::try_start(Sequences::iterator sequence) {
-    const PagePool::Match match = pool_.find(sequence->reusable_tokens());
+    const PagePool::Match match = pool_.find(sequence->reusable_tokens(), sequence->cache_root());
     const auto cached_pages = static_cast<uint32_t>(match.pages.size());
     uint32_t needed = sequence->missing_pages(kHeadroomTokens) - cached_pages + match.unheld;
     for (const Sequence& other : running_) needed += other.missing_pages(kHeadroomTokens);
@@ -120,21 +125,42 @@ bool Scheduler::try_start(Sequences::iterator sequence) {
     return true;
 }
 
-void Scheduler::apply(std::span<const Drawn> results) {
+void Scheduler::postpone(RequestId id) {
+    for (PlannedChunk& chunk : steps_.back()) {
+        if (chunk.sequence->id() != id) continue;
+        chunk.sequence->postpone();
+        chunk.postponed = true;
+        --chunk.end;  // so no page is published that will be written again
+    }
+}
+
+bool Scheduler::resume(RequestId id) {
+    const auto sequence = std::ranges::find(running_, id, &Sequence::id);
+    if (sequence == running_.end()) return true;  // it has been preempted, and starts afresh
+    if (sequence->in_flight()) return false;
+    sequence->resume();
+    return true;
+}
+
+void Scheduler::apply(std::vector<Drawn> results) {
     const std::vector<PlannedChunk>& step = steps_.front();
-    const auto draws = std::ranges::count_if(step, &PlannedChunk::draws);
-    if (std::ssize(results) != draws) fail("internal error: a step drew {} tokens, not {}", results.size(), draws);
-    const Drawn* next = results.data();
-    for (const PlannedChunk& chunk : step) apply_chunk(chunk, chunk.draws ? next++ : nullptr);
+    size_t expected = 0;
+    for (const PlannedChunk& chunk : step) expected += chunk.results();
+    if (results.size() != expected) fail("internal error: a step gave {} results, not {}", results.size(), expected);
+    std::span<Drawn> rest = results;
+    for (const PlannedChunk& chunk : step) {
+        apply_chunk(chunk, rest.first(chunk.results()));
+        rest = rest.subspan(chunk.results());
+    }
     steps_.pop_front();
     release_ended();
 }
 
-void Scheduler::apply_chunk(const PlannedChunk& chunk, const Drawn* drawn) {
+void Scheduler::apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results) {
     Sequence& sequence = *chunk.sequence;
     sequence.land();
     if (sequence.ended()) return;
-    if (drawn != nullptr && drawn->token < 0) {
+    if (std::ranges::any_of(results, [](const Drawn& row) { return row.token < 0; })) {
         // Any of its pages may hold the cause, which must not reach later requests.
         for (const uint32_t page : sequence.pages()) pool_.withdraw(page);
         end(chunk.sequence);
@@ -142,10 +168,16 @@ void Scheduler::apply_chunk(const PlannedChunk& chunk, const Drawn* drawn) {
         return;
     }
     sequence.publish(chunk.end, pool_);
-    if (drawn == nullptr) return;
-    const std::optional<Finish> finish = sequence.accept(drawn->token);
-    if (finish) end(chunk.sequence);
-    updates_.push_back({.id = sequence.id(), .drawn = GeneratedToken{drawn->token, drawn->logprobs}, .finish = finish});
+
+    Update update{.id = sequence.id()};
+    std::ranges::move(results.first(chunk.prompt_rows), std::back_inserter(update.prompt_rows));
+    if (chunk.draws && !chunk.postponed) {
+        update.drawn = GeneratedToken{results.back().token, results.back().logprobs};
+        update.finish = sequence.accept(results.back().token);
+    }
+    if (sequence.is_embedded_by(chunk.end)) update.finish = Finish::kLength;
+    if (update.finish) end(chunk.sequence);
+    if (update.drawn || !update.prompt_rows.empty()) updates_.push_back(std::move(update));
 }
 
 void Scheduler::end(Sequences::iterator sequence) {

@@ -18,6 +18,7 @@ namespace vkserve::schedule {
 struct Update {
     RequestId id = 0;
     std::optional<uint32_t> started_at;   // it has first left the queue, with this many tokens from the prefix cache
+    std::vector<Drawn> prompt_rows;       // the next of its prompt's scores or states
     std::optional<GeneratedToken> drawn;  // a stop token too
     std::optional<Finish> finish;         // Finish::kError: its logits were not finite
 };
@@ -48,6 +49,7 @@ public:
     /// Those given, with `context` lowered to what the pages can hold.
     [[nodiscard]] const Runner::Limits& limits() const { return limits_; }
     [[nodiscard]] uint32_t running() const { return static_cast<uint32_t>(running_.size()); }
+    [[nodiscard]] uint32_t held_pages() const { return limits_.pages - pool_.available(); }
     [[nodiscard]] uint64_t preemptions() const { return preemptions_; }
     [[nodiscard]] uint32_t steps_in_flight() const { return static_cast<uint32_t>(steps_.size()); }
 
@@ -55,14 +57,25 @@ public:
     void add(RequestId id, Request request);
 
     /// Does nothing if the request has ended.
-    void cancel(RequestId id);
+    void cancel(RequestId id, Finish finish = Finish::kCancelled);
 
     /// The next step, which the caller must submit before it changes the scheduler again. If this is empty, a step in
-    /// flight has to be applied first; with none in flight, no request is left.
+    /// flight has to get its masks or be applied first; with none in flight, no request is left that is not postponed.
     [[nodiscard]] std::span<const Chunk> plan();
 
+    /// The requests whose masks the newest step waits for, in the order of Runner::draw(). Some may have ended. A mask
+    /// follows from its request's latest token, so an older step has to be applied first.
+    [[nodiscard]] const std::vector<RequestId>& awaited_masks() const { return awaited_masks_; }
+    void note_masks_given() { awaited_masks_.clear(); }
+
+    /// For one of those whose mask is late: what it draws is dropped, and it sits out until resume().
+    void postpone(RequestId id);
+
+    /// Has the dropped row computed again. Returns false, and does nothing, until its step has been applied.
+    bool resume(RequestId id);
+
     /// Takes the results of the oldest step in flight.
-    void apply(std::span<const Drawn> results);
+    void apply(std::vector<Drawn> results);
 
     /// The news since the last call, oldest first.
     [[nodiscard]] std::vector<Update> take_updates();
@@ -75,8 +88,12 @@ private:
 
     struct PlannedChunk {
         Sequences::iterator sequence;
-        uint32_t end;  // the position after its last token
+        uint32_t end;          // the position after its last token
+        uint32_t prompt_rows;  // its targets or states
         bool draws;
+        bool postponed = false;
+
+        [[nodiscard]] size_t results() const { return prompt_rows + (draws ? 1 : 0); }
     };
 
     [[nodiscard]] uint32_t step_budget() const;
@@ -85,7 +102,7 @@ private:
     void plan_chunk(Sequences::iterator sequence);
     void plan_queued();
     bool try_start(Sequences::iterator sequence);
-    void apply_chunk(const PlannedChunk& chunk, const Drawn* drawn);
+    void apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results);
     void end(Sequences::iterator sequence);
     void release(Sequence& sequence);
     void release_ended();
@@ -97,13 +114,15 @@ private:
     Sequences running_;  // oldest first
     Sequences ended_;    // each keeps its slot and pages while a step in flight uses them
     std::deque<std::vector<PlannedChunk>> steps_;
+    std::vector<RequestId> awaited_masks_;
     std::vector<Update> updates_;
     uint64_t preemptions_ = 0;
 
     // The step being planned.
     std::vector<Chunk> chunks_;
     std::vector<PlannedChunk> planned_;
-    uint32_t budget_ = 0;  // tokens
+    uint32_t budget_ = 0;      // tokens
+    uint32_t logit_rows_ = 0;  // left for draws and targets
 };
 
 }  // namespace vkserve::schedule

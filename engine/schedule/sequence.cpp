@@ -11,20 +11,26 @@ Sequence::Sequence(RequestId id, Request request, uint32_t context)
     : id_(id),
       sampling_(std::move(request.sampling)),
       stop_tokens_(std::move(request.stop_tokens)),
-      use_cache_(request.use_cache),
+      use_cache_(request.use_cache && !request.pooling),
+      cache_scope_(request.cache_scope),
+      masked_(request.constraint != nullptr),
+      embeds_(request.pooling.has_value()),
       prompt_length_(static_cast<uint32_t>(request.prompt.size())),
-      max_length_(prompt_length_ + std::min(request.max_tokens, context - prompt_length_)),
+      max_length_(prompt_length_ + (embeds_ ? 1 : std::min(request.max_tokens, context - prompt_length_))),
       tokens_(std::move(request.prompt)),
-      accepted_(prompt_length_) {}
+      accepted_(prompt_length_),
+      reported_from_(request.pooling == Pooling::kLast ? prompt_length_ - 1 : 0),
+      reported_to_(embeds_ ? prompt_length_ : (request.scores_prompt ? prompt_length_ - 1 : 0)) {}
 
 std::span<const Token> Sequence::reusable_tokens() const {
-    return std::span(tokens_).first(use_cache_ ? accepted_ - 1 : 0);
+    if (!use_cache_) return {};
+    return std::span(tokens_).first(reported_from_ < reported_to_ ? reported_from_ : accepted_ - 1);
 }
 
 bool Sequence::will_publish_for(const Sequence& other) const {
     const uint32_t end = (published_pages_ + 1) * kPageTokens;
     const std::span<const Token> wanted = other.reusable_tokens();
-    return use_cache_ && end <= prompt_length_ && end <= wanted.size() &&
+    return use_cache_ && cache_scope_ == other.cache_scope_ && end <= prompt_length_ && end <= wanted.size() &&
            std::ranges::equal(wanted.first(end), std::span(tokens_).first(end));
 }
 
@@ -46,23 +52,35 @@ void Sequence::grow(PagePool& pool) {
     for (uint32_t missing = missing_pages(); missing > 0; --missing) pages_.push_back(pool.allocate());
 }
 
-std::optional<Chunk> Sequence::plan(uint32_t budget) {
-    if (length() == max_length_) return std::nullopt;
+std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows) {
+    if (length() == max_length_ || planned_ == length() || postponed_) return std::nullopt;
     tokens_.resize(length(), kPendingToken);
     const std::span<const Token> tokens = tokens_;
-    const uint32_t end = std::min(length(), planned_ + budget);
+    const bool scores = !embeds_ && reported_from_ < reported_to_;
+    const uint32_t end = std::min({length(), planned_ + budget, scores ? reported_from_ + logit_rows : UINT32_MAX});
     Chunk chunk{.slot = slot_,
                 .position = planned_,
                 .tokens = tokens.subspan(planned_, end - planned_),
                 .pages = pages().first(ceil_div(end, kPageTokens))};
-    if (end == length()) {
+    const uint32_t reported = std::clamp(end, reported_from_, reported_to_) - reported_from_;
+    if (scores) chunk.targets = tokens.subspan(reported_from_ + 1, reported);
+    if (embeds_) chunk.states = reported;
+    reported_from_ += reported;
+    if (end == length() && !embeds_) {
         chunk.sampling = &sampling_;
+        chunk.masked = masked_;
         if (sampling_.has_penalties()) chunk.recent = tokens.last(std::min(end, sampling_.penalty_window));
         ++draws_in_flight_;
     }
     planned_ = end;
     ++chunks_in_flight_;
     return chunk;
+}
+
+void Sequence::postpone() {
+    --planned_;
+    --draws_in_flight_;
+    postponed_ = true;
 }
 
 void Sequence::publish(uint32_t computed, PagePool& pool) {
@@ -86,6 +104,7 @@ void Sequence::release(PagePool& pool) {
     pool.release(pages_);
     pages_.clear();
     ran_before_ = true;
+    postponed_ = false;
 }
 
 }  // namespace vkserve::schedule

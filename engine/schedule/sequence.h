@@ -28,13 +28,20 @@ public:
     [[nodiscard]] bool in_flight() const { return chunks_in_flight_ > 0; }
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] bool ran_before() const { return ran_before_; }
+    [[nodiscard]] Prefix cache_root() const { return Prefix::root(cache_scope_); }
+
+    /// Whether it is an embedding, and has all of it once so many positions are computed.
+    [[nodiscard]] bool is_embedded_by(uint32_t computed) const { return embeds_ && computed == prompt_length_; }
+
+    /// Right after plan(): whether that stopped short of its known tokens.
+    [[nodiscard]] bool has_prompt_left() const { return planned_ < accepted_; }
 
     /// Whether its next chunk is one generated token.
     [[nodiscard]] bool decoding() const {
-        return planned_ >= prompt_length_ && planned_ + 1 == length() && length() < max_length_;
+        return !postponed_ && planned_ >= prompt_length_ && planned_ + 1 == length() && length() < max_length_;
     }
 
-    /// The tokens that may come from the prefix cache: never the last, whose logits are needed.
+    /// The tokens that may come from the prefix cache: never the last, or any other whose logits are needed.
     [[nodiscard]] std::span<const Token> reusable_tokens() const;
 
     /// Whether the next page of its prompt to be published is one that `other` could reuse.
@@ -49,9 +56,14 @@ public:
     /// Takes missing_pages() from the pool.
     void grow(PagePool& pool);
 
-    /// Plans up to `budget` tokens, after grow(). Gives nothing if the last token it may have is being drawn.
+    /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
+    /// last token it may have is being drawn, or while it is postponed.
     /// The chunk points into this sequence, and is valid until the next call that changes it.
-    std::optional<Chunk> plan(uint32_t budget);
+    std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows);
+
+    /// Takes back the last row of its only chunk in flight, and plans nothing until resume().
+    void postpone();
+    void resume() { postponed_ = false; }
 
     /// Notes that its oldest chunk has run, whether or not the result is wanted.
     void land() { --chunks_in_flight_; }
@@ -76,15 +88,21 @@ private:
     Sampling sampling_;
     std::vector<Token> stop_tokens_;
     bool use_cache_;
+    uint64_t cache_scope_;
+    bool masked_;
+    bool embeds_;
     uint32_t prompt_length_;
     uint32_t max_length_;  // of the prompt and the output; the last token is never computed
 
     std::vector<Token> tokens_;  // the accepted ones, then kPendingToken if a submitted chunk stands on that
     uint32_t accepted_;
-    uint32_t planned_ = 0;  // positions
+    uint32_t planned_ = 0;    // positions
+    uint32_t reported_from_;  // the rows from here to reported_to_ are yet to be scored, or to give their states
+    uint32_t reported_to_;
     uint32_t chunks_in_flight_ = 0;
     uint32_t draws_in_flight_ = 0;
     bool ran_before_ = false;
+    bool postponed_ = false;
     bool ended_ = false;
 
     uint32_t slot_ = 0;

@@ -138,7 +138,7 @@ public:
     /// A token is right if the reference draws it with the settings as they are, or as rounding may have made them.
     Finding operator()(const Sample& on_device) {
         Sample op = on_device;
-        move_to_host({&op.logits, &op.draws, &op.biases, &op.recent, &op.latest, &op.out});
+        move_to_host({&op.logits, &op.draws, &op.biases, &op.recent, &op.latest, &op.out, &op.masks});
         run_on(device_, on_device);
         const Region found = fetch(on_device.out);
         const Region found_latest = fetch(on_device.latest);

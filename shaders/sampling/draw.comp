@@ -89,7 +89,9 @@ Best entry_from_candidates(Draw draw, float best, float mass, uint min_p_rank, u
 uint choose(Draw draw, Outline row) {
     const uint min_p_rank = draw.min_p > 0 ? rank_of(row.best + min(log(draw.min_p), 0)) : 0;
     // top-p shares out all that top-k leaves, so with top-k the candidates cannot be cut by min-p yet.
-    const uint floor_rank = has_top_k(draw) ? row.floor_rank : min_p_rank;
+    // Masked tokens cannot win, but they tie, so top-k would keep them all.
+    const uint unmasked = min(rank_of(LOWEST) + 1, rank_of(row.best));
+    const uint floor_rank = max(has_top_k(draw) ? row.floor_rank : min_p_rank, unmasked);
     float mass = 0;
     if (!has_top_k(draw) && draw.top_p < 1) mass = row_mass(row.best);
     if (gather_candidates(floor_rank, row.best)) {

@@ -1,8 +1,8 @@
 #version 450
 // The first pass of ops::Sample and ops::Score, and the only one that reads every logit. For each *slice* of 128 it
 // finds the largest and the *mass*, the sum of exp(logit - largest), so that the second pass can skip nearly all
-// slices. The mass is zero if a logit was not finite. With ADJUST it first applies the biases and the penalties. Only a
-// slice that those touch is written to `adjusted`, and its mass is negated to say so.
+// slices. The mass is zero if a logit was not finite. With ADJUST it first applies the biases, the penalties and the
+// mask. Only a slice that those touch is written to `adjusted`, and its mass is negated to say so.
 // Grid: tokens, rows.
 #include "lib/common.glsl"
 #include "lib/tokens.glsl"
@@ -11,14 +11,14 @@
 layout(constant_id = 1) const bool ADJUST = false;
 
 layout(push_constant) uniform Args {
-    Address logits, draws, biases, recent, latest;
+    Address logits, draws, biases, recent, latest, masks;
     Address adjusted;   // f32 [rows][vocabulary]
     Address summaries;  // vec2 [rows][slices]
     uint vocabulary;
     GRID_SLICE;
 } args;
 
-const uint SLICE = 128, SLICES = 8, TOKENS = SLICES * SLICE;
+const uint SLICE = 128, SLICES = 8, TOKENS = SLICES * SLICE, MASK_WORDS = TOKENS / 32;
 const uint SHARERS = 16, OWN = SLICE / SHARERS;  // the threads of one slice, and the logits of one thread
 
 #define THREAD gl_LocalInvocationID.x
@@ -28,6 +28,7 @@ const uint SHARERS = 16, OWN = SLICE / SHARERS;  // the threads of one slice, an
 
 shared float biases[TOKENS];
 shared uint repeats[TOKENS];
+shared uint mask[MASK_WORDS];
 shared uint touches[SLICES];
 shared vec2 partial[THREADS];
 
@@ -42,6 +43,7 @@ void collect_adjustments(Draw draw, uint count) {
         repeats[i * THREADS + THREAD] = 0;
     }
     if (THREAD < SLICES) touches[THREAD] = 0;
+    if (THREAD < MASK_WORDS) mask[THREAD] = draw.mask_words == 0 ? ~0u : 0;
     barrier();
     for (uint i = THREAD; i < draw.bias_count; i += THREADS) {
         const uint entry = 2 * (draw.first_bias + i), index = Words(args.biases).at[entry] - FIRST;
@@ -56,6 +58,11 @@ void collect_adjustments(Draw draw, uint count) {
         atomicAdd(repeats[index], 1);
         atomicOr(touches[index / SLICE], 1);
     }
+    if (THREAD < MASK_WORDS && draw.mask_words > 0) {
+        const uint word = FIRST / 32 + THREAD;
+        if (word < draw.mask_words) mask[THREAD] = Words(args.masks).at[draw.first_mask + word];
+        if (mask[THREAD] != ~0u) atomicOr(touches[THREAD * 32 / SLICE], 1);
+    }
     barrier();
 }
 
@@ -67,6 +74,7 @@ void adjust_slice(Draw draw, uint count) {
             logit = logit > 0 ? logit / draw.repeat_penalty : logit * draw.repeat_penalty;
             logit -= repeats[index] * draw.frequency_penalty + draw.presence_penalty;
         }
+        if ((mask[index / 32] >> index % 32 & 1) == 0) logit = LOWEST;
         logits[i] = logit;
         if (index < count) OutFloats(args.adjusted).at[ROW * args.vocabulary + FIRST + index] = logit;
     }
@@ -94,7 +102,7 @@ void main() {
     bool all_finite = true;
     FOR_LOGITS(i) all_finite = all_finite && finite(logits[i]);
 
-    const bool adjusts = ADJUST && draw.bias_count + draw.recent_count > 0;
+    const bool adjusts = ADJUST && draw.bias_count + draw.recent_count + draw.mask_words > 0;
     if (adjusts) {
         collect_adjustments(draw, count);
         if (touches[THREAD / SHARERS] != 0) adjust_slice(draw, count);

@@ -97,6 +97,13 @@ TEST_F(EngineTest, DeliversTokensLogprobsAndUsage) {
     EXPECT_EQ(counters.prompt_tokens, 80);
     EXPECT_EQ(counters.cached_tokens, 32);
     EXPECT_EQ(counters.generated_tokens, 20);
+    const auto count = [](const Histogram& times) { return std::reduce(times.counts.begin(), times.counts.end()); };
+    EXPECT_EQ(count(counters.queue_time), 2);
+    EXPECT_EQ(count(counters.first_token_time), 2);
+    EXPECT_EQ(count(counters.token_gap), 18);
+    EXPECT_NEAR(counters.token_gap.sum, counters.generation_seconds, 1e-9);
+    EXPECT_EQ(counters.longest_sequence, 50);
+    EXPECT_EQ(counters.held_pages, 0);
 }
 
 TEST_F(EngineTest, CountsAStopTokenButDoesNotDeliverIt) {
@@ -173,6 +180,100 @@ TEST_F(EngineTest, NonFiniteLogitsFailOneRequest) {
     EXPECT_EQ(events.error, "the model's logits are not finite");
     EXPECT_EQ(ids(read_all(sound)), expected_ids(request));
     EXPECT_FALSE(engine->failure());
+}
+
+/// Runs a test's code before each mask.
+class Hooked : public fake::Sevens {
+public:
+    explicit Hooked(std::function<void(int masks_so_far)> hook) : hook_(std::move(hook)) {}
+
+    TokenMask allowed() override {
+        hook_(masks_++);
+        return Sevens::allowed();
+    }
+
+private:
+    std::function<void(int)> hook_;
+    int masks_ = 0;
+};
+
+Request hooked(std::function<void(int)> hook) {
+    Request request = make_request(0, 5, 10);
+    request.constraint = std::make_shared<Hooked>(std::move(hook));
+    return request;
+}
+
+TEST_F(EngineTest, AStuckConstraintHoldsUpNoOtherRequest) {
+    allow(kEveryStep);
+    for (const int stuck_at : {0, 3}) {
+        std::binary_semaphore entered(0);
+        std::binary_semaphore freed(0);
+        const Request request = hooked([&](int masks) {
+            if (masks != stuck_at) return;
+            entered.release();
+            freed.acquire();
+        });
+        Generation stuck = start(request);
+        entered.acquire();
+        for (const Request& other : {make_request(7, 5, 30), hooked([](int) {})}) {
+            EXPECT_EQ(ids(complete(other)), expected_ids(other));
+        }
+        EXPECT_EQ(engine->running().at(0).usage.generated_tokens, stuck_at);
+        freed.release();
+        EXPECT_EQ(ids(read_all(stuck)), expected_ids(request));
+    }
+}
+
+TEST_F(EngineTest, CancelsARequestWhoseConstraintIsStuck) {
+    allow(kEveryStep);
+    std::binary_semaphore entered(0);
+    std::binary_semaphore freed(0);
+    Generation stuck = start(hooked([&](int) {
+        entered.release();
+        freed.acquire();
+    }));
+    entered.acquire();
+    stuck.cancel();
+    EXPECT_EQ(read_all(stuck).finish, Finish::kCancelled);
+    freed.release();
+    engine.reset();
+    EXPECT_EQ(device.steps_abandoned, 0);
+}
+
+TEST_F(EngineTest, AConstraintThatThrowsEndsOnlyItsRequest) {
+    allow(kEveryStep);
+    const Request broken = hooked([](int masks) {
+        if (masks == 2) fail("too ambiguous");
+    });
+    const Events events = complete(broken);
+    EXPECT_EQ(events.finish, Finish::kConstraintFailed);
+    EXPECT_EQ(events.error, "too ambiguous");
+    EXPECT_EQ(events.tokens.size(), 2);
+    EXPECT_EQ(complete(make_request(0, 5, 10)).finish, Finish::kLength);
+}
+
+TEST_F(EngineTest, PoolsTheStatesOfAPrompt) {
+    allow(kEveryStep);
+    Request request = make_request(0, 64, 1);
+    const auto embedding = [&](Pooling pooling) {
+        request.pooling = pooling;
+        return start(request).wait(60s).embedding;
+    };
+    const std::vector<float> states = embedding(Pooling::kNone);
+    ASSERT_EQ(states, fake::expected_figures(request));
+    EXPECT_EQ(embedding(Pooling::kFirst), std::vector{states.front()});
+    EXPECT_EQ(embedding(Pooling::kLast), std::vector{states.back()});
+    EXPECT_EQ(embedding(Pooling::kMean), std::vector{std::accumulate(states.begin(), states.end(), 0.0F) / 64});
+}
+
+TEST_F(EngineTest, DeliversAPromptsLogprobsWithItsFirstToken) {
+    allow(kEveryStep);
+    Request request = make_request(0, 40, 1);
+    complete(request);  // which puts the prompt in the cache
+    request.scores_prompt = true;
+    std::vector<float> scores;
+    for (const Logprobs& row : start(request).wait(60s).prompt_logprobs) scores.push_back(row.chosen.logprob);
+    EXPECT_EQ(scores, fake::expected_figures(request));
 }
 
 TEST_F(EngineTest, AnExceptionFailsEveryRequestFromThenOn) {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "engine/ops/cases/trial.h"
 
@@ -55,6 +56,9 @@ std::vector<float> make_logits(Logits kind, uint32_t vocabulary, Random& random)
 
 enum class Biases : uint8_t { kNone, kSome, kBanLeaders, kMany };
 
+/// What a mask allows, besides one token at random. The leaders are left out.
+enum class Mask : uint8_t { kAbsent, kOne, kFew, kHalf, kNearlyAll, kFirstWord };
+
 struct Setting {
     float temperature = 1;
     uint32_t top_k = 0;
@@ -66,6 +70,7 @@ struct Setting {
     uint32_t recent = 0;
     Biases biases = Biases::kNone;
     Logits logits = Logits::kSpread;
+    Mask mask = Mask::kAbsent;
 };
 
 // At this temperature the kept tokens are about equally likely, so keeping one too many or too few soon shows.
@@ -109,6 +114,13 @@ constexpr auto kSettings = std::to_array<Setting>({
     {.logits = Logits::kNan},
     {.temperature = 0, .logits = Logits::kPlusInfinity},
     {.top_k = 40, .logits = Logits::kMinusInfinity},
+    {.temperature = 0, .mask = Mask::kOne},
+    {.temperature = kHot, .top_k = 40, .top_p = 0.95F, .mask = Mask::kFew},
+    {.temperature = kHot, .top_k = 700, .biases = Biases::kSome, .mask = Mask::kFew},
+    {.temperature = kHot, .top_p = 0.9F, .mask = Mask::kFirstWord},
+    {.temperature = kHot, .mask = Mask::kHalf},
+    {.temperature = 0.8F, .top_k = 40, .min_p = 0.05F, .repeat = 1.3F, .recent = 8, .mask = Mask::kNearlyAll},
+    {.logits = Logits::kNan, .mask = Mask::kOne},
 });
 
 /// Biases and penalties are aimed at the largest logits, where they change the outcome.
@@ -128,6 +140,24 @@ struct SampleData {
     std::vector<LogitBias> biases;
     std::vector<Token> recent;
     std::vector<Token> latest;
+    std::vector<uint32_t> masks;
+
+    void add_mask(Mask kind, const std::vector<Token>& leaders, uint32_t vocabulary, Random& random) {
+        const uint32_t tokens = kind == Mask::kFirstWord ? std::min(vocabulary, 32U) : vocabulary;
+        std::vector<uint32_t> mask((tokens + 31) / 32);
+        for (uint32_t& word : mask) {
+            if (kind == Mask::kHalf || kind == Mask::kFirstWord) word = static_cast<uint32_t>(random.bits());
+            if (kind == Mask::kNearlyAll) word = ~0U;
+        }
+        for (const Token token : leaders) {
+            if (std::cmp_less(token, tokens)) mask[token / 32] &= ~(1U << (token % 32));
+        }
+        for (int i = 0; i < (kind == Mask::kFew ? 9 : 1); ++i) {
+            const uint32_t token = random.below(tokens);
+            mask[token / 32] |= 1U << (token % 32);
+        }
+        masks.insert(masks.end(), mask.begin(), mask.end());
+    }
 
     void add_biases(Biases kind, const std::vector<Token>& leaders, uint32_t vocabulary, Random& random) {
         if (kind == Biases::kMany) {
@@ -160,11 +190,14 @@ struct SampleData {
         const auto first_recent = static_cast<uint32_t>(recent.size());
         if (setting.biases != Biases::kNone) add_biases(setting.biases, leaders_of(row), vocabulary, random);
         if (setting.recent > 0) add_recent(setting.recent, slot, leaders_of(row), vocabulary, random);
+        const auto first_mask = static_cast<uint32_t>(masks.size());
+        if (setting.mask != Mask::kAbsent) add_mask(setting.mask, leaders_of(row), vocabulary, random);
         const uint64_t key = random.bits();
         draws.push_back({setting.temperature, setting.top_k, setting.top_p, setting.min_p, setting.repeat,
                          setting.frequency, setting.presence, static_cast<uint32_t>(key),
                          static_cast<uint32_t>(key >> 32), first_bias,
-                         static_cast<uint32_t>(biases.size()) - first_bias, first_recent, setting.recent, slot});
+                         static_cast<uint32_t>(biases.size()) - first_bias, first_recent, setting.recent, slot,
+                         first_mask, static_cast<uint32_t>(masks.size()) - first_mask});
     }
 };
 
@@ -206,7 +239,7 @@ double logprob_error(const Logprobs& found, const Logprobs& wanted) {
 Case sample_case(uint32_t vocabulary, uint32_t rounds) {
     const auto rows = static_cast<uint32_t>(rounds * kSettings.size());
     const Setup setup = [=](Trial& trial, Random& random) {
-        const std::vector<uint32_t> slots = random.permutation(rows + 3);
+        const std::vector<uint32_t> slots = random.permutation(rows + 4);
         SampleData data{.latest = std::vector<Token>(slots.size(), 1)};
         for (uint32_t r = 0; r < rows; ++r) data.add_row(kSettings[r % kSettings.size()], slots[r], vocabulary, random);
         return Sample{
@@ -218,6 +251,7 @@ Case sample_case(uint32_t vocabulary, uint32_t rounds) {
             .out = trial.output<Token>(rows),
             .rows = rows,
             .vocabulary = vocabulary,
+            .masks = trial.input(data.masks),
         };
     };
     return make_case("SAMPLE", fmt::format("{} rows of {}", rows, vocabulary), 0, setup, count_wrong_tokens);

@@ -206,6 +206,7 @@ TEST(Cases, CatchEachSamplerSettingGoingWrong) {
         [](Draw& draw) { draw.recent_count -= draw.recent_count > 0 ? 1 : 0; },
         [](Draw& draw) { draw.bias_count -= draw.bias_count > 0 ? 1 : 0; },
         [](Draw& draw) { draw.key_high = 0; },
+        [](Draw& draw) { draw.mask_words -= draw.mask_words > 0 ? 1 : 0; },
     };
     for (size_t i = 0; i < faults.size(); ++i)
         EXPECT_FALSE(sample_with(sample_case(1000, 16), faults[i]).passed()) << i;

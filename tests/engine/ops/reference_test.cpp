@@ -40,6 +40,7 @@ struct Request {
     Draw draw = kPlain;
     std::vector<LogitBias> biases;
     std::vector<Token> recent;
+    std::vector<uint32_t> mask;
 
     [[nodiscard]] Token sample(uint64_t key = 0) const {
         std::vector<Draw> draws{draw};
@@ -47,10 +48,11 @@ struct Request {
         draws[0].key_high = static_cast<uint32_t>(key >> 32);
         draws[0].bias_count = biases.size();
         draws[0].recent_count = recent.size();
+        draws[0].mask_words = mask.size();
         std::vector<Token> latest{3};
         std::vector<Token> out(1);
         run(Sample{region_of(logits), region_of(draws), region_of(biases), region_of(recent), region_of(latest),
-                   region_of(out), 1, static_cast<uint32_t>(logits.size())});
+                   region_of(out), 1, static_cast<uint32_t>(logits.size()), region_of(mask)});
         EXPECT_EQ(latest, out);
         return out[0];
     }
@@ -105,6 +107,15 @@ TEST_F(ReferenceSample, FiltersComeBeforeTheTemperature) {
 TEST_F(ReferenceSample, BiasesMultiplyTheOddsOrBan) {
     biases = {{0, std::log(5.0F)}, {1, -kInfinity}};
     expect_odds({5, 0, 2, 3});
+}
+
+TEST_F(ReferenceSample, AMaskComesBeforeTheFiltersAndBeatsAnyBias) {
+    mask = {0b1101};
+    draw.top_k = 2;
+    expect_odds({0, 0, 2, 3});
+    mask = {0b0001};
+    biases = {{0, -kInfinity}, {1, 1e9F}};
+    expect_odds({1, 0, 0, 0});
 }
 
 TEST_F(ReferenceSample, RepeatPenaltyActsOnceAndBySign) {

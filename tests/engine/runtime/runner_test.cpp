@@ -264,6 +264,65 @@ TEST(Runner, SeveralRowsOfAChunkGiveTheLogitsThatEachWouldAtItsEnd) {
     }
 }
 
+TEST(Runner, DrawsOnlyOnceTheMasksAreGiven) {
+    const Sampling greedy{.temperature = 0};
+    const std::vector<Token> tokens = counting(4);
+    const auto only = [](std::vector<uint32_t> words) { return std::make_shared<const std::vector<uint32_t>>(words); };
+    for (const int32_t split : {-1, 1}) {
+        const Rig rig(split);
+        std::vector chunks{chunk(0, 0, tokens, &greedy), chunk(1, 0, tokens, &greedy), chunk(2, 0, tokens, &greedy)};
+        const Token free = rig.step(chunks).at(0).token;
+        for (Chunk& each : chunks) each.masked = true;
+        rig.runner->submit(chunks);
+        EXPECT_THROW(rig.runner->collect(), Error);
+        EXPECT_THROW(rig.runner->submit(chunks), Error);
+        rig.runner->draw(std::vector<TokenMask>{only({1U << 9}), nullptr, only({0, 1U << 3, ~0U})});
+        EXPECT_THAT(rig.runner->collect(),
+                    testing::ElementsAre(testing::Field(&Drawn::token, 9), testing::Field(&Drawn::token, free),
+                                         testing::Field(&Drawn::token, 35)));
+    }
+}
+
+TEST(Runner, ScoresTargetsAndLeavesPendingTokensAlone) {
+    const Sampling greedy{.temperature = 0};
+    const std::vector<Token> tokens = counting(3, 10);
+    const Rig rig;
+    const auto continued = [&](bool after_scoring) {
+        std::ignore = rig.step({chunk(1, 0, tokens, &greedy)});
+        Chunk scored = chunk(0, 0, tokens, &greedy);
+        scored.targets = std::span(tokens).last(2);
+        const std::vector<Drawn> rows = after_scoring ? rig.step({scored}) : std::vector<Drawn>{};
+        const std::vector<float> logits = rig.runner->read_logits();
+        for (size_t row = 0; row + 1 < rows.size(); ++row) {
+            const auto own = std::span(logits).subspan(row * kVocabulary, kVocabulary);
+            double total = 0;
+            for (const float logit : own) total += std::exp(logit);
+            EXPECT_NEAR(rows[row].logprobs.value().chosen.logprob, own[tokens[row + 1]] - std::log(total), 1e-4);
+        }
+        EXPECT_EQ(rows.size(), after_scoring ? 3 : 0);
+        std::ignore = rig.step({chunk(1, 3, kPending, &greedy)});
+        return rig.runner->read_logits();
+    };
+    EXPECT_EQ(continued(true), continued(false));
+}
+
+TEST(Runner, AStateTimesTheOutputLayerIsTheRowsLogits) {
+    const Sampling greedy{.temperature = 0};
+    const std::vector<Token> tokens = counting(5);
+    for (const int32_t split : {-1, 1, 2}) {
+        const Rig rig(split);
+        Chunk embedded = chunk(0, 0, tokens, nullptr);
+        embedded.states = 2;
+        const std::vector<Drawn> rows = rig.step({embedded, chunk(1, 0, std::span(tokens).first(4), &greedy)});
+        ASSERT_EQ(rows.size(), 3);
+        const auto* table = reinterpret_cast<const float*>(rig.model->weights.embeddings.data.data());
+        std::vector<float> products(kVocabulary);
+        for (size_t i = 0; i < kVocabulary * kWidth; ++i)
+            products[i / kWidth] += table[i] * rows[0].state.at(i % kWidth);
+        EXPECT_THAT(products, testing::Pointwise(testing::FloatNear(1e-4F), rig.runner->read_logits()));
+    }
+}
+
 TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
     const Rig rig;
     const auto refuses = [&](const Chunk& bad, const std::string& cause) {

@@ -8,6 +8,7 @@
 #include <deque>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/base/error.h"
@@ -31,10 +32,46 @@ inline uint64_t cell_of(uint64_t history, Token token, size_t position) {
     return token == kPoisonToken ? kNotFinite : mix(mix(history, token), position);
 }
 
-inline Token draw(uint64_t history, const Sampling& sampling, std::span<const Token> recent) {
+inline Token choose(uint64_t history, const Sampling& sampling, std::span<const Token> recent, const TokenMask& mask) {
     uint64_t state = mix(history, sampling.seed);
     for (const Token token : recent) state = mix(state, token);
-    return state == kNotFinite ? -1 : static_cast<Token>(state % kVocabulary);
+    if (state == kNotFinite) return -1;
+    auto token = static_cast<Token>(state % kVocabulary);
+    while (mask && (mask->at(token / 32) >> (token % 32) & 1) == 0) token = (token + 1) % kVocabulary;
+    return token;
+}
+
+/// A row's state, and with a target its logprob.
+inline float figure_of(uint64_t history, Token target = 0) { return static_cast<float>(mix(history, target) % 4096); }
+
+/// Allows the tokens that follow the previous one by a multiple of seven, plus one.
+inline TokenMask mask_after(Token previous) {
+    std::vector<uint32_t> words(ceil_div(uint32_t{kVocabulary}, 32));
+    for (Token token = (previous + 1) % 7; token < kVocabulary; token += 7) words[token / 32] |= 1U << (token % 32);
+    return std::make_shared<const std::vector<uint32_t>>(std::move(words));
+}
+
+class Sevens : public Constraint {
+public:
+    TokenMask allowed() override { return mask_after(previous_); }
+    void accept(Token token) override { previous_ = token; }
+
+private:
+    Token previous_ = 0;
+};
+
+/// What scoring or embedding gives for each row of the prompt that the request asks about.
+inline std::vector<float> expected_figures(const Request& request) {
+    std::vector<float> figures;
+    const std::vector<Token>& prompt = request.prompt;
+    uint64_t history = 0;
+    for (size_t row = 0; row < prompt.size(); ++row) {
+        history = mix(history, cell_of(history, prompt[row], row));
+        const bool last = row + 1 == prompt.size();
+        if (request.scores_prompt && !last) figures.push_back(figure_of(history, prompt[row + 1]));
+        if (request.pooling && (last || request.pooling != Pooling::kLast)) figures.push_back(figure_of(history));
+    }
+    return figures;
 }
 
 struct Outcome {
@@ -42,15 +79,17 @@ struct Outcome {
     Finish finish = Finish::kLength;
 };
 
-/// What the model says to a request with no pages, no batches and no scheduler.
+/// What the model says to a request with no pages, no batches and no scheduler. A constraint is taken for Sevens.
 inline Outcome expected_outcome(const Request& request, uint32_t context) {
     std::vector<Token> tokens = request.prompt;
     const size_t window = request.sampling.has_penalties() ? request.sampling.penalty_window : 0;
     Outcome outcome;
+    if (request.pooling) return {{}, std::ranges::count(tokens, kPoisonToken) > 0 ? Finish::kError : Finish::kLength};
     uint64_t history = 0;
     for (size_t seen = 0; tokens.size() < context && outcome.tokens.size() < request.max_tokens;) {
         for (; seen < tokens.size(); ++seen) history = mix(history, cell_of(history, tokens[seen], seen));
-        const Token next = draw(history, request.sampling, std::span(tokens).last(std::min(window, seen)));
+        const TokenMask mask = request.constraint ? mask_after(outcome.tokens.empty() ? 0 : tokens.back()) : nullptr;
+        const Token next = choose(history, request.sampling, std::span(tokens).last(std::min(window, seen)), mask);
         if (next < 0) return {outcome.tokens, Finish::kError};
         tokens.push_back(next);
         outcome.tokens.push_back(next);
@@ -76,29 +115,45 @@ public:
 
     void submit(std::span<const Chunk> step) override {
         require(!step.empty() && steps_.size() < 2, "a step is not empty, and at most two are in flight");
+        require(awaited_masks_ == 0, "a step gets its masks before the next is submitted");
         steps_.emplace_back();
         size_t tokens = 0;
+        size_t logit_rows = 0;
         for (const Chunk& chunk : step) {
             const Work work{.slot = chunk.slot,
                             .position = chunk.position,
                             .tokens = {chunk.tokens.begin(), chunk.tokens.end()},
                             .pages = {chunk.pages.begin(), chunk.pages.end()},
                             .sampling = chunk.sampling ? std::optional(*chunk.sampling) : std::nullopt,
-                            .recent = {chunk.recent.begin(), chunk.recent.end()}};
+                            .recent = {chunk.recent.begin(), chunk.recent.end()},
+                            .masked = chunk.masked,
+                            .targets = {chunk.targets.begin(), chunk.targets.end()},
+                            .states = chunk.states};
             check(work);
             steps_.back().push_back(work);
             tokens += chunk.tokens.size();
+            logit_rows += chunk.targets.size() + (chunk.sampling != nullptr ? 1 : 0);
+            awaited_masks_ += chunk.masked ? 1 : 0;
         }
-        require(tokens <= limits_.step_tokens, "a step keeps to its budget");
+        require(tokens <= limits_.step_tokens && logit_rows <= limits_.sequences, "a step keeps to its budget");
+    }
+
+    void draw(std::span<const TokenMask> masks) override {
+        require(!masks.empty() && masks.size() == std::exchange(awaited_masks_, 0), "each masked chunk gets a mask");
+        auto mask = masks.begin();
+        for (Work& work : steps_.back()) {
+            if (work.masked) work.mask = *mask++;
+        }
     }
 
     std::vector<Drawn> collect() override {
         require(!steps_.empty(), "only a submitted step is collected");
+        require(steps_.size() > 1 || awaited_masks_ == 0, "a step gets its masks before it is collected");
         std::vector<Drawn> results;
         for (Work& work : steps_.front()) {
-            const uint64_t history = run(work);
+            const uint64_t history = run(work, results);
             if (!work.sampling) continue;
-            Drawn drawn{.token = draw(history, *work.sampling, work.recent)};
+            Drawn drawn{.token = choose(history, *work.sampling, work.recent, work.mask)};
             if (work.sampling->logprobs) drawn.logprobs = Logprobs{.chosen = {drawn.token, -1}};
             latest_[work.slot] = std::max(drawn.token, 0);
             results.push_back(drawn);
@@ -120,6 +175,10 @@ private:
         std::vector<uint32_t> pages;
         std::optional<Sampling> sampling;
         std::vector<Token> recent;
+        bool masked;
+        std::vector<Token> targets;
+        uint32_t states;
+        TokenMask mask;
 
         [[nodiscard]] uint32_t end() const { return position + static_cast<uint32_t>(tokens.size()); }
 
@@ -152,7 +211,16 @@ private:
         require(follows_draw == (work.tokens.back() == kPendingToken), "a pending token is one in flight");
     }
 
-    uint64_t run(Work& work) {
+    static void report(const Work& work, uint32_t position, uint64_t history, std::vector<Drawn>& results) {
+        const size_t rows_after = work.end() - position - (work.sampling ? 2 : 1);  // wraps for the row that draws
+        const Token verdict = history == kNotFinite ? -1 : 0;
+        if (rows_after < work.states) results.push_back({.token = verdict, .state = {figure_of(history)}});
+        if (rows_after >= work.targets.size()) return;
+        const Token target = work.targets[work.targets.size() - 1 - rows_after];
+        results.push_back({.token = verdict, .logprobs = Logprobs{.chosen = {target, figure_of(history, target)}}});
+    }
+
+    uint64_t run(Work& work, std::vector<Drawn>& results) {
         if (work.tokens.back() == kPendingToken) work.tokens.back() = latest_[work.slot];
         if (!work.recent.empty() && work.recent.back() == kPendingToken) work.recent.back() = latest_[work.slot];
         uint64_t history = 0;
@@ -160,6 +228,7 @@ private:
             uint64_t& cell = cells_[work.pages[position / kPageTokens] * kPageTokens + position % kPageTokens];
             if (position >= work.position) cell = cell_of(history, work.tokens[position - work.position], position);
             history = mix(history, cell);
+            if (position >= work.position) report(work, position, history, results);
         }
         return history;
     }
@@ -168,6 +237,7 @@ private:
     std::vector<uint64_t> cells_;  // [pages][kPageTokens]
     std::vector<Token> latest_;    // [sequences]
     std::deque<std::vector<Work>> steps_;
+    size_t awaited_masks_ = 0;  // by the newest step
 };
 
 }  // namespace vkserve::fake

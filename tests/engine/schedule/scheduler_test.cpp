@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
+#include <map>
 #include <random>
 
 #include "tests/engine/schedule/fake_runner.h"
@@ -19,6 +21,8 @@ struct Rig {
     struct Record {
         Request request;
         std::vector<Token> tokens;
+        std::vector<float> figures;  // of its prompt's rows
+        bool postponed = false;
         std::optional<uint32_t> cached;
         std::optional<Finish> finish;
         size_t latest_step = 0;  // that drew for it
@@ -34,8 +38,12 @@ struct Rig {
 
     /// Submits or collects one step. False if there is nothing to do.
     bool advance() {
+        for (RequestId id = 0; id < records.size(); ++id) {
+            if (records[id].postponed && !is_late(id)) records[id].postponed = !scheduler.resume(id);
+        }
         const std::span<const Chunk> step = scheduler.plan();
-        const bool busy = !step.empty() || scheduler.steps_in_flight() > 0;
+        const bool busy =
+            !step.empty() || scheduler.steps_in_flight() > 0 || std::ranges::any_of(records, &Record::postponed);
         if (!step.empty()) {
             steps.emplace_back();
             for (const Chunk& chunk : step) {
@@ -43,7 +51,9 @@ struct Rig {
                 computed_tokens += chunk.tokens.size();
             }
             runner.submit(step);
-        } else if (busy) {
+        } else if (scheduler.steps_in_flight() == 1 && !scheduler.awaited_masks().empty()) {
+            give_masks();
+        } else if (scheduler.steps_in_flight() > 0) {
             scheduler.apply(runner.collect());
             ++collected;
         }
@@ -52,12 +62,29 @@ struct Rig {
         return busy;
     }
 
+    void give_masks() {
+        std::vector<TokenMask> masks;
+        for (const RequestId id : scheduler.awaited_masks()) {
+            Record& record = records[id];
+            record.postponed = !record.finish && is_late(id);
+            if (record.postponed) scheduler.postpone(id);
+            postponements += record.postponed;
+            masks.push_back(record.postponed ? nullptr
+                                             : fake::mask_after(record.tokens.empty() ? 0 : record.tokens.back()));
+        }
+        scheduler.note_masks_given();
+        runner.draw(masks);
+    }
+
     void note(const Update& update) {
         Record& record = records.at(update.id);
         EXPECT_FALSE(record.finish) << "news after the finish";
         if (update.started_at) {
             EXPECT_FALSE(record.cached) << "started twice";
             record.cached = update.started_at;
+        }
+        for (const Drawn& row : update.prompt_rows) {
+            record.figures.push_back(row.logprobs ? row.logprobs->chosen.logprob : row.state.at(0));
         }
         if (update.drawn) {
             EXPECT_EQ(update.drawn->logprobs.has_value(), record.request.sampling.logprobs);
@@ -84,6 +111,11 @@ struct Rig {
                 EXPECT_EQ(record.finish, expected.finish);
             }
             EXPECT_EQ(record.tokens, expected.tokens);
+            std::vector<float> figures = fake::expected_figures(record.request);
+            if (record.finish == Finish::kCancelled || record.finish == Finish::kError) {
+                figures.resize(std::min(figures.size(), record.figures.size()));
+            }
+            EXPECT_EQ(record.figures, figures);
         }
     }
 
@@ -98,7 +130,9 @@ struct Rig {
     Scheduler scheduler;
     std::vector<Record> records;  // by id
     std::vector<RequestId> finish_order;
-    std::vector<Sizes> steps;  // the tokens in each chunk
+    std::vector<Sizes> steps;                                                  // the tokens in each chunk
+    std::function<bool(RequestId)> is_late = [](RequestId) { return false; };  // a request's mask, now
+    size_t postponements = 0;
     size_t computed_tokens = 0;
     size_t collected = 0;  // steps
     size_t stalls = 0;     // tokens that did not come in the step after their predecessor's
@@ -272,6 +306,66 @@ TEST(Scheduler, NonFiniteLogitsLeaveNothingInTheCache) {
     EXPECT_EQ(rig.cached_for(make_request(0, 100, 5)), 0);
 }
 
+Request constrained(Token first, size_t prompt_tokens, uint32_t max_tokens) {
+    Request request = make_request(first, prompt_tokens, max_tokens);
+    request.constraint = std::make_shared<fake::Sevens>();
+    return request;
+}
+
+TEST(Masks, CostNoStepWhenTheyAreOnTime) {
+    Rig rig(kRoomy);
+    rig.add(constrained(0, 5, 4));
+    rig.add(make_request(100, 5, 4));
+    rig.advance();
+    rig.advance();
+    rig.advance();
+    EXPECT_EQ(rig.runner.steps_in_flight(), 2) << "the next step runs while the mask is sought";
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{5, 5}, {1, 1}, {1, 1}, {1, 1}}));
+}
+
+TEST(Masks, OneThatIsLateHoldsUpOnlyItsOwnSequence) {
+    Rig rig(kRoomy);
+    const RequestId slow = rig.add(constrained(0, 16, 3));
+    const RequestId other = rig.add(make_request(100, 5, 20));
+    rig.is_late = [&](RequestId) { return !rig.records[other].finish; };
+    rig.finish();
+    EXPECT_EQ(rig.finish_order, (std::vector{other, slow}));
+    EXPECT_EQ(rig.stalls, 0);
+    EXPECT_EQ(rig.computed_tokens, (16 + 1 + 2) + (5 + 19));
+}
+
+TEST(Scheduler, ScoresAsManyRowsAsTheStreamsLeave) {
+    Rig rig(kRoomy);
+    rig.add(make_request(100, 2, 3));
+    Request scored = make_request(0, 14, 1);
+    scored.scores_prompt = true;
+    rig.add(scored);
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{2, 3}, {1, 3}, {1, 3}, {4}, {1}}));
+    EXPECT_EQ(rig.records[1].figures.size(), 13);
+}
+
+TEST(Scheduler, EmbedsAPromptThatFillsTheContext) {
+    Rig rig({.step_tokens = 20, .sequences = 2, .pages = 2, .context = 32});
+    Request request = make_request(0, 32, 1);
+    request.pooling = Pooling::kMean;
+    rig.add(request);
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{20}, {12}}));
+    EXPECT_EQ(rig.records[0].figures.size(), 32);
+}
+
+TEST(PrefixCache, IsSharedOnlyWithinAScope) {
+    Rig rig(kRoomy);
+    Request request = make_request(0, 40, 1);
+    for (const uint64_t scope : {1, 0, 2}) {
+        request.cache_scope = scope;
+        EXPECT_EQ(rig.cached_for(request), 0);
+        EXPECT_EQ(rig.cached_for(request), 32);
+    }
+}
+
 TEST(PrefixCache, ReusesFullPagesButComputesTheLastToken) {
     Rig rig(kRoomy);
     EXPECT_EQ(rig.cached_for(make_request(0, 70, 1)), 0);
@@ -392,6 +486,13 @@ public:
                             .penalty_window = between(0, 40),
                             .seed = between(0, 1),
                             .logprobs = one_in(4)};
+        request.cache_scope = one_in(8);
+        if (one_in(10)) {
+            request.pooling = static_cast<Pooling>(between(0, 3));
+        } else {
+            request.scores_prompt = one_in(6);
+            if (one_in(3)) request.constraint = std::make_shared<fake::Sevens>();
+        }
         return request;
     }
 
@@ -402,11 +503,13 @@ private:
 TEST(Scheduler, GivesEveryRequestItsOwnTokensUnderRandomTraffic) {
     uint64_t preemptions = 0;
     uint64_t cache_hits = 0;
-    std::array<uint64_t, 4> finishes{};
-    for (uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    uint64_t postponements = 0;
+    std::map<Finish, uint64_t> finishes;
+    for (uint32_t seed = 0; seed < 240 && !HasFailure(); ++seed) {
         SCOPED_TRACE(seed);
         Traffic traffic(seed);
         Rig rig(traffic.limits());
+        rig.is_late = [&traffic](RequestId) { return traffic.one_in(4); };
         while (rig.records.size() < 16) {
             rig.add(traffic.request(rig));
             for (uint32_t moves = traffic.one_in(2) ? 0 : traffic.between(1, 60); moves > 0; --moves) rig.advance();
@@ -414,16 +517,20 @@ TEST(Scheduler, GivesEveryRequestItsOwnTokensUnderRandomTraffic) {
         }
         rig.finish();
 
+        postponements += rig.postponements;
         preemptions += rig.scheduler.preemptions();
         for (const Rig::Record& record : rig.records) {
             cache_hits += record.cached > 0U;
-            ++finishes.at(static_cast<size_t>(record.finish.value()));
+            ++finishes[record.finish.value()];
         }
     }
     // The traffic has to reach what it is meant to test.
     EXPECT_GT(preemptions, 100);
     EXPECT_GT(cache_hits, 100);
-    EXPECT_GT(std::ranges::min(finishes), 100);
+    EXPECT_GT(postponements, 100);
+    for (const Finish finish : {Finish::kStopToken, Finish::kLength, Finish::kCancelled, Finish::kError}) {
+        EXPECT_GT(finishes[finish], 100);
+    }
 }
 
 }  // namespace
