@@ -18,8 +18,9 @@ constexpr size_t kMaxPieceBytes = 4096;            // bounds the work at each by
 constexpr size_t kMaxTextBytes = size_t{1} << 30;  // positions in a word have 32 bits, and NFC may triple it
 
 /// Files often declare only one of a model's ends, and some give the others the wrong type.
-constexpr std::array<std::string_view, 8> kCustomaryEnds{"<|im_end|>",    "<|eot_id|>",    "<|eom_id|>",      "<|end|>",
-                                                         "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>", "<EOT>"};
+constexpr std::array<std::string_view, 12> kCustomaryEnds{
+    "<|im_end|>",      "<|eot_id|>", "<|eom_id|>", "<|end|>",    "<end_of_turn>", "<|endoftext|>",
+    "<|end_of_text|>", "<EOT>",      "<|call|>",   "<|return|>", "<turn|>",       "<|tool_response>"};
 
 void check_vocabulary(const Vocabulary& vocabulary) {
     if (vocabulary.pieces.empty()) fail("the vocabulary is empty");
@@ -54,6 +55,11 @@ std::vector<Token> settle_end_tokens(Vocabulary& vocabulary) {
             ends.insert(token);
         }
     }
+    // In Harmony's vocabulary, which has <|return|>, <|end|> closes one of the messages within a turn.
+    const auto spelled = [&](std::string_view text) {
+        return [&vocabulary, text](Token token) { return vocabulary.pieces[static_cast<size_t>(token)].text == text; };
+    };
+    if (std::ranges::any_of(ends, spelled("<|return|>"))) std::erase_if(ends, spelled("<|end|>"));
     return {ends.begin(), ends.end()};
 }
 

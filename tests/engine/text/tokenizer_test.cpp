@@ -111,6 +111,18 @@ TEST(Tokenizer, KnowsEachTokensRole) {
     EXPECT_EQ(tokenizer.decode(tokens, false), "<think> aa");
 }
 
+TEST(Tokenizer, EndOfAHarmonyMessageDoesNotEndGeneration) {
+    Vocabulary vocabulary = byte_level();
+    const auto end = static_cast<Token>(vocabulary.pieces.size());
+    vocabulary.pieces.push_back({"<|end|>", TokenType::kUserDefined});
+    EXPECT_TRUE(Tokenizer(vocabulary).ends_generation(end)) << "as in Phi-3";
+
+    vocabulary.pieces.insert(vocabulary.pieces.end(), {{"<|call|>"}, {"<|return|>"}});
+    const Tokenizer harmony(vocabulary);
+    EXPECT_THAT(harmony.end_tokens(), ElementsAre(1, 4, end + 1, end + 2));
+    EXPECT_TRUE(harmony.is_control(end));
+}
+
 TEST(Tokenizer, CharacterWithoutAPieceMergesBeforeItFallsBackToBytes) {
     const Tokenizer tokenizer(sentence_piece());
     EXPECT_EQ(spell(tokenizer, tokenizer.encode("aa\u00E9\u00E9")), (Texts{"a", "a\u00E9", "\xC3", "\xA9"}));
