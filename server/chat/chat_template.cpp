@@ -29,6 +29,8 @@ constexpr std::array<std::string_view, 4> kKnownRoles{"system", "user", "assista
 /// Follows the text that is to be continued, and shows where that ends in the prompt.
 constexpr std::string_view kContinueMark = "VKSERVE_CONTINUES_HERE";
 
+constexpr std::string_view kUserProbe = R"([{"role": "user", "content": "PROBE_1 PROBE_2"}])";
+
 constexpr std::string_view kSystemProbe = R"([
     {"role": "system", "content": "PROBE_1"}, {"role": "user", "content": "?"}, {"role": "assistant", "content": "!"},
     {"role": "system", "content": "PROBE_2"}, {"role": "user", "content": "?"}])";
@@ -86,23 +88,26 @@ TemplateHabits ChatTemplate::find_habits() const {
     const auto shows = [&](std::string_view probe, const TemplateHabits& habits) {
         try {
             const Json messages = adapt_messages(parse_json(probe, "a probe"), habits);
-            const std::string text = run(messages, nullptr, {}, false).text;
+            const std::string text = run(messages, adapt_tools(nullptr, habits), {}, false).text;
             return text.find("PROBE_1") != std::string::npos && text.find("PROBE_2") != std::string::npos;
         } catch (const Error&) {
             return false;
         }
     };
-    constexpr std::array<TemplateHabits, 4> kWaysToCall{{{false, false}, {true, false}, {false, true}, {true, true}}};
-    const auto* way = std::ranges::find_if(kWaysToCall, [&](const auto& habits) { return shows(kCallProbe, habits); });
-    TemplateHabits habits = way != kWaysToCall.end() ? *way : TemplateHabits{};
-    habits.one_system_message = !shows(kSystemProbe, {}) && shows(kSystemProbe, {.one_system_message = true});
+    const bool list = !shows(kUserProbe, {}) && shows(kUserProbe, {.tools_as_list = true});
+    const auto with = [&](bool text, bool null, bool one_system) { return TemplateHabits{text, null, one_system, list}; };
+    const std::array ways{with(false, false, false), with(true, false, false), with(false, true, false),
+                          with(true, true, false)};
+    const auto* way = std::ranges::find_if(ways, [&](const auto& habits) { return shows(kCallProbe, habits); });
+    TemplateHabits habits = way != ways.end() ? *way : ways.front();
+    habits.one_system_message = !shows(kSystemProbe, ways.front()) && shows(kSystemProbe, with(false, false, true));
     return habits;
 }
 
 ChatPrompt ChatTemplate::render(const ChatInput& input) const {
     try {
         Json messages = adapt_messages(*input.messages, habits_);
-        Json tools = adapt_tools(input.tools);
+        Json tools = adapt_tools(input.tools, habits_);
         const bool continued =
             input.add_generation_prompt && input.continue_final_message && is_to_be_continued(messages);
         if (continued) messages.back()["content"].get_ref<std::string&>().append(kContinueMark).append(" ");

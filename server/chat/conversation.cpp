@@ -93,8 +93,8 @@ Json adapt_messages(const Json& messages, const TemplateHabits& habits) {
     return habits.one_system_message ? merge_system_messages(std::move(adapted)) : std::move(adapted);
 }
 
-Json adapt_tools(const Json* tools) {
-    if (tools == nullptr || tools->empty()) return nullptr;
+Json adapt_tools(const Json* tools, const TemplateHabits& habits) {
+    if (tools == nullptr || tools->empty()) return habits.tools_as_list ? Json::array() : Json();
     Json adapted = *tools;
     for (Json* function : functions_in(&adapted)) drop_nulls(*function);
     return adapted;

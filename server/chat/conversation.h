@@ -11,13 +11,14 @@ struct TemplateHabits {
     bool arguments_as_text = false;   // a tool call's arguments are JSON text, not an object
     bool calls_need_null = false;     // tool calls show only in a message whose content is null, not empty
     bool one_system_message = false;  // a system message that is not the first message is refused or lost
+    bool tools_as_list = false;       // no tools must be an empty list, not null
 };
 
 /// Turns `developer` into `system`, drops null fields and empty lists of calls, and follows `habits`.
 Json adapt_messages(const Json& messages, const TemplateHabits& habits);
 
-/// Drops the null fields of each function. No tools at all become null, as in transformers.
-Json adapt_tools(const Json* tools);
+/// Drops the null fields of each function. No tools at all become null as in transformers, if the template takes that.
+Json adapt_tools(const Json* tools, const TemplateHabits& habits);
 
 /// Fills in what OpenAI lets a client leave out and strict templates rely on: a tool's description and parameters, and
 /// an object for arguments that were cut off. Returns whether it changed anything.
