@@ -1,5 +1,6 @@
 #include "server/cli/commands.h"
 
+#include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -14,10 +15,22 @@
 namespace vkserve::cli {
 namespace {
 
+constexpr const char* kLogPattern = "%H:%M:%S.%e %^%l%$: %v";
+
 /// Standard output is for results.
 void log_to_standard_error() {
     spdlog::set_default_logger(spdlog::stderr_color_mt("vkserve"));
-    spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
+    spdlog::set_pattern(kLogPattern);
+}
+
+void configure_log(const Options& options) {
+    if (options.verbosity == Verbosity::kErrors) spdlog::set_level(spdlog::level::err);
+    if (options.verbosity == Verbosity::kWarnings) spdlog::set_level(spdlog::level::warn);
+    if (options.verbosity == Verbosity::kDebug) spdlog::set_level(spdlog::level::debug);
+    if (options.log_file.empty()) return;
+    spdlog::default_logger()->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(options.log_file));
+    spdlog::set_pattern(kLogPattern);
+    spdlog::flush_on(spdlog::level::debug);
 }
 
 int run_command(const Options& options) {
@@ -52,7 +65,7 @@ int run_program(std::vector<std::string> arguments) {
         log_to_standard_error();
         const std::optional<Options> options = parse_options(std::move(arguments));
         if (!options) return kExitSuccess;
-        if (options->verbose) spdlog::set_level(spdlog::level::debug);
+        configure_log(*options);
         for (const std::string& warning : options->warnings) spdlog::warn("{}", warning);
         const int status = run_command(*options);
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ namespace vkserve::cli {
 
 enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity, kSelftest };
 
+/// What is logged. The numbers are llama-server's.
+enum class Verbosity : uint8_t { kErrors = 1, kWarnings, kNormal, kDebug };
+
 /// Where the model is: at `path`, or in `repository`.
 struct ModelSource {
     std::string path;
@@ -23,13 +27,16 @@ struct ModelSource {
     std::string file;        // in the repository
 };
 
-/// What the command line and the environment say. Each command reads its own part.
+/// What the command line, the environment and the config file say. Each command reads its own part.
 struct Options {
     Command command = Command::kServe;
-    bool verbose = false;
+    Verbosity verbosity = Verbosity::kNormal;
+    std::string log_file;
     ModelSource model;
     api::BackendOptions backend;
+    bool penalises_whole_context = false;  // --repeat-last-n -1
     http::ServerOptions http;
+    std::chrono::milliseconds time_to_drain{25'000};  // within the 30 seconds that Kubernetes allows
     std::optional<std::string> prompt;
     BenchOptions bench;
     PerplexityOptions perplexity;
@@ -37,7 +44,7 @@ struct Options {
     std::vector<std::string> warnings;  // of settings that were given and have no effect
 };
 
-/// A command line that cannot be understood.
+/// A setting that cannot be understood, or is refused.
 class UsageError : public Error {
 public:
     using Error::Error;

@@ -17,10 +17,7 @@
 namespace vkserve::cli {
 namespace {
 
-// With both, a stop ends within the 10 seconds that Docker allows.
-constexpr std::chrono::seconds kTimeToDrain{8};
-constexpr std::chrono::milliseconds kTimeToDisconnect{500};
-
+constexpr std::chrono::seconds kTimeToDisconnect{2};  // after the drain, for the last errors to be sent
 constexpr std::chrono::milliseconds kPollInterval{25};
 
 std::atomic<int> stop_signals{0};
@@ -58,16 +55,15 @@ std::shared_ptr<api::Backend> load(const std::filesystem::path& path, api::Backe
     return loading.get();
 }
 
-/// Lets the requests under way finish, until time runs out or a second signal comes. Each holds a share in `backend`.
-void drain(const std::shared_ptr<api::Backend>& backend) {
-    const auto deadline = std::chrono::steady_clock::now() + kTimeToDrain;
-    const auto requests = [&backend] { return backend.use_count() - 1; };
+/// Lets the requests under way finish, until time runs out or a second signal comes.
+void drain(const http::Server& server, std::chrono::milliseconds patience) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto requests = [&server] { return server.requests_under_way(); };
     spdlog::info("stopping; requests under way: {}", requests());
     wait_until([&] { return requests() == 0 || stop_signals > 1 || std::chrono::steady_clock::now() > deadline; });
-    backend->engine.stop();
 }
 
-void serve(const Options& options, api::Service& service, const std::string& url) {
+void serve(const Options& options, api::Service& service, const http::Server& server) {
     std::filesystem::path path;
     try {
         path = locate_model(options.model, asked_to_stop);
@@ -78,12 +74,13 @@ void serve(const Options& options, api::Service& service, const std::string& url
     }
     const std::shared_ptr<api::Backend> backend = load(path, options.backend);
     service.open(backend);
-    spdlog::info("serving {} at {}", printable(backend->name), url);
+    spdlog::info("serving {} at {}", printable(backend->name), server.url());
 
     time_to_stop.wait(0);
     const std::optional<std::string> failure = backend->engine.failure();
     service.close();
-    drain(backend);
+    drain(server, options.time_to_drain);
+    backend->engine.stop();
     if (failure) fail("the engine has failed: {}", *failure);
 }
 
@@ -98,7 +95,7 @@ int run_server(const Options& options) {
 
     int status = kExitSuccess;
     try {
-        serve(options, service, server.url());
+        serve(options, service, server);
     } catch (const std::exception& error) {
         spdlog::error("{}", error.what());
         status = kExitFailure;

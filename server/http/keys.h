@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace vkserve::http {
@@ -9,8 +10,8 @@ namespace vkserve::http {
 /// The API keys that open the server.
 class Keys {
 public:
-    /// Takes a comma-separated list. An empty one asks for no key; one with nothing but separators is an error.
-    explicit Keys(std::string_view list);
+    /// No key is empty. If there are none, none is required.
+    explicit Keys(std::vector<std::string> keys) : keys_(std::move(keys)) {}
 
     [[nodiscard]] bool required() const { return !keys_.empty(); }
 

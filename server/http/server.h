@@ -7,19 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "server/http/limits.h"
 #include "server/http/route.h"
 
 namespace vkserve::http {
 
-inline constexpr size_t kMaxBodyBytes = size_t{16} << 20;
-inline constexpr size_t kMaxConnections = 4096;             // further ones wait to be accepted
-inline constexpr std::chrono::seconds kSocketTimeout{30};   // for each read and write, and between requests
-inline constexpr std::chrono::seconds kCommentInterval{5};  // of silence in an event stream
-
 struct ServerOptions {
     std::string host = "127.0.0.1";
-    uint16_t port = 8080;  // 0: any free one
-    std::string api_keys;  // comma-separated; empty: none is asked for
+    uint16_t port = 8080;               // 0: any free one
+    std::vector<std::string> api_keys;  // if there are none, none is asked for
+    Limits limits;
 };
 
 /// Answers HTTP requests on threads of its own, one for each connection.
@@ -34,14 +31,17 @@ public:
     /// Such as "http://127.0.0.1:8080".
     [[nodiscard]] std::string url() const;
 
-    /// Stops listening and returns whether every connection ended in time. One whose client is in the middle of
-    /// sending, or does not read, cannot be interrupted, and the destructor waits for it.
+    /// Those that have reached their route, and whose reply is not yet all sent.
+    [[nodiscard]] size_t requests_under_way() const;
+
+    /// Stops listening and reading, and returns whether every connection ended in time. The destructor waits for the
+    /// others: those whose route has not returned, or whose client does not read.
     bool stop(std::chrono::milliseconds patience);
 
 private:
-    class Listener;
+    class Protocol;
 
-    std::unique_ptr<Listener> listener_;
+    std::unique_ptr<Protocol> protocol_;
 };
 
 }  // namespace vkserve::http

@@ -34,5 +34,4 @@ MISSING_FEATURES = {
     "/v1/responses": ["test_responses"],
     "/v1/embeddings": ["test_embeddings"],
     "/slots": ["test_closing_a_stream_frees_the_slot"],
-    "llama-server's other flags": ["test_a_typical_command_line"],
 }

@@ -22,10 +22,10 @@ def call(vkserve):
     ("line", "named"),
     [
         ("", "-m PATH"),
-        ("serf", "serf"),
+        ("serf", "serf; did you mean serve?"),
         ("-m a -hf b/c", "one model"),
         ("-m a --hf-file b", "--hf-file"),
-        ("-m a -cmoe", "-cmoe"),
+        ("-m a -cmeo", "-cmeo"),
         ("-m a -ctk q5_1", "takes one of f16, bf16, q8_0, q4_0, not 'q5_1'"),
         ("bench -m a --cache-type-v f32", "--cache-type-v"),
         ("-m a --port 70000", "--port"),
@@ -73,7 +73,7 @@ def test_variables_count_where_there_is_no_flag(own_server, model):
     defaults = props["default_generation_settings"]
     assert (defaults["n_ctx"], props["total_slots"], defaults["params"]["top_k"]) == (1024, 3, 7)
     assert server.chat().model == server.client.models.retrieve("owner/name").id == "owner/name"
-    assert "LLAMA_ARG_CACHE_REUSE is not supported" in server.output
+    assert "LLAMA_ARG_CACHE_REUSE has no effect" in server.output
     assert "keys are cached as q8_0 and values as bf16" in server.output
     statuses = [server.anonymous.get("/props", headers={"X-Api-Key": key}).status_code for key in ("other", "", "o")]
     assert statuses == [200, 401, 401]

@@ -1,0 +1,116 @@
+// The flags that most commands share: the log, which model, and where it runs.
+
+#include <cstdlib>
+
+#include "engine/gpu/devices.h"
+#include "server/cli/flags/readers.h"
+#include "server/cli/flags/tables.h"
+
+namespace vkserve::cli {
+namespace {
+
+/// An environment may be meant for llama-server, which has more types. So there an unknown one is only a warning.
+Flag cache_type_flag(std::string names, std::string variable, std::string_view what, ops::CacheType& setting) {
+    return {.names = std::move(names),
+            .variable = std::move(variable),
+            .value = "TYPE",
+            .help = fmt::format("How {} are cached: {}; default: f16", what, fmt::join(ops::kCacheTypeNames, ", ")),
+            .read = [&setting](const std::string& text) { setting = ops::parse_cache_type(text); },
+            .fallback = "f16"};
+}
+
+}  // namespace
+
+Flags log_flags(Options& options) {
+    const auto level_if_on = [&options](Verbosity level) {
+        return [&options, level](const std::string& text) {
+            if (to_switch(text)) options.verbosity = level;
+        };
+    };
+    return {
+        {"-v --log-verbose --verbose", "", "", "Log more, such as every request's path and status",
+         level_if_on(Verbosity::kDebug)},
+        {"-lv --log-verbosity --verbosity", "LLAMA_LOG_VERBOSITY", "N",
+         "1: log errors; 2: also warnings; 3: the default; 4: as -v",
+         [&options](const std::string& text) {
+             options.verbosity = static_cast<Verbosity>(std::clamp(to_number<int32_t>(text, -1, kMostCount), 1, 4));
+         }},
+        {"--log-disable", "", "", "Log nothing but errors", level_if_on(Verbosity::kErrors)},
+        {"--log-file", "LLAMA_LOG_FILE", "PATH", "Also append the log to this file", path_into(options.log_file)},
+    };
+}
+
+Flags model_flags(Options& options) {
+    ModelSource& model = options.model;
+    return {
+        {.names = "-m --model",
+         .variable = "LLAMA_ARG_MODEL",
+         .value = "PATH",
+         .help = "A GGUF file or a Hugging Face folder",
+         .read = text_into(model.path),
+         .overrules = "--hf-repo --hf-file"},
+        {.names = "-hf -hfr --hf-repo",
+         .variable = "LLAMA_ARG_HF_REPO",
+         .value = "REPO[:QUANT]",
+         .help = "Download the model from Hugging Face",
+         .read = text_into(model.repository),
+         .overrules = "--model"},
+        {"-hff --hf-file", "LLAMA_ARG_HF_FILE", "FILE", "The repository's file, in place of QUANT",
+         text_into(model.file)},
+
+        // Downloads take their settings from Hugging Face's own variables.
+        {.names = "-hft --hf-token",
+         .value = "TOKEN",
+         .help = "For a private or gated repository, in place of $HF_TOKEN",
+         .read = [](const std::string& text) { setenv("HF_TOKEN", text.c_str(), 1); },
+         .is_secret = true},
+        {"--offline", "LLAMA_OFFLINE", "", "Take the model from the cache alone, as with $HF_HUB_OFFLINE",
+         [](const std::string& text) {
+             if (to_switch(text)) setenv("HF_HUB_OFFLINE", "1", 1);
+         }},
+    };
+}
+
+Flags profile_flags(Options& options) {
+    const std::vector<std::string> names = gpu::profile_names();
+    return {
+        {"--device-profile", "", "NAME", fmt::format("Treat the device as a weaker one: {}", fmt::join(names, ", ")),
+         [&options, names](const std::string& text) {
+             options.backend.load.device_profile = names[to_choice(text, names)];
+         }},
+    };
+}
+
+Flags device_flags(Options& options) {
+    runtime::LoadOptions& load = options.backend.load;
+    return {
+        {"-dev --device", "LLAMA_ARG_DEVICE", "NAME", "A name from `vkserve devices`, or none for the CPU",
+         text_into(load.device)},
+        {"-t --threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU", count_into(load.threads)},
+    };
+}
+
+Flags compute_flags(Options& options) {
+    runtime::LoadOptions& load = options.backend.load;
+    return {
+        {"-ngl --gpu-layers --n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS", "N",
+         "At most this many layers on the GPU, or all",
+         [&load](const std::string& text) {
+             load.gpu_layers = text == "all" || text == "auto" ? -1 : to_number<int32_t>(text, -2, kMostCount);
+         }},
+        {"-b --batch-size", "LLAMA_ARG_BATCH", "N", "Most tokens in one step", count_into(load.batch)},
+        {"-ub --ubatch-size", "LLAMA_ARG_UBATCH", "N", "The same; the smaller of the two counts",
+         count_into(load.micro_batch)},
+        {"-fa --flash-attn", "LLAMA_ARG_FLASH_ATTN", "[on|off|auto]", "Fused attention",
+         [&load](const std::string& text) {
+             load.flash_attention = text == "auto" || text == "-1" || to_switch(text);
+         }},
+        cache_type_flag("-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "keys", load.cache_types.keys),
+        cache_type_flag("-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "values", load.cache_types.values),
+        {"--deterministic", "VKSERVE_DETERMINISTIC", "", "Results do not depend on the batch or the prefix cache",
+         switch_into(load.deterministic)},
+        {"--check-results", "", "", "Compare each op with the reference; very slow", switch_into(load.check_results)},
+    };
+}
+
+}  // namespace vkserve::cli
