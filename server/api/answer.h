@@ -4,52 +4,51 @@
 // requests as the body of a chat completion, and so share all of its features.
 
 #include <cstddef>
+#include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "server/api/backend.h"
 #include "server/api/completion.h"
 #include "server/api/field.h"
-#include "server/chat/turn.h"
 
 namespace vkserve::api {
 
-/// A stretch of one choice.
-struct AnswerDelta {
-    size_t choice = 0;
-    std::vector<TurnPart> parts;
-    std::vector<ScoredToken> scored;     // if the request asks for logprobs
-    std::optional<FinishReason> finish;  // kStop also after tool calls
-    std::string stop_string;             // with `finish`, if one ended the choice
-};
+using AnswerDelta = Delta;
 
-/// Dropping it cancels what is unfinished.
+/// A Completion that keeps its backend alive, which is how a shutdown knows to wait for it.
 class Answer {
 public:
     /// Checks the body of a chat completion, which need not outlive it, and queues its choices.
     Answer(std::shared_ptr<Backend> backend, const Field& body);
 
-    [[nodiscard]] const Backend& backend() const;
-    [[nodiscard]] size_t choices() const;
-    [[nodiscard]] bool finished() const;
+    /// For prompts that are no conversation.
+    Answer(std::shared_ptr<Backend> backend, Completion completion)
+        : backend_(std::move(backend)), completion_(std::move(completion)) {}
 
-    /// As Completion::next().
-    std::vector<AnswerDelta> next();
+    [[nodiscard]] const Backend& backend() const { return *backend_; }
+    [[nodiscard]] const Settings& settings() const { return completion_.settings(); }
+    [[nodiscard]] size_t choices() const { return completion_.choices(); }
+    [[nodiscard]] bool finished() const { return completion_.finished(); }
 
-    /// Waits for the end and gives each choice as one delta, in which neighbouring text of one kind is joined. Throws
-    /// once `connected` is false.
-    std::vector<AnswerDelta> whole(const std::function<bool()>& connected);
+    std::vector<Delta> next() { return completion_.next(); }
+    std::vector<Delta> whole(const std::function<bool()>& connected) { return completion_.whole(connected); }
 
     /// `prompt_tokens` is known from the start, and `cached_tokens` from the first delta.
-    [[nodiscard]] Usage usage() const;
+    [[nodiscard]] Usage usage() const { return completion_.usage(); }
 
     /// Of Usage::generated_tokens, those that were spent on reasoning.
-    [[nodiscard]] uint32_t reasoning_tokens() const;
+    [[nodiscard]] uint32_t reasoning_tokens() const { return completion_.reasoning_tokens(); }
+
+private:
+    std::shared_ptr<Backend> backend_;
+    Completion completion_;
 };
 
-/// The length of the prompt that an Answer to this body would have.
+/// The prompt that an Answer to this body would have.
+ChatPrompt render_prompt(const Backend& backend, const Field& body);
+
+/// Its length.
 size_t count_prompt_tokens(const Backend& backend, const Field& body);
 
 }  // namespace vkserve::api

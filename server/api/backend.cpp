@@ -1,10 +1,14 @@
 #include "server/api/backend.h"
 
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
 #include <ctime>
 
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/files/mapped_file.h"
+#include "server/chat/named_templates.h"
 
 namespace vkserve::api {
 namespace {
@@ -26,15 +30,42 @@ std::string read_template(const std::filesystem::path& path) {
     return std::string(text);
 }
 
-ChatTemplate load_template(const Tokenizer& tokenizer, const std::filesystem::path& file) {
+std::string template_of_flag(const std::string& value) {
+    if (const auto source = named_template(value)) return std::string(*source);
+    if (value.find("{{") == std::string::npos && value.find("{%") == std::string::npos) {
+        fail("--chat-template: '{}' is neither Jinja nor one of {}", printable(value),
+             fmt::join(template_names(), ", "));
+    }
+    if (valid_utf8_prefix(value) < value.size()) fail("--chat-template: the template is not UTF-8 text");
+    return value;
+}
+
+ChatTemplate load_template(const Tokenizer& tokenizer, const BackendOptions& options) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
-    std::string source = file.empty() ? vocabulary.chat_template : read_template(file);
+    const std::filesystem::path& file = options.chat_template_file;
+    const std::string& flag = options.chat_template;
+    std::string source = vocabulary.chat_template;
+    if (!file.empty() || !flag.empty()) source = file.empty() ? template_of_flag(flag) : read_template(file);
     try {
         return {std::move(source), spelling(tokenizer, vocabulary.bos), spelling(tokenizer, vocabulary.eos)};
     } catch (const Error& error) {
         if (!file.empty()) fail("{}: {}", printable_path(file), error.what());
+        if (!flag.empty()) fail("--chat-template: {}", error.what());
         fail("{}: {}; --chat-template-file takes another template", vocabulary.source, error.what());
     }
+}
+
+std::shared_ptr<const Json> variables_of(const ChatDefaults& chat) {
+    const std::string& text = chat.template_variables;
+    Json variables = text.empty() ? Json::object() : parse_json(text, "--chat-template-kwargs");
+    if (!variables.is_object()) fail("--chat-template-kwargs must be a JSON object");
+    if (chat.reasoning) variables["enable_thinking"] = *chat.reasoning;
+    return std::make_shared<const Json>(std::move(variables));
+}
+
+std::optional<Pooling> pooling_of(const models::Model& model, const BackendOptions& options) {
+    if (!options.serves_embeddings) return std::nullopt;
+    return choose_pooling(model, options.pooling);
 }
 
 }  // namespace
@@ -43,15 +74,27 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
     : model(models::open_model(path)),
       name(options.alias.empty() ? file_name(path) : options.alias),
       defaults(options.defaults),
+      chat_defaults(options.chat),
+      template_variables(variables_of(options.chat)),
       shows_metrics(options.shows_metrics),
+      shows_slots(options.shows_slots),
+      pooling(pooling_of(*model, options)),
+      infill_tokens(find_infill_tokens(*model)),
       tokenizer(model->vocabulary),
-      chat_template(load_template(tokenizer, options.chat_template_file)),
+      chat_template(load_template(tokenizer, options)),
+      token_index(tokenizer),
+      dialect(chat_template, tokenizer, token_index),
       engine(runtime::make_runner(model, options.load), options.engine),
+      capacity(size_t{options.engine.max_queued} + engine.limits().sequences),
       loaded_at(std::time(nullptr)) {}
 
-std::vector<Token> Backend::encode_chat(const ChatInput& input) const {
-    const ChatPrompt prompt = chat_template.render(input);
+std::vector<Token> Backend::encode(const ChatPrompt& prompt) const {
     return tokenizer.encode_prompt(prompt.text, prompt.from_request, /*add_bos=*/true);
+}
+
+std::vector<Token> Backend::encode_chat(ChatInput input) const {
+    if (input.variables == nullptr) input.variables = template_variables.get();
+    return encode(chat_template.render(input));
 }
 
 std::string spelling(const Tokenizer& tokenizer, std::optional<Token> token) {

@@ -3,15 +3,19 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/grammar/masks.h"
 #include "engine/models/model.h"
 #include "engine/runtime/load.h"
 #include "engine/text/tokenizer.h"
+#include "server/api/model_traits.h"
 #include "server/api/settings.h"
 #include "server/chat/chat_template.h"
+#include "server/chat/dialect.h"
 #include "server/chat/turn.h"
 
 namespace vkserve::api {
@@ -44,16 +48,27 @@ struct Backend {
     /// Takes as long as loading does. The members load in their order, so the quick checks come first.
     Backend(const std::filesystem::path& path, const BackendOptions& options);
 
-    /// The tokens of a conversation. Text from the messages never becomes a control token.
-    [[nodiscard]] std::vector<Token> encode_chat(const ChatInput& input) const;
+    /// Text from the messages never becomes a control token.
+    [[nodiscard]] std::vector<Token> encode(const ChatPrompt& prompt) const;
+
+    /// The tokens of a conversation without tools. Unless it brings variables, the template gets those of the flags.
+    [[nodiscard]] std::vector<Token> encode_chat(ChatInput input) const;
 
     const std::shared_ptr<const models::Model> model;
     const std::string name;
     const Settings defaults;
+    const ChatDefaults chat_defaults;
+    const std::shared_ptr<const Json> template_variables;  // an object: all that `chat_defaults` sets
     const bool shows_metrics;
+    const bool shows_slots;
+    const std::optional<Pooling> pooling;  // none: embeddings are off
+    const InfillTokens infill_tokens;
     const Tokenizer tokenizer;
     const ChatTemplate chat_template;
-    Engine engine;
+    const grammar::TokenIndex token_index;
+    const Dialect dialect;
+    Engine engine;  // after all that a constraint refers to
+    const size_t capacity;  // the sequences that may run or wait at once
     const int64_t loaded_at;  // seconds since 1970
 };
 

@@ -1,136 +1,223 @@
 #include "server/api/completion.h"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <random>
 
-#include "server/http/error.h"
+#include "engine/base/error.h"
+#include "server/api/checks.h"
+#include "server/api/wire.h"
 
 namespace vkserve::api {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestWait{100};
+constexpr size_t kMaxDeltasAtOnce = 256;
+constexpr size_t kMaxUnreadDeltas = 65536;
+
+/// Of the logprobs that one reply holds in memory at once, as tokens × (alternatives + 2).
+constexpr size_t kMaxLogprobEntries = size_t{1} << 20;
 
 /// Below this, sampling is greedy in all but name, and dividing by the temperature could overflow.
 constexpr float kLeastTemperature = 1e-6F;
 
-void check_length(size_t tokens, uint32_t context) {
-    if (tokens == 0) fail("the prompt is empty");
-    if (tokens < context) return;
-    // Agents recognise llama-server's type and figures, and the words "exceeds the available context size".
-    throw http::ProblemError({
-        .message = fmt::format("the prompt ({} tokens) with one token of output exceeds the available context size "
-                               "({} tokens)",
-                               tokens, context),
-        .type = "exceed_context_size_error",
-        .code = "context_length_exceeded",
-        .figures = {{"n_prompt_tokens", tokens}, {"n_ctx", context}},
-    });
-}
+/// A token with this bias is drawn only where a constraint allows no other.
+constexpr float kLastResortBias = -1e12F;
 
-void ban(std::span<const Token> tokens, std::vector<LogitBias>& biases) {
+void set_bias(std::span<const Token> tokens, float bias, std::vector<LogitBias>& biases) {
     std::erase_if(biases, [&](const LogitBias& entry) { return std::ranges::count(tokens, entry.token) > 0; });
-    for (const Token token : tokens) biases.push_back({token, -std::numeric_limits<float>::infinity()});
+    for (const Token token : tokens) biases.push_back({token, bias});
 }
 
-/// All of an engine request but its prompt and its seed.
-Request request_for(const Settings& settings, const Tokenizer& tokenizer) {
-    Request request{.sampling = settings.sampling, .use_cache = settings.cache_prompt};
+/// What all the choices of a request have in common.
+Request request_for(const Settings& settings, const Tokenizer& tokenizer, bool constrained) {
+    Request request{.sampling = settings.sampling, .stop_tokens = settings.stop_tokens};
+    request.use_cache = settings.cache_prompt;
     if (request.sampling.temperature < kLeastTemperature) request.sampling.temperature = 0;
     if (settings.max_tokens) request.max_tokens = std::max(*settings.max_tokens, 1U);
     const std::span<const Token> ends = tokenizer.end_tokens();
     if (settings.ignore_eos) {
-        ban(ends, request.sampling.biases);
-    } else {
-        request.stop_tokens.assign(ends.begin(), ends.end());
+        set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(), request.sampling.biases);
     }
+    request.stop_tokens.insert(request.stop_tokens.end(), ends.begin(), ends.end());
     return request;
 }
 
-uint64_t random_seed() {
+/// The first choice gets the request's seed. A stride of 1 would repeat the choices of the neighbouring seeds.
+uint64_t seed_of_choice(std::optional<uint64_t> seed, uint32_t choice) {
+    constexpr uint64_t kStride = 0x9E3779B97F4A7C15;
+    if (seed) return *seed + choice * kStride;
     std::random_device source;
     return std::uniform_int_distribution<uint64_t>()(source);
 }
 
-size_t characters_begun(std::string_view bytes) {
-    return std::ranges::count_if(bytes, [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 }  // namespace
 
-Completion::Completion(Backend& backend, std::vector<std::vector<Token>> prompts, const Settings& settings)
-    : tokenizer_(&backend.tokenizer), wants_no_tokens_(settings.max_tokens == 0U) {
-    for (const auto& prompt : prompts) check_length(prompt.size(), backend.engine.limits().context);
-    for (auto& prompt : prompts) {
-        Request request = request_for(settings, *tokenizer_);
-        request.prompt = std::move(prompt);
-        request.sampling.seed = settings.seed ? *settings.seed : random_seed();
-        std::optional<Generation> generation = backend.engine.submit(std::move(request));
-        if (!generation)
-            throw http::ProblemError({.status = 429, .message = "the queue is full", .code = "queue_full"});
-        choices_.push_back({std::move(generation), OutputText(settings.stop)});
+Completion::Completion(Backend& backend, std::vector<std::vector<Token>> prompts, const Settings& settings,
+                       const OutputForm& form)
+    : tokenizer_(&backend.tokenizer), settings_(settings) {
+    const size_t count = prompts.size() * settings.choices;
+    if (const size_t most = std::min(kMaxChoices, backend.capacity); count > most) {
+        fail("the request asks for {} choices in all, but this server takes at most {} at once", count, most);
     }
+    size_t prompt_tokens = 0;
+    for (const auto& prompt : prompts) {
+        check_prompt_length(prompt.size(), backend, /*continued=*/true);
+        prompt_tokens += prompt.size();
+    }
+    if (settings.scores_prompt) check_logprob_count(prompt_tokens * settings.choices);
+
+    Request common = request_for(settings, *tokenizer_, static_cast<bool>(form.make_constraint));
+    if (settings.lists_end_token) listed_end_tokens_.swap(common.stop_tokens);
+    choices_.reserve(count);
+    for (auto& prompt : prompts) {
+        common.prompt = std::move(prompt);
+        start_choices(backend, common, form);
+    }
+}
+
+/// The scheduler has the later choices wait for the first one's pages, and take them from the prefix cache.
+void Completion::start_choices(Backend& backend, Request request, const OutputForm& form) {
+    if (!request.use_cache && settings_.choices > 1) {
+        request.use_cache = true;
+        request.cache_scope = backend.engine.new_cache_scope();
+    }
+    for (uint32_t choice = 0; choice < settings_.choices; ++choice) {
+        request.sampling.seed = seed_of_choice(settings_.seed, choice);
+        request.scores_prompt = settings_.scores_prompt && choice == 0;
+        if (form.make_constraint) request.constraint = form.make_constraint();
+        std::optional<Generation> generation = backend.engine.submit(request);
+        if (!generation) refuse_for_full_queue();
+        choices_.push_back({
+            .generation = std::move(generation),
+            .text = {OutputText(settings_.stop, settings_.keeps_stop_string),
+                     form.make_parser ? form.make_parser() : nullptr},
+            .usage = {.prompt_tokens = static_cast<uint32_t>(request.prompt.size())},
+            .awaits_prompt_logprobs = settings_.scores_prompt,
+        });
+    }
+}
+
+void Completion::check_logprob_count(size_t tokens) const {
+    const size_t most = kMaxLogprobEntries / (settings_.alternatives + 2);
+    if (tokens <= most) return;
+    fail("with {} alternatives each, a reply can hold the logprobs of at most {} tokens", settings_.alternatives, most);
 }
 
 bool Completion::finished() const {
-    return std::ranges::none_of(choices_, [](const Choice& choice) { return choice.generation.has_value(); });
+    const auto runs = [](const Choice& choice) { return choice.generation.has_value(); };
+    return ready_.empty() && std::ranges::none_of(choices_, runs);
 }
 
 std::vector<Delta> Completion::next() {
-    std::vector<Delta> deltas;
     // The engine serves the oldest choice first, so only that one is waited for.
-    std::chrono::milliseconds wait = kLongestWait;
+    std::chrono::milliseconds wait = ready_.empty() ? kClientCheckInterval : std::chrono::milliseconds{};
     for (size_t index = 0; index < choices_.size(); ++index) {
-        std::optional<Generation>& generation = choices_[index].generation;
-        if (generation) take(index, generation->wait(std::exchange(wait, {})), deltas);
+        Choice& choice = choices_[index];
+        if (!choice.generation || (choice.awaits_prompt_logprobs && !is_first_of_prompt(index))) continue;
+        take(index, choice.generation->wait(std::exchange(wait, {})));
+        if (ready_.size() > kMaxUnreadDeltas) fail("the client is over {} tokens behind in reading", kMaxUnreadDeltas);
     }
+    const auto end = ready_.begin() + static_cast<ptrdiff_t>(std::min(ready_.size(), kMaxDeltasAtOnce));
+    std::vector<Delta> deltas(std::make_move_iterator(ready_.begin()), std::make_move_iterator(end));
+    ready_.erase(ready_.begin(), end);
     return deltas;
+}
+
+std::vector<Delta> Completion::whole(const std::function<bool()>& connected) {
+    std::vector<Delta> choices(choices_.size());
+    size_t scored = 0;
+    auto checked = std::chrono::steady_clock::now();
+    while (!finished()) {
+        if (const auto now = std::chrono::steady_clock::now(); now - checked >= kClientCheckInterval) {
+            check_client(connected);
+            checked = now;
+        }
+        for (Delta& delta : next()) {
+            scored += delta.scored.size() + (delta.prompt_logprobs ? delta.prompt_logprobs->size() : 0);
+            Delta& choice = choices[delta.choice];
+            choice.append(std::move(delta));
+        }
+        check_logprob_count(scored);
+    }
+    return choices;
 }
 
 Usage Completion::usage() const {
     Usage total;
-    for (const Choice& choice : choices_) {
-        total.prompt_tokens += choice.usage.prompt_tokens;
-        total.cached_tokens += choice.usage.cached_tokens;
-        total.generated_tokens += choice.usage.generated_tokens;
-        total.prompt_seconds = std::max(total.prompt_seconds, choice.usage.prompt_seconds);
-        total.generation_seconds = std::max(total.generation_seconds, choice.usage.generation_seconds);
+    for (size_t index = 0; index < choices_.size(); ++index) {
+        const Usage& usage = choices_[index].usage;
+        total.generated_tokens += usage.generated_tokens;
+        total.generation_seconds = std::max(total.generation_seconds, usage.generation_seconds);
+        if (!is_first_of_prompt(index)) continue;
+        total.prompt_tokens += usage.prompt_tokens;
+        total.cached_tokens += usage.cached_tokens;
+        total.queue_seconds = std::max(total.queue_seconds, usage.queue_seconds);
+        total.prompt_seconds = std::max(total.prompt_seconds, usage.prompt_seconds);
     }
     return total;
 }
 
-void Completion::take(size_t index, Events events, std::vector<Delta>& deltas) {
-    if (events.finish == Finish::kError) throw http::ProblemError({.status = 500, .message = events.error});
-    if (wants_no_tokens_) {
-        events.tokens.clear();
-        if (events.finish) events.finish = Finish::kLength;
-    }
+uint32_t Completion::reasoning_tokens() const {
+    uint32_t total = 0;
+    for (const Choice& choice : choices_) total += choice.text.reasoning_tokens();
+    return total;
+}
 
+void Completion::take(size_t index, Events events) {
     Choice& choice = choices_[index];
     events.usage.generated_tokens = choice.usage.generated_tokens;
     choice.usage = events.usage;
-    for (const GeneratedToken& token : events.tokens) {
-        Delta delta = take_token(index, token);
-        if (!delta.text.empty() || !delta.scored.empty()) deltas.push_back(std::move(delta));
-        if (choice.text.stopped()) break;
-    }
-    if (!choice.text.stopped() && !events.finish) return;
+    if (events.tokens.empty() && !events.finish) return;
+    if (events.tokens.empty()) check_events(events);
+    if (choice.awaits_prompt_logprobs) share_prompt_logprobs(index, std::move(events.prompt_logprobs));
+    if (settings_.max_tokens == 0U) return end(index, /*stopped=*/false);  // the engine draws at least one
 
-    if (!choice.text.stopped() && events.finish == Finish::kStopToken) ++choice.usage.generated_tokens;
-    choice.generation.reset();
-    std::string rest = choice.text.finish();
-    const bool stopped = choice.text.stopped() || events.finish == Finish::kStopToken;
-    deltas.push_back({index, std::move(rest), {}, stopped ? FinishReason::kStop : FinishReason::kLength});
+    for (const GeneratedToken& token : events.tokens) {
+        if (take_token(index, token)) return end(index, /*stopped=*/true);
+    }
+    check_events(events);  // only now, as what goes wrong past a choice's end does not matter
+    if (events.finish == Finish::kStopToken) ++choice.usage.generated_tokens;
+    if (events.finish) end(index, events.finish == Finish::kStopToken);
 }
 
-Delta Completion::take_token(size_t index, const GeneratedToken& token) {
+void Completion::share_prompt_logprobs(size_t first, std::vector<Logprobs> logprobs) {
+    const auto shared = std::make_shared<const std::vector<Logprobs>>(std::move(logprobs));
+    for (size_t index = first; index < first + settings_.choices; ++index) {
+        choices_[index].awaits_prompt_logprobs = false;
+        choices_[index].pending.prompt_logprobs = shared;
+        release(index);
+    }
+}
+
+bool Completion::take_token(size_t index, const GeneratedToken& token) {
     Choice& choice = choices_[index];
-    const std::string_view bytes = tokenizer_->is_control(token.token) ? "" : tokenizer_->bytes(token.token);
-    Delta delta{.choice = index, .text = choice.text.add(bytes)};
-    if (token.logprobs) delta.scored.push_back({*token.logprobs, choice.characters});
-    choice.characters += characters_begun(bytes);
+    Delta& delta = choice.pending;
     ++choice.usage.generated_tokens;
-    return delta;
+    delta.tokens.push_back(token.token);
+    if (token.logprobs) delta.scored.push_back({*token.logprobs, choice.characters});
+    if (std::ranges::count(listed_end_tokens_, token.token) > 0) return true;
+
+    const std::string_view bytes = tokenizer_->bytes(token.token);
+    const bool is_control = tokenizer_->is_control(token.token);
+    if (!is_control) choice.characters += characters_begun(bytes);
+    choice.text.add(bytes, is_control, delta);
+    if (!delta.text.empty() || !delta.parts.empty() || !delta.scored.empty()) release(index);
+    return choice.text.stopped();
+}
+
+void Completion::end(size_t index, bool stopped) {
+    Choice& choice = choices_[index];
+    choice.generation.reset();
+    choice.text.finish(choice.pending);
+    choice.pending.finish = stopped || choice.text.stopped() ? FinishReason::kStop : FinishReason::kLength;
+    release(index);
+}
+
+void Completion::release(size_t index) {
+    Delta& delta = ready_.emplace_back(std::exchange(choices_[index].pending, {}));
+    delta.choice = index;
+    delta.usage = choices_[index].usage;
 }
 
 }  // namespace vkserve::api

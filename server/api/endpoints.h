@@ -15,19 +15,30 @@ struct Call {
     const http::Request& request;
 };
 
-// chat.cpp
+// routes/chat.cpp
 http::Response chat_completions(const Call& call);
 http::Response apply_template(const Call& call);
 
-// text_completions.cpp
+// routes/text_completions.cpp
 http::Response text_completions(const Call& call);
 
-// inspection.cpp
+// routes/native_completion.cpp
+http::Response native_completion(const Call& call);
+http::Response infill(const Call& call);
+
+// routes/embeddings.cpp
+http::Response embeddings(const Call& call);
+http::Response native_embeddings(const Call& call);
+
+// routes/load.cpp
+http::Response slots(const Call& call);
+http::Response metrics(const Call& call);
+
+// routes/inspection.cpp
 http::Response health(const Call& call);
 http::Response list_models(const Call& call);
 http::Response retrieve_model(const Call& call);
 http::Response props(const Call& call);
-http::Response metrics(const Call& call);
 http::Response tokenize(const Call& call);
 http::Response detokenize(const Call& call);
 

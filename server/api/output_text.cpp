@@ -33,13 +33,21 @@ std::string OutputText::add(std::string_view bytes) {
     bytes_ += bytes;
     decode(/*at_end=*/false);
     cut_at_stop();
-    std::string released = text_.substr(0, text_.size() - (stopped_ ? 0 : undecided_size()));
+    std::string released = text_.substr(0, text_.size() - (stopped() ? 0 : undecided_size()));
     text_.erase(0, released.size());
     return released;
 }
 
+std::string OutputText::add_control(std::string_view spelling) {
+    if (std::ranges::find(stops_, spelling) == stops_.end()) return {};
+    std::string rest = finish();
+    if (stopped()) return rest;
+    stop_string_ = spelling;
+    return keeps_stop_ ? rest + stop_string_ : rest;
+}
+
 std::string OutputText::finish() {
-    if (stopped_) return {};
+    if (stopped()) return {};
     decode(/*at_end=*/true);
     cut_at_stop();
     return std::exchange(text_, {});
@@ -67,8 +75,10 @@ void OutputText::cut_at_stop() {
         const size_t start = text_.find(stop);
         if (start != std::string::npos) first = std::min(first, {start + stop.size(), start});
     }
-    stopped_ = first.first != std::string::npos;
-    if (stopped_) text_.resize(first.second);
+    const auto [end, start] = first;
+    if (end == std::string::npos) return;
+    stop_string_ = text_.substr(start, end - start);
+    text_.resize(keeps_stop_ ? end : start);
 }
 
 /// The length of the longest end of the text that a stop string begins with.

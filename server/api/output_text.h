@@ -12,16 +12,21 @@ namespace vkserve::api {
 class OutputText {
 public:
     /// The stop strings are valid UTF-8, and none is empty.
-    explicit OutputText(std::vector<std::string> stops) : stops_(std::move(stops)) {}
+    explicit OutputText(std::vector<std::string> stops = {}, bool keeps_stop = false)
+        : stops_(std::move(stops)), keeps_stop_(keeps_stop) {}
 
     /// Returns the text that these bytes release. What may yet become a character or a stop string is held back.
     std::string add(std::string_view bytes);
 
-    /// Returns what was held back. Nothing may be added afterwards.
+    /// The same for a control token. It shows nothing, but ends the text if its spelling is one of the stop strings.
+    std::string add_control(std::string_view spelling);
+
+    /// Returns what was held back. No character or stop string spans it and what is added afterwards.
     std::string finish();
 
     /// Whether a stop string has appeared. Nothing may be added afterwards.
-    [[nodiscard]] bool stopped() const { return stopped_; }
+    [[nodiscard]] bool stopped() const { return !stop_string_.empty(); }
+    [[nodiscard]] const std::string& stop_string() const { return stop_string_; }
 
 private:
     void decode(bool at_end);
@@ -29,9 +34,10 @@ private:
     [[nodiscard]] size_t undecided_size() const;
 
     std::vector<std::string> stops_;
+    bool keeps_stop_;
     std::string bytes_;  // the beginning of a character
     std::string text_;   // valid, and not released yet
-    bool stopped_ = false;
+    std::string stop_string_;
 };
 
 }  // namespace vkserve::api

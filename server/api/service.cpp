@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "engine/base/host.h"
 #include "server/api/endpoints.h"
 #include "server/http/error.h"
@@ -13,23 +15,37 @@ using http::Method;
 
 struct Endpoint {
     Method method;
-    const char* path;  // it also answers behind /v1
+    const char* path;  // it also answers behind /v1, unless another endpoint has that path
     http::Response (*answer)(const Call&);
     bool needs_key = true;
+    std::string (*write_problem)(const http::Problem&) = nullptr;
 };
 
 constexpr Endpoint kEndpoints[] = {
     {Method::kPost, "/chat/completions", chat_completions},
     {Method::kPost, "/completions", text_completions},
+    {Method::kPost, "/completion", native_completion},
+    {Method::kPost, "/infill", infill},
+    {Method::kPost, "/v1/embeddings", embeddings},
+    {Method::kPost, "/embeddings", native_embeddings},
+    {Method::kPost, "/embedding", native_embeddings},
     {Method::kGet, "/health", health, false},
     {Method::kGet, "/models", list_models},
     {Method::kGet, "/models/*", retrieve_model},
     {Method::kGet, "/props", props},
+    {Method::kGet, "/slots", slots},
     {Method::kGet, "/metrics", metrics},
     {Method::kPost, "/tokenize", tokenize},
     {Method::kPost, "/detokenize", detokenize},
     {Method::kPost, "/apply-template", apply_template},
 };
+
+std::vector<std::string> paths_of(const Endpoint& endpoint) {
+    const std::string path = endpoint.path;
+    const std::string versioned = path.starts_with("/v1/") ? path : "/v1" + path;
+    const bool is_taken = std::ranges::any_of(kEndpoints, [&](const Endpoint& one) { return one.path == versioned; });
+    return is_taken ? std::vector{path} : std::vector{versioned, path};
+}
 
 constexpr size_t kLargeBodyBytes = size_t{256} << 10;
 
@@ -62,8 +78,8 @@ std::vector<http::Route> Service::routes() {
             const Json body = has_body ? parse_json(request.body, "the request body") : Json::object();
             return endpoint.answer({std::move(backend), Field(body), request});
         };
-        for (const char* prefix : {"/v1", ""}) {
-            routes.push_back({endpoint.method, std::string(prefix) + endpoint.path, handle, endpoint.needs_key});
+        for (const std::string& path : paths_of(endpoint)) {
+            routes.push_back({endpoint.method, path, handle, endpoint.needs_key, endpoint.write_problem});
         }
     }
     return routes;

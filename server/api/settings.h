@@ -30,11 +30,17 @@ inline std::optional<uint64_t> fixed_seed(uint64_t seed) {
 /// How to continue a prompt. The flags give the defaults, which a request's fields override.
 struct Settings {
     Sampling sampling;                   // its `seed` is not used
-    std::optional<uint64_t> seed;        // none: a random one for each prompt
+    std::optional<uint64_t> seed;        // none: a random one for each choice
     std::optional<uint32_t> max_tokens;  // none: until the context is full
     std::vector<std::string> stop;       // none of them is empty
+    std::vector<Token> stop_tokens;      // besides the model's end tokens
+    bool keeps_stop_string = false;      // in the text
     bool ignore_eos = false;             // bans the tokens that end generation
     bool cache_prompt = true;
+    uint32_t choices = 1;                // for each prompt
+    uint32_t alternatives = 0;           // with Sampling::logprobs: how many the reply lists for each token
+    bool scores_prompt = false;          // gives Delta::prompt_logprobs
+    bool lists_end_token = false;        // in Delta::tokens and Delta::scored
 };
 
 }  // namespace vkserve::api

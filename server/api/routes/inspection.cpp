@@ -1,11 +1,11 @@
-// The endpoints that tell of the model, its load and its tokens, and generate nothing.
+// The endpoints that tell of the model and its tokens, and generate nothing.
 
 #include <nlohmann/json.hpp>
 
 #include "engine/base/utf8.h"
 #include "server/api/endpoints.h"
-#include "server/api/read_settings.h"
-#include "server/api/reply.h"
+#include "server/api/read/settings.h"
+#include "server/api/wire.h"
 #include "server/http/error.h"
 
 namespace vkserve::api {
@@ -26,20 +26,26 @@ Json model_json(const Backend& backend) {
               {"size", model.bytes}}}};
 }
 
-Json defaults_json(const Settings& settings) {
-    const Sampling& sampling = settings.sampling;
-    const Json max_tokens = settings.max_tokens ? Json(*settings.max_tokens) : Json(-1);
-    return {{"seed", settings.seed ? Json(*settings.seed) : Json(-1)},
-            {"temperature", sampling.temperature},
-            {"top_k", sampling.top_k},
-            {"top_p", sampling.top_p},
-            {"min_p", sampling.min_p},
-            {"repeat_last_n", sampling.penalty_window},
-            {"repeat_penalty", sampling.repeat_penalty},
-            {"presence_penalty", sampling.presence_penalty},
-            {"frequency_penalty", sampling.frequency_penalty},
-            {"max_tokens", max_tokens},
-            {"n_predict", max_tokens}};
+/// llama-server's "chat_template_caps". Tools work with any template, if need be in a generic format.
+Json template_capabilities(const Backend& backend) {
+    const auto shows_probe = [&backend](std::string_view conversation) {
+        const Json messages = parse_json(conversation, "a probe");
+        try {
+            return backend.chat_template.render({.messages = &messages}).text.find("PROBE") != std::string::npos;
+        } catch (const Error&) {
+            return false;
+        }
+    };
+    constexpr std::string_view kSystem = R"([{"role": "system", "content": "PROBE"}, {"role": "user", "content": "?"}])";
+    constexpr std::string_view kReasoning = R"([{"role": "user", "content": "?"},
+        {"role": "assistant", "content": "!", "reasoning_content": "PROBE"}, {"role": "user", "content": "?"}])";
+    return {{"supports_tools", true},
+            {"supports_tool_calls", true},
+            {"supports_parallel_tool_calls", true},
+            {"supports_string_content", true},
+            {"supports_typed_content", false},
+            {"supports_system_role", shows_probe(kSystem)},
+            {"supports_preserve_reasoning", shows_probe(kReasoning)}};
 }
 
 Json piece_json(Token token, const Tokenizer& tokenizer) {
@@ -67,35 +73,22 @@ http::Response props(const Call& call) {
     const Vocabulary& vocabulary = backend.tokenizer.vocabulary();
     const Runner::Limits limits = backend.engine.limits();
     return {dump_json({
-        {"default_generation_settings", {{"n_ctx", limits.context}, {"params", defaults_json(backend.defaults)}}},
+        {"default_generation_settings", {{"n_ctx", limits.context}, {"params", settings_json(backend.defaults)}}},
         {"total_slots", limits.sequences},
         {"model_alias", backend.name},
         {"model_path", backend.model->path.string()},
         {"modalities", {{"vision", false}, {"audio", false}}},
+        {"endpoint_slots", backend.shows_slots},
+        {"endpoint_props", false},
+        {"endpoint_metrics", backend.shows_metrics},
         {"chat_template", backend.chat_template.source()},
+        {"chat_template_caps", template_capabilities(backend)},
+        {"chat_format", backend.dialect.name()},
         {"bos_token", spelling(backend.tokenizer, vocabulary.bos)},
         {"eos_token", spelling(backend.tokenizer, vocabulary.eos)},
         {"build_info", "vkserve " VKSERVE_VERSION},
+        {"is_sleeping", false},
     })};
-}
-
-http::Response metrics(const Call& call) {
-    if (!call.backend->shows_metrics) {
-        throw http::ProblemError({.status = 404, .message = "metrics are off: start the server with --metrics"});
-    }
-    std::string text;
-    const auto add = [&text](std::string_view name, uint64_t value, std::string_view help) {
-        const char* type = name.ends_with("_total") ? "counter" : "gauge";
-        text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
-    };
-    const Engine::Counters now = call.backend->engine.counters();
-    add("llamacpp:prompt_tokens_total", now.prompt_tokens - now.cached_tokens, "Prompt tokens that were not cached.");
-    add("llamacpp:tokens_predicted_total", now.generated_tokens, "Generated tokens.");
-    add("llamacpp:requests_processing", now.running, "Prompts that are running.");
-    add("llamacpp:requests_deferred", now.queued, "Prompts that are waiting.");
-    add("vkserve:prompt_tokens_cached_total", now.cached_tokens, "Prompt tokens that came from the prefix cache.");
-    add("vkserve:preemptions_total", now.preemptions, "Times that a prompt was set aside for lack of KV cache.");
-    return {.body = std::move(text), .type = "text/plain; version=0.0.4"};  // Prometheus's format
 }
 
 http::Response tokenize(const Call& call) {
@@ -106,8 +99,7 @@ http::Response tokenize(const Call& call) {
     // A Json of millions of pieces would take hundreds of bytes for each, so they are written one by one.
     std::string items;
     for (const Token token : tokenizer.encode(call.body["content"].string(), options)) {
-        if (!items.empty()) items += ',';
-        items += with_pieces ? dump_json(piece_json(token, tokenizer)) : std::to_string(token);
+        append_item(items, with_pieces ? dump_json(piece_json(token, tokenizer)) : std::to_string(token));
     }
     return {R"({"tokens":[)" + std::move(items) + "]}"};
 }

@@ -1,4 +1,4 @@
-#include "server/api/read_settings.h"
+#include "server/api/read/settings.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -62,6 +62,13 @@ std::vector<std::string> read_stops(const Field& field) {
     return stops;
 }
 
+std::vector<Token> read_stop_tokens(const Field& field, const Backend& backend) {
+    if (field.json().size() > kMaxStopStrings) field.reject(fmt::format("has more than {} tokens", kMaxStopStrings));
+    std::vector<Token> tokens;
+    field.each_item([&](const Field& token) { tokens.push_back(read_token(token, backend)); });
+    return tokens;
+}
+
 /// A key of logit_bias is a token's id, or else text that stands for all of its tokens.
 std::vector<Token> tokens_of_key(const std::string& key, const Field& entry, const Backend& backend) {
     Token token = 0;
@@ -116,6 +123,11 @@ Settings read_settings(const Field& body, const Backend& backend) {
     if (const Field biases = body["logit_bias"]) sampling.biases = read_biases(biases, backend);
     if (const Field seed = body["seed"]) settings.seed = read_seed(seed);
     if (const Field stop = body["stop"]) settings.stop = read_stops(stop);
+    if (const Field stop = body["stop_token_ids"]) settings.stop_tokens = read_stop_tokens(stop, backend);
+    settings.keeps_stop_string = body["include_stop_str_in_output"].boolean_or(false);
+    for (const char* name : {"n", "n_cmpl"}) {
+        if (const Field choices = body[name]) settings.choices = choices.integer(1, kMaxChoicesOfPrompt);
+    }
     for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
         if (const auto tokens = read_token_limit(body[name])) settings.max_tokens = tokens;
     }

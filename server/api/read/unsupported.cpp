@@ -1,4 +1,4 @@
-#include "server/api/unsupported.h"
+#include "server/api/read/unsupported.h"
 
 #include <nlohmann/json.hpp>
 
@@ -16,30 +16,24 @@ struct Unsupported {
 // The fields of OpenAI, llama-server and vLLM that would change the answer. One that only tunes a feature in this list,
 // such as mirostat_tau, needs no entry.
 constexpr Unsupported kUnsupported[] = {
-    {"tools", "tool calling", "[[]]"},
-    {"tool_choice", "tool calling", R"(["none", "auto"])"},
-    {"functions", "tool calling", "[[]]"},
-    {"function_call", "tool calling", R"(["none", "auto"])"},
+    {"tools", "tool calling outside a chat", "[[]]"},
+    {"tool_choice", "tool calling outside a chat", R"(["none", "auto"])"},
+    {"echo", "an echo of the prompt outside /v1/completions", "[false]"},
+    {"suffix", "filling in the middle outside /v1/completions", R"([""])"},
+    {"n_probs", "llama-server's form of logprobs outside /completion and /infill", "[0]"},
+    {"response_fields", "a choice of the reply's fields outside /completion and /infill", "[[]]"},
+
+    {"functions", "the older form of 'tools'", "[[]]"},
+    {"function_call", "the older form of 'tool_choice'", R"(["none", "auto"])"},
     {"web_search_options", "web search"},
+    {"structured_outputs", "a constraint in vLLM's form"},
+    {"guided_regex", "a constraint in vLLM's form"},
+    {"guided_choice", "a constraint in vLLM's form"},
 
-    {"response_format", "structured output", R"([{}, {"type": "text"}])"},
-    {"json_schema", "structured output"},
-    {"grammar", "a grammar", R"([""])"},
-    {"structured_outputs", "structured output"},
-    {"guided_json", "structured output"},
-    {"guided_regex", "structured output"},
-    {"guided_choice", "structured output"},
-    {"guided_grammar", "a grammar"},
-
-    {"n", "a number of choices other than 1", "[1]"},
-    {"n_cmpl", "a number of choices other than 1", "[1]"},
-    {"best_of", "a number of choices other than 1", "[1]"},
+    {"best_of", "the best of several choices", "[1]"},
     {"use_beam_search", "beam search", "[false]"},
-    {"echo", "an echo of the prompt", "[false]"},
-    {"prompt_logprobs", "the prompt's logprobs"},
-    {"n_probs", "logprobs in llama-server's own form", "[0]"},
+    {"prompt_logprobs", "the prompt's logprobs without 'echo'"},
     {"post_sampling_probs", "probabilities after sampling", "[false]"},
-    {"suffix", "filling in the middle", R"([""])"},
     {"modalities", "output other than text", R"([["text"]])"},
     {"audio", "output other than text"},
     {"lora", "LoRA adapters", "[[]]"},
@@ -47,18 +41,12 @@ constexpr Unsupported kUnsupported[] = {
     {"documents", "documents outside chat_template_kwargs", "[[]]"},
     {"truncate_prompt_tokens", "truncation of the prompt"},
     {"skip_special_tokens", "control tokens in the text", "[true]"},
-    {"include_stop_str_in_output", "the stop string in the text", "[false]"},
     {"return_token_ids", "token ids in the reply", "[false]"},
-    {"reasoning_format", "reasoning apart from the answer", R"(["none"])"},
-    {"thinking_budget_tokens", "a budget for reasoning", "[-1]"},
 
     {"min_tokens", "a least number of tokens", "[0]"},
-    {"stop_token_ids", "stopping at given tokens", "[[]]"},
     {"n_indent", "stopping by indentation", "[0]"},
     {"t_max_predict_ms", "a time limit", "[0, -1]"},
     {"return_progress", "progress reports", "[false]"},
-    {"timings_per_token", "timings in every chunk", "[false]"},
-    {"response_fields", "a choice of the reply's fields", "[[]]"},
 
     {"typical_p", "locally typical sampling", "[1]"},
     {"typ_p", "locally typical sampling", "[1]"},
@@ -80,10 +68,10 @@ constexpr Unsupported kUnsupported[] = {
 
 }  // namespace
 
-void refuse_unsupported(const Field& body) {
+void refuse_unsupported(const Field& body, std::initializer_list<std::string_view> taken) {
     for (const Unsupported& entry : kUnsupported) {
         const Field field = body[entry.field];
-        if (!field) continue;
+        if (!field || std::ranges::count(taken, entry.field) > 0) continue;
         const Json neutral = parse_json(entry.neutral, entry.field);
         if (std::find(neutral.begin(), neutral.end(), field.json()) == neutral.end()) {
             field.refuse_feature(entry.feature);

@@ -8,7 +8,8 @@
 
 namespace vkserve::api {
 
-inline constexpr size_t kMaxStopStrings = 64;
+inline constexpr int64_t kMaxChoicesOfPrompt = 128;
+inline constexpr size_t kMaxStopStrings = 64;  // and as many stop tokens
 inline constexpr size_t kMaxStopBytes = 1024;  // in one
 
 /// Reads the fields that every generating endpoint takes. Each has its own way to ask for logprobs.

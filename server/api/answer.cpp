@@ -1,0 +1,39 @@
+#include "server/api/answer.h"
+
+#include "server/api/read/conversation.h"
+#include "server/api/read/settings.h"
+
+namespace vkserve::api {
+namespace {
+
+Settings read_chat_settings(const Field& body, const Backend& backend) {
+    Settings settings = read_settings(body, backend);
+    settings.sampling.logprobs = body["logprobs"].boolean_or(false);
+    const Field top = body["top_logprobs"];
+    settings.alternatives = top ? top.integer(0, kMaxTopLogprobs) : 0;
+    if (settings.alternatives > 0 && !settings.sampling.logprobs) top.reject("needs 'logprobs' to be true");
+    return settings;
+}
+
+Completion start_turn(Backend& backend, const Field& body) {
+    const Conversation conversation(body, backend);
+    const Settings settings = read_chat_settings(body, backend);
+    const Turn turn = backend.dialect.prepare(conversation.input(), conversation.rules());
+    return {backend, {backend.encode(turn.prompt)}, settings, {turn.make_constraint, turn.make_parser}};
+}
+
+}  // namespace
+
+Answer::Answer(std::shared_ptr<Backend> backend, const Field& body)
+    : backend_(std::move(backend)), completion_(start_turn(*backend_, body)) {}
+
+ChatPrompt render_prompt(const Backend& backend, const Field& body) {
+    const Conversation conversation(body, backend);
+    return backend.dialect.prompt(conversation.input(), conversation.rules());
+}
+
+size_t count_prompt_tokens(const Backend& backend, const Field& body) {
+    return backend.encode(render_prompt(backend, body)).size();
+}
+
+}  // namespace vkserve::api

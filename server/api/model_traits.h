@@ -1,0 +1,27 @@
+#pragma once
+
+// What a model's files say about its use for embeddings and for filling in the middle.
+
+#include <optional>
+
+#include "engine/models/model.h"
+#include "engine/schedule/request.h"
+
+namespace vkserve::api {
+
+struct InfillTokens {
+    std::optional<Token> prefix;  // these three come before the parts that they name
+    std::optional<Token> suffix;
+    std::optional<Token> middle;
+    std::optional<Token> repository;  // before its name
+    std::optional<Token> file;        // before each file's name
+    std::optional<Token> padding;
+};
+
+/// By the ids in a GGUF file, or else by the customary spellings.
+InfillTokens find_infill_tokens(const models::Model& model);
+
+/// `asked`, or else what a GGUF file declares, or else Pooling::kNone. Fails if the model's embeddings would be wrong.
+Pooling choose_pooling(const models::Model& model, std::optional<Pooling> asked);
+
+}  // namespace vkserve::api
