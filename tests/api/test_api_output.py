@@ -54,6 +54,21 @@ def test_the_stop_string_that_ends_first_wins(server, stream, stop, expected):
     assert complete(server, stream, stop=stop, **spelling("abcdefgé".encode())) == expected
 
 
+def test_other_ways_to_stop(server, stream):
+    body = spelling(b"abcd")
+    assert complete(server, stream, stop="bc", include_stop_str_in_output=True, **body) == ("abc", "stop", 3)
+    assert complete(server, stream, stop_token_ids=[ord("c")], ignore_eos=True, **body) == ("ab", "stop", 3)
+    (start,) = server.tokenize("<|im_start|>")
+    body["logit_bias"][2][0] = start
+    assert complete(server, stream, stop=["bx", "<|im_start|>"], **body) == ("ab", "stop", 3)
+
+
+def test_under_a_constraint_ignore_eos_goes_on_as_long_as_it_can(server, model):
+    body = {"prompt": "a", "grammar": 'root ::= "X"{1,3}', "logit_bias": {model.eos: 100}}
+    assert complete(server, **body) == ("X", "stop", 2)
+    assert complete(server, ignore_eos=True, **body) == ("XXX", "stop", 4)
+
+
 def test_token_limits(server):
     body = spelling(b"abcd")
     assert complete(server, **body | {"max_tokens": 0}) == ("", "length", 0)

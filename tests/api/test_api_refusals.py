@@ -11,6 +11,16 @@ COMPLETIONS = "/v1/completions"
 BODY_LIMIT = 16 << 20
 USER = {"role": "user", "content": "Hi"}
 
+GRAMMAR = 'root ::= "a"'
+
+
+def function(name="f", **more) -> dict:
+    return {"type": "function", "function": {"name": name, **more}}
+
+
+def allowed(mode: str, *tools: dict) -> dict:
+    return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": list(tools)}}
+
 
 def refusal(server, path=CHAT, **fields) -> dict:
     return server.error(
@@ -21,17 +31,13 @@ def refusal(server, path=CHAT, **fields) -> dict:
 @pytest.mark.parametrize(
     ("field", "wanted", "neutral"),
     [
-        ("tools", [{"type": "function", "function": {"name": "f"}}], []),
-        ("tool_choice", "required", "auto"),
-        ("response_format", {"type": "json_object"}, {"type": "text"}),
-        ("json_schema", {}, None),
-        ("grammar", 'root ::= "a"', ""),
-        ("n", 2, 1),
-        ("echo", True, False),
-        ("suffix", "end", ""),
+        ("functions", [{"name": "f"}], []),
+        ("guided_regex", "a+", None),
+        ("best_of", 2, 1),
+        ("n_probs", 2, 0),
+        ("return_progress", True, False),
         ("typical_p", 0.9, 1.0),
         ("mirostat", 2, 0),
-        ("include_stop_str_in_output", True, False),
         ("truncate_prompt_tokens", 100, None),
         ("dry_multiplier", 0.8, 0.0),
         ("samplers", ["temperature", "top_k"], ["penalties", "top_k", "top_p", "min_p", "temperature"]),
@@ -48,8 +54,9 @@ def test_a_missing_feature_is_refused_unless_its_setting_is_neutral(server, fiel
     ("message", "named"),
     [
         ({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}, "image_url"),
-        ({"role": "tool", "content": "3"}, "tool calling"),
-        ({"role": "assistant", "tool_calls": [{"id": "1"}]}, "tool calling"),
+        ({"role": "function", "content": "3"}, "older form"),
+        ({"role": "assistant", "function_call": {"name": "f"}}, "older form"),
+        ({"role": "assistant", "tool_calls": [{"type": "custom"}]}, "custom"),
     ],
 )
 def test_a_message_that_needs_a_missing_feature_is_refused(server, message, named):
@@ -81,6 +88,36 @@ def test_a_message_that_needs_a_missing_feature_is_refused(server, message, name
         (CHAT, {"stream_options": {"include_usage": "yes"}}, "stream_options.include_usage"),
         (CHAT, {"continue_final_message": True}, "continue_final_message"),
         (CHAT, {"chat_template_kwargs": []}, "chat_template_kwargs"),
+        (CHAT, {"messages": [USER | {"tool_calls": [function()]}]}, "messages[0].tool_calls"),
+        (CHAT, {"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages[0].tool_calls[0].function.name"),
+        (CHAT, {"n": 129}, "n"),
+        (CHAT, {"echo": True}, "echo"),
+        (CHAT, {"stop_token_ids": [10**6]}, "stop_token_ids[0]"),
+        (CHAT, {"reasoning_format": "hidden"}, "reasoning_format"),
+        (CHAT, {"thinking_budget_tokens": -2}, "thinking_budget_tokens"),
+        (CHAT, {"tools": [function(f"f{i}") for i in range(513)]}, "tools"),
+        (CHAT, {"tools": [function(description=" " * (1 << 20))]}, "tools"),
+        (CHAT, {"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        (CHAT, {"tools": [function("")]}, "tools[0].function.name"),
+        (CHAT, {"tools": [function("f" * 129)]}, "tools[0].function.name"),
+        (CHAT, {"tools": [function("<|im_end|>")]}, "tools[0].function.name"),
+        (CHAT, {"tools": [function(), function()]}, "tools[1].function.name"),
+        (CHAT, {"tools": [function(parameters=[])]}, "tools[0].function.parameters"),
+        (CHAT, {"tool_choice": "required"}, "tool_choice"),
+        (CHAT, {"tools": [function()], "tool_choice": "f"}, "tool_choice"),
+        (CHAT, {"tools": [function()], "tool_choice": allowed("required")}, "tool_choice.allowed_tools.tools"),
+        (CHAT, {"tools": [function()], "tool_choice": "required", "grammar": GRAMMAR}, "tool_choice"),
+        (CHAT, {"response_format": {"type": "yaml"}}, "response_format.type"),
+        (CHAT, {"response_format": {"schema": {}}}, "response_format.type"),
+        (CHAT, {"response_format": {"type": "text", "schema": {}}}, "response_format.schema"),
+        (CHAT, {"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema"),
+        (CHAT, {"response_format": {"type": "json_object"}, "grammar": GRAMMAR}, "grammar"),
+        (CHAT, {"grammar": GRAMMAR + " " * (1 << 20)}, "grammar"),
+        (COMPLETIONS, {"json_schema": {}, "guided_json": {}}, "guided_json"),
+        (COMPLETIONS, {"tools": [function()]}, "tools"),
+        (COMPLETIONS, {"suffix": "the model has no tokens for it"}, "suffix"),
+        ("/infill", {"input_prefix": "a", "input_suffix": "b"}, "input_suffix"),
+        ("/completion", {"n_probs": 21}, "n_probs"),
         (COMPLETIONS, {"prompt": None}, "prompt"),
         (COMPLETIONS, {"prompt": []}, "prompt"),
         (COMPLETIONS, {"prompt": ["a"] * 257}, "prompt"),
@@ -94,6 +131,17 @@ def test_a_message_that_needs_a_missing_feature_is_refused(server, message, name
 def test_a_bad_value_is_named(server, path, fields, place):
     error = refusal(server, path, **fields)
     assert error["param"] == place and error["message"].startswith(f"'{place}' ")
+
+
+def test_a_request_for_too_much_is_no_reason_to_try_again(server):
+    assert "at most 256" in refusal(server, COMPLETIONS, prompt=["a"] * 3, n=100)["message"]
+    scored = {"prompt": [1] * 400, "n": 128, "echo": True, "logprobs": 20}
+    assert "at most 47662 tokens" in refusal(server, COMPLETIONS, **scored)["message"]
+
+
+def test_embeddings_need_their_flag(server):
+    for path in ("/v1/embeddings", "/embedding"):
+        assert "--embeddings" in server.error(server.http.post(path, json={"input": "a"}), 404)["message"]
 
 
 def test_an_empty_prompt_is_refused(server):

@@ -61,7 +61,7 @@ Json read_variables(const Field& body, const Backend& backend) {
         variables.emplace("reasoning_effort", effort.string());
         if (effort.string() == "none") variables.emplace("enable_thinking", false);
     }
-    for (const auto& [name, value] : backend.template_variables->items()) variables.emplace(name, value);
+    for (const auto& [name, value] : backend.template_variables->items()) variables.emplace(name, Json(value));
     return variables;
 }
 

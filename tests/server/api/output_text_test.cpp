@@ -23,6 +23,21 @@ TEST(OutputText, HoldsBackOnlyWhatIsUndecided) {
     EXPECT_EQ(text.finish(), "");
 }
 
+TEST(OutputText, NamesAndMayKeepItsStopString) {
+    OutputText text({"never", "END"}, /*keeps_stop=*/true);
+    EXPECT_EQ(text.add("an ENDing"), "an END");
+    EXPECT_EQ(text.stop_string(), "END");
+}
+
+TEST(OutputText, AControlTokenStopsItOnlyByItsWholeSpelling) {
+    OutputText text({"|", "ab", "<|sep|>"});
+    EXPECT_EQ(text.add("a"), "");
+    EXPECT_EQ(text.add_control("<|other|>"), "");
+    EXPECT_FALSE(text.stopped());
+    EXPECT_EQ(text.add_control("<|sep|>"), "a");
+    EXPECT_EQ(text.stop_string(), "<|sep|>");
+}
+
 /// Feeds `bytes` in pieces of the sizes that `next_size` gives.
 template <typename NextSize>
 std::string feed(std::string_view bytes, const std::vector<std::string>& stops, NextSize next_size) {
