@@ -10,7 +10,6 @@ CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 BODY_LIMIT = 16 << 20
 USER = {"role": "user", "content": "Hi"}
-
 GRAMMAR = 'root ::= "a"'
 
 
