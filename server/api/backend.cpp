@@ -8,6 +8,7 @@
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/files/mapped_file.h"
+#include "engine/files/text_file.h"
 #include "server/chat/named_templates.h"
 
 namespace vkserve::api {
@@ -19,15 +20,9 @@ std::string file_name(const std::filesystem::path& path) {
 }
 
 std::string read_template(const std::filesystem::path& path) {
-    const MappedFile file(path);
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    std::string_view text = file.text();
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    if (text.empty()) fail("{}: the chat template is empty", file.name());
-    if (valid_utf8_prefix(text) < text.size() || text.find('\0') != std::string_view::npos) {
-        fail("{}: the chat template is not UTF-8 text", file.name());
-    }
-    return std::string(text);
+    std::string text = read_text_file(path);
+    if (text.empty()) fail("{}: the chat template is empty", printable_path(path));
+    return text;
 }
 
 std::string template_of_flag(const std::string& value) {

@@ -61,10 +61,13 @@ def rows(server, **body) -> list:
 
 
 def assert_alike(got, expected, place="") -> None:
-    """Has the peer's members with the peer's values, apart from those that depend on the server."""
+    """Has the peer's members with the peer's values, apart from those that depend on the server.
+
+    A token's "id" and "bytes" stand for its "token", in which the peer leaves out what is not UTF-8.
+    """
     if isinstance(expected, dict):
         assert set(expected) <= set(got), place
-        for key in expected.keys() - {"id_slot", "generation_settings", "timings", "model"}:
+        for key in expected.keys() - {"id_slot", "generation_settings", "timings", "model", "token"}:
             assert_alike(got[key], expected[key], f"{place}.{key}")
     elif isinstance(expected, list):
         for index, pair in enumerate(zip(got, expected, strict=True)):

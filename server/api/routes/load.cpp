@@ -12,9 +12,9 @@ namespace {
 /// Prometheus's text format.
 class MetricsText {
 public:
-    /// A name that ends in _total is a counter's, and any other a gauge's.
+    /// A name that ends in _total is a counter's, as for llama-server is one in _max. Any other is a gauge's.
     void add(std::string_view name, double value, std::string_view help) {
-        describe(name, name.ends_with("_total") ? "counter" : "gauge", help);
+        describe(name, name.ends_with("_total") || name.ends_with("_max") ? "counter" : "gauge", help);
         text_ += fmt::format("{} {}\n", name, value);
     }
 
