@@ -89,7 +89,7 @@ std::vector<Token> Backend::encode(const ChatPrompt& prompt) const {
 
 std::vector<Token> Backend::encode_chat(ChatInput input) const {
     if (input.variables == nullptr) input.variables = template_variables.get();
-    return encode(chat_template.render(input));
+    return encode(dialect.prompt(input, {}));
 }
 
 std::string spelling(const Tokenizer& tokenizer, std::optional<Token> token) {

@@ -12,8 +12,8 @@
 
 namespace vkserve::api {
 
-/// Turns one choice's tokens into Delta::text or, with a parser, into Delta::parts. In a turn, stop strings apply to the
-/// content alone: in the reasoning one would leave no answer, and in a call no valid arguments.
+/// Turns one choice's tokens into Delta::text or, with a parser, into Delta::parts. In a turn, stop strings apply to
+/// the content alone: in the reasoning one would leave no answer, and in a call no valid arguments.
 class ChoiceText {
 public:
     /// `parser` may be null.

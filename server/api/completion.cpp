@@ -37,7 +37,8 @@ Request request_for(const Settings& settings, const Tokenizer& tokenizer, bool c
     if (settings.max_tokens) request.max_tokens = std::max(*settings.max_tokens, 1U);
     const std::span<const Token> ends = tokenizer.end_tokens();
     if (settings.ignore_eos) {
-        set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(), request.sampling.biases);
+        set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(),
+                 request.sampling.biases);
     }
     request.stop_tokens.insert(request.stop_tokens.end(), ends.begin(), ends.end());
     return request;

@@ -33,10 +33,10 @@ InfillTokens find_infill_tokens(const models::Model& model) {
     return {
         .prefix = find({"fim_pre", "prefix"},
                        {"<|fim_prefix|>", "<fim_prefix>", "<fim-prefix>", "<｜fim▁begin｜>", "▁<PRE>"}),
-        .suffix = find({"fim_suf", "suffix"},
-                       {"<|fim_suffix|>", "<fim_suffix>", "<fim-suffix>", "<｜fim▁hole｜>", "▁<SUF>"}),
-        .middle = find({"fim_mid", "middle"},
-                       {"<|fim_middle|>", "<fim_middle>", "<fim-middle>", "<｜fim▁end｜>", "▁<MID>"}),
+        .suffix =
+            find({"fim_suf", "suffix"}, {"<|fim_suffix|>", "<fim_suffix>", "<fim-suffix>", "<｜fim▁hole｜>", "▁<SUF>"}),
+        .middle =
+            find({"fim_mid", "middle"}, {"<|fim_middle|>", "<fim_middle>", "<fim-middle>", "<｜fim▁end｜>", "▁<MID>"}),
         .repository = find({"fim_rep"}, {"<|repo_name|>", "<repo_name>", "<reponame>"}),
         .file = find({"fim_sep"}, {"<|file_sep|>", "<file_sep>"}),
         .padding = find({"fim_pad"}, {"<|fim_pad|>", "<fim_pad>", "<fim-pad>"}),

@@ -37,10 +37,10 @@ struct Settings {
     bool keeps_stop_string = false;      // in the text
     bool ignore_eos = false;             // bans the tokens that end generation
     bool cache_prompt = true;
-    uint32_t choices = 1;                // for each prompt
-    uint32_t alternatives = 0;           // with Sampling::logprobs: how many the reply lists for each token
-    bool scores_prompt = false;          // gives Delta::prompt_logprobs
-    bool lists_end_token = false;        // in Delta::tokens and Delta::scored
+    uint32_t choices = 1;          // for each prompt
+    uint32_t alternatives = 0;     // with Sampling::logprobs: how many the reply lists for each token
+    bool scores_prompt = false;    // gives Delta::prompt_logprobs
+    bool lists_end_token = false;  // in Delta::tokens and Delta::scored
 };
 
 }  // namespace vkserve::api

@@ -3,8 +3,8 @@
     SERVER='build/vkserve --device Vulkan0' pytest tests/api
 
 SERVER is the server's command line, by default build/vkserve; the suite appends llama-server flags
-to it. SERVER_PORTS (such as 9000-9099) optionally limits the loopback ports used. The cases that
-need a feature which vkserve lacks are listed in missing_features.py.
+to it. SERVER_PORTS (such as 9000-9099) optionally limits the loopback ports used. If it names a
+Vulkan device, the suite fails unless that device has run every step of the shared server's model.
 
 The model has random weights, so tests make its output certain by other means: greedy decoding,
 logit_bias, grammars and forced tool calls. Expected values follow the OpenAI API, with the types
@@ -17,6 +17,7 @@ import shlex
 import socket
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -25,8 +26,8 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+import faults
 import make_model
-from missing_features import MISSING_FEATURES
 
 HERE = Path(__file__).resolve().parent
 TIMEOUT = 120  # seconds, for start-up and for each request
@@ -80,10 +81,10 @@ class Server:
                 command, env=inherited | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
-    def start(self, flags: str) -> "Server":
+    def start(self, flags: str, env: dict[str, str] | None = None) -> "Server":
         """Run the server on the tiny model with extra flags, and wait until it is ready."""
         common = f"--host 127.0.0.1 --port {self.port} --alias {self.alias} --api-key {self.key} {flags}"
-        self.spawn(["-m", self.model.path, *shlex.split(common)])
+        self.spawn(["-m", self.model.path, *shlex.split(common)], env)
         return self.wait()
 
     def wait(self) -> "Server":
@@ -115,6 +116,10 @@ class Server:
     @property
     def running(self) -> bool:
         return self.process is not None and self.process.poll() is None
+
+    @property
+    def on_vulkan(self) -> bool:
+        return any(word.rpartition("=")[2].startswith("Vulkan") for word in self.command[1:])
 
     @property
     def output(self) -> str:
@@ -237,11 +242,18 @@ def free_port() -> int:
     pytest.fail("no free port in SERVER_PORTS", pytrace=False)
 
 
-def pytest_collection_modifyitems(items):
-    features = {test: feature for feature, tests in MISSING_FEATURES.items() for test in tests}
-    for item in items:
-        if item.path.parent == HERE and (feature := features.get(item.originalname)):
-            item.add_marker(pytest.mark.xfail(reason=f"needs {feature}", strict=True))
+def start_shared(server: Server) -> None:
+    """On a Vulkan device, a library between the server and the driver notes each submission."""
+    watched = faults.variables(server.log.parent) if server.on_vulkan else {}
+    watched.pop("VKSERVE_PIPELINE_CACHE", None)
+    server.start("-c 4096 -np 2 -ngl 99 -fa on --jinja --metrics", watched)
+    (server.log.parent / "vulkan.log").write_text("")  # forget those of the start
+
+
+def check_kernels_ran(server: Server) -> None:
+    steps = server.metrics()["llamacpp:n_decode_total"]
+    submissions = len(faults.events(server.log.parent, "submit"))
+    assert submissions >= steps, f"{steps:.0f} steps, but only {submissions} submissions to the device"
 
 
 @pytest.fixture(scope="session")
@@ -257,15 +269,17 @@ def model(tmp_path_factory) -> Model:
 @pytest.fixture(scope="session")
 def shared_server(command, model, tmp_path_factory):
     server = Server(command, model, tmp_path_factory.mktemp("server") / "server.log")
-    yield server
-    server.close()
+    with closing(server):
+        yield server
+        if server.on_vulkan and server.running:
+            check_kernels_ran(server)
 
 
 @pytest.fixture
 def server(shared_server):
     """The server most tests share. A crash fails the test that caused it, and the next test restarts it."""
     if not shared_server.running:
-        shared_server.start("-c 4096 -np 2 -ngl 99 -fa on --jinja --metrics")
+        start_shared(shared_server)
     yield shared_server
     assert shared_server.running, f"the server died:\n{shared_server.output[-2000:]}"
 

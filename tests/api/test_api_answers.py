@@ -86,7 +86,10 @@ def test_requests_override_the_flags_for_chats(own_server):
     assert server.prompt(HI, reasoning_effort="none") == "1 none False Hi."
     assert server.prompt(HI, chat_template_kwargs={"a": 2, "enable_thinking": False}) == "2 low False Hi."
     begun = [*HI, {"role": "assistant", "content": "So"}]
-    assert (server.prompt(begun), server.prompt(begun, continue_final_message=True)) == ("1 low True So.", "1 low True So")
+    assert (server.prompt(begun), server.prompt(begun, continue_final_message=True)) == (
+        "1 low True So.",
+        "1 low True So",
+    )
     assert "--slots" in server.error(server.http.get("/slots"), 404)["message"]
 
 

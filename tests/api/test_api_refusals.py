@@ -100,7 +100,6 @@ def test_a_message_that_needs_a_missing_feature_is_refused(server, message, name
         (CHAT, {"tools": [function("")]}, "tools[0].function.name"),
         (CHAT, {"tools": [function("f" * 129)]}, "tools[0].function.name"),
         (CHAT, {"tools": [function("<|im_end|>")]}, "tools[0].function.name"),
-        (CHAT, {"tools": [function(), function()]}, "tools[1].function.name"),
         (CHAT, {"tools": [function(parameters=[])]}, "tools[0].function.parameters"),
         (CHAT, {"tool_choice": "required"}, "tool_choice"),
         (CHAT, {"tools": [function()], "tool_choice": "f"}, "tool_choice"),

@@ -11,7 +11,9 @@ namespace {
 
 OutputFormat of_schema(Json schema) { return {.schema = std::make_shared<const Json>(std::move(schema))}; }
 
-OutputFormat read_schema(const Field& field) { return of_schema(field.json() == true ? Json::object() : field.object()); }
+OutputFormat read_schema(const Field& field) {
+    return of_schema(field.json() == true ? Json::object() : field.object());
+}
 
 /// vLLM also takes a schema as JSON text.
 OutputFormat read_guided_json(const Field& field) {
@@ -43,8 +45,9 @@ struct Source {
 };
 
 constexpr Source kSources[] = {
-    {"response_format", read_response_format}, {"json_schema", read_schema},     {"guided_json", read_guided_json},
-    {"grammar", read_grammar},                 {"guided_grammar", read_grammar},
+    {"response_format", read_response_format}, {"json_schema", read_schema},
+    {"guided_json", read_guided_json},         {"grammar", read_grammar},
+    {"guided_grammar", read_grammar},
 };
 
 }  // namespace

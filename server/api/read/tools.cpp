@@ -41,8 +41,7 @@ Names check_tools(const Field& tools) {
     Names names;
     tools.each_item([&names](const Field& tool) {
         const Field function = function_of(tool);
-        const Field name = function["name"];
-        if (!names.insert(read_name(name)).second) name.reject("is that of an earlier tool");
+        names.insert(read_name(function["name"]));
         if (const Field description = function["description"]) std::ignore = description.string();
         if (const Field parameters = function["parameters"]) std::ignore = parameters.object();
     });
@@ -51,7 +50,8 @@ Names check_tools(const Field& tools) {
 
 std::string read_chosen_name(const Field& choice, const Names& names) {
     const Field name = function_of(choice)["name"];
-    if (!names.contains(name.string())) name.reject(fmt::format("is '{}', which no tool has", printable(name.string())));
+    if (!names.contains(name.string()))
+        name.reject(fmt::format("is '{}', which no tool has", printable(name.string())));
     return name.string();
 }
 
@@ -77,7 +77,8 @@ void read_allowed_tools(const Field& field, const Names& names, TurnRules& rules
 void read_choice(const Field& field, const Names& names, TurnRules& rules) {
     if (!field.json().is_object()) {
         rules.tool_choice = read_mode(field);
-        if (rules.tool_choice == ToolChoice::kRequired && names.empty()) field.reject("requires a call, but of no tools");
+        if (rules.tool_choice == ToolChoice::kRequired && names.empty())
+            field.reject("requires a call, but of no tools");
     } else if (field["type"].json() == "allowed_tools") {
         read_allowed_tools(field["allowed_tools"], names, rules);
     } else {

@@ -66,7 +66,8 @@ public:
     explicit Embeddings(const Call& call) : backend_(call.backend), connected_(call.request.connected) {
         const Field& body = call.body;
         if (!backend_->pooling) {
-            throw http::ProblemError({.status = 404, .message = "embeddings are off: start the server with --embeddings"});
+            throw http::ProblemError(
+                {.status = 404, .message = "embeddings are off: start the server with --embeddings"});
         }
         refuse_unsupported(body);
         const uint32_t width = backend_->model->hyper.width;
@@ -103,9 +104,10 @@ private:
     /// A string gets the special tokens that the model asks for at either end.
     void read_inputs(const Field& field) {
         for (const Field& input : list_prompts(field, kMaxInputs)) {
-            inputs_.push_back(input.json().is_string()
-                                  ? backend_->tokenizer.encode(input.string(), {.add_special = true, .parse_special = true})
-                                  : read_prompt(input, *backend_));
+            inputs_.push_back(
+                input.json().is_string()
+                    ? backend_->tokenizer.encode(input.string(), {.add_special = true, .parse_special = true})
+                    : read_prompt(input, *backend_));
             if (inputs_.back().empty()) input.reject("must not be empty");
             check_prompt_length(inputs_.back().size(), *backend_, /*continued=*/false);
             tokens_ += inputs_.back().size();
@@ -158,10 +160,12 @@ http::Response embeddings(const Call& call) {
     return {.await_body = [job, write = is_base64 ? base64_string : float_array] {
         std::string items;
         job->compute([&](size_t index, std::span<const float> values) {
-            append_item(items, fmt::format(R"({{"object":"embedding","index":{},"embedding":{}}})", index, write(values)));
+            append_item(items,
+                        fmt::format(R"({{"object":"embedding","index":{},"embedding":{}}})", index, write(values)));
         });
-        return fmt::format(R"({{"object":"list","model":{0},"data":[{1}],"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}}})",
-                           dump_json(job->backend().name), items, job->tokens());
+        return fmt::format(
+            R"({{"object":"list","model":{0},"data":[{1}],"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}}})",
+            dump_json(job->backend().name), items, job->tokens());
     }};
 }
 

@@ -36,7 +36,8 @@ Json template_capabilities(const Backend& backend) {
             return false;
         }
     };
-    constexpr std::string_view kSystem = R"([{"role": "system", "content": "PROBE"}, {"role": "user", "content": "?"}])";
+    constexpr std::string_view kSystem =
+        R"([{"role": "system", "content": "PROBE"}, {"role": "user", "content": "?"}])";
     constexpr std::string_view kReasoning = R"([{"role": "user", "content": "?"},
         {"role": "assistant", "content": "!", "reasoning_content": "PROBE"}, {"role": "user", "content": "?"}])";
     return {{"supports_tools", true},

@@ -23,7 +23,8 @@ constexpr std::string_view kScoresKey = "completion_probabilities";
 std::vector<std::string> read_response_fields(const Field& field) {
     std::vector<std::string> paths;
     if (!field) return paths;
-    if (field.json().size() > kMaxResponseFields) field.reject(fmt::format("has more than {} names", kMaxResponseFields));
+    if (field.json().size() > kMaxResponseFields)
+        field.reject(fmt::format("has more than {} names", kMaxResponseFields));
     field.each_item([&paths](const Field& path) { paths.push_back(path.string()); });
     return paths;
 }
@@ -108,7 +109,7 @@ private:
             if (const Json* value = follow(all, path)) chosen[path] = *value;
         }
         return std::ranges::count(chosen_fields_, kScoresKey) > 0 ? with_probabilities(chosen, delta)
-                                                                      : dump_json(chosen);
+                                                                  : dump_json(chosen);
     }
 
     [[nodiscard]] std::string with_probabilities(const Json& object, const Delta& delta) const {
@@ -140,7 +141,8 @@ Settings read_native_settings(const Call& call) {
 http::Response respond(const Call& call, std::vector<std::vector<Token>> prompts, const Settings& settings) {
     Backend& backend = *call.backend;
     Answer answer(call.backend, Completion(backend, prompts, settings, {read_constraint(call.body, backend)}));
-    return Reply::respond(std::make_shared<NativeReply>(call.body, std::move(answer), std::move(prompts)), call.request);
+    return Reply::respond(std::make_shared<NativeReply>(call.body, std::move(answer), std::move(prompts)),
+                          call.request);
 }
 
 }  // namespace

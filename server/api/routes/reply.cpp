@@ -84,14 +84,16 @@ void ChoicesReply::write_events(Delta delta, bool is_last, http::EventStream& ev
         }
     }
     const bool with_timings = times_every_chunk() || (is_last && !includes_usage_);
-    events.add(message(choice_json(delta.choice, write_entry(delta), delta.finish), /*with_usage=*/false, with_timings));
+    events.add(
+        message(choice_json(delta.choice, write_entry(delta), delta.finish), /*with_usage=*/false, with_timings));
     if (!is_last) return;
     if (includes_usage_) events.add(message("", /*with_usage=*/true, /*with_timings=*/true));
     events.add("[DONE]");
 }
 
 std::string ChoicesReply::message(std::string_view choices, bool with_usage, bool with_timings) const {
-    return fmt::format("{}{}]{}{}}}", head_, choices, with_usage ? R"(,"usage":)" + dump_json(usage_json(answer())) : "",
+    return fmt::format("{}{}]{}{}}}", head_, choices,
+                       with_usage ? R"(,"usage":)" + dump_json(usage_json(answer())) : "",
                        with_timings ? R"(,"timings":)" + dump_json(timings_json(answer().usage())) : "");
 }
 
