@@ -5,7 +5,7 @@
 #include "engine/base/json.h"
 #include "engine/base/strings.h"
 #include "engine/files/text_file.h"
-#include "server/api/read_settings.h"
+#include "server/api/read/settings.h"
 #include "server/cli/flags/readers.h"
 #include "server/cli/flags/tables.h"
 
