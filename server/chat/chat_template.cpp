@@ -95,7 +95,9 @@ TemplateHabits ChatTemplate::find_habits() const {
         }
     };
     const bool list = !shows(kUserProbe, {}) && shows(kUserProbe, {.tools_as_list = true});
-    const auto with = [&](bool text, bool null, bool one_system) { return TemplateHabits{text, null, one_system, list}; };
+    const auto with = [&](bool text, bool null, bool one_system) {
+        return TemplateHabits{text, null, one_system, list};
+    };
     const std::array ways{with(false, false, false), with(true, false, false), with(false, true, false),
                           with(true, true, false)};
     const auto* way = std::ranges::find_if(ways, [&](const auto& habits) { return shows(kCallProbe, habits); });

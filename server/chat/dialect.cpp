@@ -47,7 +47,8 @@ std::vector<chat::Tool> callable_tools(const Json* offered, const TurnRules& rul
         for (const Json& tool : *offered) {
             const Json& function = tool.contains("function") ? tool["function"] : tool;
             const std::string name = chat::text_of(function, "name");
-            if (name.empty() || name.size() > kMaxNameBytes) fail("a tool's name must have 1 to {} bytes", kMaxNameBytes);
+            if (name.empty() || name.size() > kMaxNameBytes)
+                fail("a tool's name must have 1 to {} bytes", kMaxNameBytes);
             if (!names.insert(name).second || (!allowed.empty() && !allowed.contains(name))) continue;
             tools.push_back({name, std::make_shared<const Json>(object_schema(function))});
         }
@@ -55,7 +56,8 @@ std::vector<chat::Tool> callable_tools(const Json* offered, const TurnRules& rul
     for (const std::string& name : allowed) {
         if (!names.contains(name)) fail("tool_choice names '{}', which is not among the tools", printable(name));
     }
-    if (rules.tool_choice == ToolChoice::kRequired && tools.empty()) fail("a tool call is required, but there are no tools");
+    if (rules.tool_choice == ToolChoice::kRequired && tools.empty())
+        fail("a tool call is required, but there are no tools");
     return tools;
 }
 
@@ -115,7 +117,8 @@ struct Dialect::Parts {
         const bool has_budget = rules.reasoning_budget && may_reason && !format.reasoning.opening.empty();
         if (plan->tools.empty() && !plan->has_answer_schema && !has_budget) return {};
         ConstraintMaker maker = grammars.for_plan(*plan, rules.answer_schema);
-        return has_budget ? chat::with_reasoning_budget(std::move(maker), *rules.reasoning_budget, plan, tokenizer) : maker;
+        return has_budget ? chat::with_reasoning_budget(std::move(maker), *rules.reasoning_budget, plan, tokenizer)
+                          : maker;
     }
 
     const Tokenizer& tokenizer;

@@ -69,7 +69,8 @@ constexpr std::array<NamedTemplate, 16> kTemplates{{
     {"phi3", R"({% for m in messages %}{{ '<|' + m.role + '|>\n' + m.content + '<|end|>\n' }}{% endfor %}
 {{ '<|assistant|>\n' if add_generation_prompt }})"},
 
-    {"phi4", R"({% for m in messages %}{{ '<|im_start|>' + m.role + '<|im_sep|>' + m.content + '<|im_end|>' }}{% endfor %}
+    {"phi4",
+     R"({% for m in messages %}{{ '<|im_start|>' + m.role + '<|im_sep|>' + m.content + '<|im_end|>' }}{% endfor %}
 {{ '<|im_start|>assistant<|im_sep|>' if add_generation_prompt }})"},
 
     {"vicuna", R"({% for m in messages %}

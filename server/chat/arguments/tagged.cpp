@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 #include <utility>
@@ -17,24 +18,13 @@ using grammar::Builder;
 using grammar::Node;
 
 constexpr size_t kLongestWord = 5;  // "false"
-
-/// Null unless the schema has a member of that name and type.
-const Json* member(const Json& schema, std::string_view name, Json::value_t type) {
-    const auto found = schema.find(name);
-    return found != schema.end() && found->type() == type ? &*found : nullptr;
-}
-
-/// Whether a variant of the types null and boolean takes this value.
-bool takes_word(const Variant& variant, const Json& value) {
-    const Json* values = member(variant.schema, "enum", Json::value_t::array);
-    return variant.type == value.type_name() && (values == nullptr || std::ranges::count(*values, value) > 0);
-}
+constexpr uint32_t kMaxFreeKeyLength = 256;
 
 /// Decides between a string and another value, by the text and the variants of its schema.
 class Typer {
 public:
     Typer() = default;
-    explicit Typer(std::vector<Variant> variants) : variants_(std::move(variants)) {}
+    explicit Typer(std::vector<const Variant*> variants) : variants_(std::move(variants)) {}
 
     [[nodiscard]] bool takes(std::string_view type) const {
         return variants_.empty() || std::ranges::count(variants_, type, &Variant::type) > 0;
@@ -57,24 +47,24 @@ public:
             const Json value = parse_json(json_word(text), "a value");
             if (value.is_structured() || value.is_number_integer()) return true;
             if (value.is_number()) return takes("number") || !takes("string");
-            if (variants_.empty()) return !value.is_string();
-            return std::ranges::any_of(variants_, [&](const Variant& variant) {
-                return !value.is_string() && takes_word(variant, value);
-            });
+            if (value.is_string()) return false;
+            return variants_.empty() ||
+                   std::ranges::any_of(variants_, [&](const Variant* variant) { return variant->takes_word(value); });
         } catch (const Error&) {
             return false;
         }
     }
 
 private:
-    std::vector<Variant> variants_;
+    std::vector<const Variant*> variants_;  // none: any value
 };
 
 class TaggedReader final : public ArgumentReader {
 public:
     TaggedReader(const ArgumentTags& tags, const Json& parameters)
         : tags_(tags),
-          parameters_(parameters),
+          properties_(member(root_schema(parameters), "properties", Json::value_t::object)),
+          variants_(parameters),
           value_ends_{tags.value_padding + tags.value_closing, tags.value_closing} {}
 
     bool read(Pending& input, std::string& json) override {
@@ -114,9 +104,8 @@ private:
         if (marker_size == 0) return false;
         input.take(marker_size);
         json += "\":";
-        const Json* properties = member(follow_references(parameters_, parameters_), "properties", Json::value_t::object);
-        const bool known = properties != nullptr && properties->contains(text_);
-        typer_ = known ? Typer(variants_of(properties->at(text_), parameters_)) : Typer();
+        const bool known = properties_ != nullptr && properties_->contains(text_);
+        typer_ = known ? Typer(variants_.of(properties_->at(text_))) : Typer();
         text_.clear();
         return go(&TaggedReader::before_value);
     }
@@ -171,7 +160,8 @@ private:
     }
 
     const ArgumentTags& tags_;
-    const Json& parameters_;
+    const Json* properties_;
+    Variants variants_;
     std::vector<std::string> value_ends_;
     State state_ = &TaggedReader::before_key;
     bool has_keys_ = false;
@@ -187,9 +177,12 @@ struct TaggedGrammar {
     const ArgumentTags& tags;
     const Json& parameters;
     std::vector<std::string>& loosened;
+    Variants variants{parameters};
+    std::map<const Variant*, Node> variant_nodes;
+    std::optional<Node> text_node;
 
     Node arguments() {
-        const Json& object = follow_references(parameters, parameters);
+        const Json& object = root_schema(parameters);
         for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
             if (object.contains(keyword)) loosened.push_back(fmt::format("'{}' over all the arguments", keyword));
         }
@@ -208,41 +201,58 @@ struct TaggedGrammar {
             }
         }
         for (const std::string& name : required) parts.push_back(argument(builder.literal(name), any_text()));
-        if (parts.empty() && object.value("additionalProperties", Json()) != false) {
-            const Node key = builder.repeat(builder.character({{' ', ';'}, {'?', 0xD7FF}}), 1, 256);
-            parts.push_back(builder.repeat(argument(key, value(object.value("additionalProperties", Json(true)))), 0));
+        const auto others = object.find("additionalProperties");
+        if (parts.empty() && (others == object.end() || *others != false)) {
+            const Node key = builder.repeat(builder.character({{' ', ';'}, {'?', 0xD7FF}}), 1, kMaxFreeKeyLength);
+            parts.push_back(builder.repeat(argument(key, others == object.end() ? any_text() : value(*others)), 0));
         }
         return builder.sequence(parts);
     }
 
     Node argument(Node key, Node padded_value) {
         return builder.sequence({markers.exactly(builder, tags.key_opening), key,
-                                 markers.exactly(builder, tags.key_closing), markers.phrase(builder, tags.value_opening),
-                                 padded_value, markers.phrase(builder, {tags.value_closing + "\n"})});
+                                 markers.exactly(builder, tags.key_closing),
+                                 markers.phrase(builder, tags.value_opening), padded_value,
+                                 markers.phrase(builder, {tags.value_closing + "\n"})});
     }
 
     /// This needs no padding after it, since the padding is text too.
-    Node any_text() { return builder.text_without(plain_markers({tags.value_closing})); }
+    Node any_text() {
+        if (!text_node) text_node = builder.text_without(plain_markers({tags.value_closing}));
+        return *text_node;
+    }
 
     Node value(const Json& schema) {
-        const std::vector<Variant> variants = variants_of(schema, parameters);
-        if (variants.empty() || (variants.size() == 1 && is_any_string(variants[0]))) return any_text();
-        const Node nothing = builder.sequence({});
-        const grammar::Notation raw{grammar::RawStrings{nothing, nothing, plain_markers({tags.value_closing})}};
+        const std::vector<const Variant*> choices = variants.of(schema);
+        if (choices.empty() && (schema.contains("$ref") || schema.contains("allOf") || schema.contains("not"))) {
+            loosened.emplace_back("a parameter whose schema tells no type");
+        }
+        if (choices.empty() || (choices.size() == 1 && is_any_string(*choices[0]))) return any_text();
         std::vector<Node> alternatives;
-        for (const Variant& variant : variants) {
-            const grammar::Notation notation = variant.type == "string" ? raw : grammar::Notation{};
-            alternatives.push_back(grammar::add_schema(builder, variant.schema, {notation, &parameters, &loosened}));
-            for (const char* word : {"True", "False", "None"}) {
-                if (takes_word(variant, parse_json(json_word(word), word))) alternatives.push_back(builder.literal(word));
-            }
+        for (const Variant* variant : choices) {
+            const auto [entry, is_new] = variant_nodes.try_emplace(variant);
+            if (is_new) entry->second = spelling(*variant);
+            alternatives.push_back(entry->second);
         }
         return builder.sequence({builder.choice(alternatives), markers.exactly(builder, tags.value_padding)});
     }
 
+    Node spelling(const Variant& variant) {
+        grammar::SchemaOptions options{.document = &parameters, .loosened = &loosened};
+        if (variant.type == "string") {
+            const Node nothing = builder.sequence({});
+            options.notation.strings = {nothing, nothing, plain_markers({tags.value_closing})};
+        }
+        std::vector<Node> ways{grammar::add_schema(builder, variant.schema, options)};
+        for (const char* word : {"True", "False", "None"}) {
+            if (variant.takes_word(parse_json(json_word(word), word))) ways.push_back(builder.literal(word));
+        }
+        return builder.choice(ways);
+    }
+
     static bool is_any_string(const Variant& variant) {
-        const size_t notes = variant.schema.count("description") + variant.schema.count("title") +
-                             variant.schema.count("default");
+        const size_t notes =
+            variant.schema.count("description") + variant.schema.count("title") + variant.schema.count("default");
         return variant.type == "string" && variant.schema.contains("type") && variant.schema.size() == notes + 1;
     }
 };

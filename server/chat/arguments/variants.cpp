@@ -1,18 +1,16 @@
 #include "server/chat/arguments/variants.h"
 
 #include <algorithm>
-#include <array>
 
 namespace vkserve::chat {
 namespace {
 
-constexpr size_t kMaxVisits = 256;  // references may form cycles
-constexpr size_t kMaxReferences = 16;
+constexpr size_t kMaxVisits = 100;  // references may form cycles
 
-/// Null unless it is a pointer into the document.
+/// Null unless the schema has a `$ref` that points into the document.
 const Json* referent(const Json& schema, const Json& document) {
-    const auto reference = schema.find("$ref");
-    if (reference == schema.end() || !reference->is_string()) return nullptr;
+    const Json* reference = member(schema, "$ref", Json::value_t::string);
+    if (reference == nullptr) return nullptr;
     const auto& text = reference->get_ref<const std::string&>();
     try {
         return text.starts_with('#') ? &document.at(Json::json_pointer(text.substr(1))) : nullptr;
@@ -21,64 +19,69 @@ const Json* referent(const Json& schema, const Json& document) {
     }
 }
 
-class Splitter {
-public:
-    explicit Splitter(const Json& document) : document_(document) {}
-
-    /// False if the schema does not tell its types.
-    bool add(const Json& schema) {
-        if (++visits_ > kMaxVisits || !schema.is_object()) return false;
-        if (schema.contains("const")) return add_values(Json::array({schema["const"]}));
-        if (schema.contains("enum")) return add_values(schema["enum"]);
-        if (schema.contains("type")) return add_types(schema);
-        if (const Json* target = referent(schema, document_)) return add(*target);
-        for (const std::string_view keyword : {"anyOf", "oneOf", "allOf"}) {
-            const auto list = schema.find(keyword);
-            if (list == schema.end() || !list->is_array() || (keyword == "allOf" && list->size() != 1)) continue;
-            return std::ranges::all_of(*list, [this](const Json& item) { return add(item); });
-        }
-        return false;
-    }
-
+std::vector<Variant> split_by_type(const Json& schema) {
     std::vector<Variant> variants;
-
-private:
-    bool add_values(const Json& values) {
-        if (!values.is_array()) return false;
+    if (schema.contains("const") || schema.contains("enum")) {
         Json by_type = Json::object();
-        for (const Json& value : values) by_type[value.type_name()].push_back(value);
-        for (const auto& [type, list] : by_type.items()) variants.push_back({type, {{"enum", list}}});
-        return true;
-    }
-
-    bool add_types(const Json& schema) {
-        for (const Json& type : schema["type"]) {  // a string is a list of itself
-            constexpr std::array kTypes{"string", "number", "integer", "boolean", "null", "array", "object"};
-            if (++visits_ > kMaxVisits || std::count(kTypes.begin(), kTypes.end(), type) == 0) return false;
-            variants.push_back({type.get<std::string>(), schema});
-            variants.back().schema["type"] = type;
+        for (const Json& value : schema.contains("const") ? Json::array({schema["const"]}) : schema["enum"]) {
+            by_type[value.type_name()].push_back(value);
         }
-        return true;
+        for (const auto& [type, values] : by_type.items()) variants.push_back({type, {{"enum", values}}});
+        return variants;
     }
-
-    const Json& document_;
-    size_t visits_ = 0;
-};
+    const Json& types = schema["type"];  // a string is a list of itself
+    for (const char* type : {"string", "number", "integer", "boolean", "null", "array", "object"}) {
+        if (std::find(types.begin(), types.end(), Json(type)) == types.end()) continue;
+        variants.push_back({type, schema});
+        variants.back().schema["type"] = type;
+    }
+    return variants;
+}
 
 }  // namespace
 
-std::vector<Variant> variants_of(const Json& schema, const Json& document) {
-    Splitter splitter(document);
-    if (!splitter.add(schema)) return {};
-    return std::move(splitter.variants);
+bool Variant::takes_word(const Json& value) const {
+    const Json* values = member(schema, "enum", Json::value_t::array);
+    return type == value.type_name() && (values == nullptr || std::ranges::count(*values, value) > 0);
 }
 
-const Json& follow_references(const Json& schema, const Json& document) {
-    const Json* last = &schema;
-    for (size_t i = 0; i < kMaxReferences; ++i) {
-        if (const Json* next = referent(*last, document)) last = next;
+std::vector<const Variant*> Variants::of(const Json& schema) {
+    size_t visits = 0;
+    std::vector<const Variant*> variants;
+    if (!collect(schema, visits, variants)) variants.clear();
+    return variants;
+}
+
+bool Variants::collect(const Json& schema, size_t& visits, std::vector<const Variant*>& variants) {
+    if (++visits > kMaxVisits) return false;
+    if (schema.contains("const") || schema.contains("enum") || schema.contains("type")) {
+        const auto [entry, is_new] = split_.try_emplace(&schema);
+        if (is_new) entry->second = split_by_type(schema);
+        for (const Variant& variant : entry->second) variants.push_back(&variant);
+        return !entry->second.empty();
     }
-    return *last;
+    if (const Json* target = referent(schema, *document_)) return collect(*target, visits, variants);
+    for (const std::string_view keyword : {"anyOf", "oneOf", "allOf"}) {
+        const Json* list = member(schema, keyword, Json::value_t::array);
+        if (list == nullptr || (keyword == "allOf" && list->size() != 1)) continue;
+        return std::ranges::all_of(*list, [&](const Json& item) { return collect(item, visits, variants); });
+    }
+    return false;
+}
+
+const Json& root_schema(const Json& document) {
+    const Json* root = &document;
+    for (size_t visits = 0; visits < kMaxVisits; ++visits) {
+        const Json* next = referent(*root, document);
+        if (next == nullptr || !next->is_object()) break;
+        root = next;
+    }
+    return *root;
+}
+
+const Json* member(const Json& schema, std::string_view name, Json::value_t type) {
+    const auto found = schema.find(name);
+    return found != schema.end() && found->type() == type ? &*found : nullptr;
 }
 
 }  // namespace vkserve::chat

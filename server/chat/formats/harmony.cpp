@@ -43,8 +43,8 @@ Node add_call(Builder& builder, const Plan& plan, const SchemaNodes& schemas, co
     const auto exactly = [&](const std::string& text) { return plan.format->markers.exactly(builder, text); };
     const Node channel = builder.sequence(
         {exactly(symbols.channel), builder.choice({builder.literal("commentary"), builder.literal("analysis")})});
-    const Node header_end = plan.format->markers.phrase(
-        builder, {symbols.message, " " + symbols.constrain + "json" + symbols.message});
+    const Node header_end =
+        plan.format->markers.phrase(builder, {symbols.message, " " + symbols.constrain + "json" + symbols.message});
     const Node typed_end = builder.choice({header_end, exactly(" json" + symbols.message)});
     std::vector<Node> channel_first;
     std::vector<Node> channel_last;
@@ -89,7 +89,8 @@ Node harmony_grammar(Builder& builder, const Plan& plan, const SchemaNodes& sche
 
 class HarmonyParser final : public Parser {
 public:
-    explicit HarmonyParser(std::shared_ptr<const Plan> turn) : Parser(std::move(turn)), symbols_(Symbols::of(format())) {
+    explicit HarmonyParser(std::shared_ptr<const Plan> turn)
+        : Parser(std::move(turn)), symbols_(Symbols::of(format())) {
         if (plan().start == Start::kInContent) state_ = State::kContent;
     }
 
@@ -119,7 +120,8 @@ private:
 
     bool between_messages() {
         const Match match = match_phrase(input().view(), {symbols_.start, symbols_.channel, " to="});
-        return !input().must_wait(match) && go(match.size ? State::kHeader : State::kContent);
+        if (input().must_wait(match)) return false;
+        return go(match.size || (match.open && !plan().may_talk()) ? State::kHeader : State::kContent);
     }
 
     /// A header that is cut off is dropped, but more words than a header has are content.

@@ -40,11 +40,13 @@ bool reads_sample(FormatMaker make, std::string_view sample) {
 }  // namespace
 
 Format recognize_format(std::string_view source, std::string_view sample_call, const Tokenizer& tokenizer) {
-    const auto* found = std::ranges::find_if(kFormats, [&](FormatMaker make) { return reads_sample(make, sample_call); });
+    const auto* found =
+        std::ranges::find_if(kFormats, [&](FormatMaker make) { return reads_sample(make, sample_call); });
     Markers markers(tokenizer);
     Format format = found == kFormats.end() ? generic(markers) : (*found)(markers);
     for (const auto& [opening, closing] : kReasoningMarkers) {
-        const bool known = source.find(opening) != std::string_view::npos || source.find(closing) != std::string_view::npos;
+        const bool known =
+            source.find(opening) != std::string_view::npos || source.find(closing) != std::string_view::npos;
         if (known && format.reasoning.opening.empty()) format.reasoning = {markers.add(opening), markers.add(closing)};
     }
     format.markers = std::move(markers);

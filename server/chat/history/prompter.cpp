@@ -15,6 +15,7 @@ constexpr std::string_view kTools = R"([{"type": "function", "function": {
 
 constexpr std::string_view kSystem = R"({"role": "system", "content": "PROBE_SYSTEM"})";
 constexpr std::string_view kUser = R"({"role": "user", "content": "PROBE_USER"})";
+constexpr std::string_view kResult = R"({"role": "tool", "content": "PROBE_RESULT"})";
 
 constexpr std::string_view kOneCall = R"(
     {"role": "assistant", "reasoning_content": "PROBE_REASONING", "tool_calls": [
@@ -51,8 +52,10 @@ std::string Prompter::sample_call() const {
 void Prompter::settle(const Format& format) {
     plain_tools_ = format.is_generic;
     content_joins_reasoning_ = format.calls_leave_no_room_for_content;
+    stray_results_are_lost_ = !has(probe(after_user(kResult)), "PROBE_RESULT");
     one_call_a_message_ = !plain_tools_ && !has(probe(after_user(kTwoCalls)), "PROBE_2");
-    if (system_ == SystemRole::kShown && !has(probe(fmt::format("[{}, {}, {}]", kSystem, kUser, kOneCall)), "PROBE_SYSTEM")) {
+    if (system_ == SystemRole::kShown &&
+        !has(probe(fmt::format("[{}, {}, {}]", kSystem, kUser, kOneCall)), "PROBE_SYSTEM")) {
         system_ = SystemRole::kShownIfUserIsLast;
     }
     for (const char* field : {"", "thinking", "reasoning", "thought", "content"}) {
@@ -79,6 +82,7 @@ ChatPrompt Prompter::render(const ChatInput& input, bool may_be_called) const {
     ChatInput adapted = input;
     link_calls(messages, short_ids_);
     if (!messages.empty() && messages.back().contains("tool_calls")) adapted.continue_final_message = false;
+    if (stray_results_are_lost_) adopt_stray_results(messages);
     if (content_joins_reasoning_) move_content_into_reasoning(messages);
     if (one_call_a_message_) split_parallel_calls(messages);
     if (plain_tools_) {

@@ -38,6 +38,7 @@ private:
     const ChatTemplate* template_;
     SystemRole system_ = SystemRole::kShown;
     bool short_ids_ = false;
+    bool stray_results_are_lost_ = false;
     bool one_call_a_message_ = false;
     bool content_joins_reasoning_ = false;
     bool plain_tools_ = false;

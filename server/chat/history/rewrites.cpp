@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -103,6 +104,17 @@ void link_calls(Json& messages, bool short_ids) {
     }
 }
 
+void adopt_stray_results(Json& messages) {
+    bool after_call = false;
+    for (Json& message : messages) {
+        if (message["role"] != "tool") {
+            after_call = has_calls(message);
+        } else if (!after_call) {
+            message = say("user", text_of(message));
+        }
+    }
+}
+
 void split_parallel_calls(Json& messages) {
     Json split = Json::array();
     for (size_t next = 0; next < messages.size();) {
@@ -121,7 +133,8 @@ void split_parallel_calls(Json& messages) {
             message["tool_calls"] = Json::array({std::move(call)});
             split.push_back(std::exchange(message, say("assistant", "")));
             const auto result = results.lower_bound(id);
-            if (result != results.end() && result->first == id) split.push_back(std::move(results.extract(result).mapped()));
+            if (result != results.end() && result->first == id)
+                split.push_back(std::move(results.extract(result).mapped()));
         }
         for (auto& [id, result] : results) split.push_back(std::move(result));
     }
@@ -173,12 +186,11 @@ void alternate_roles(Json& messages) {
     Json turns = Json::array();
     std::string previous;  // the role, apart from system messages
     for (Json& message : messages) {
-        const bool answers = previous == "tool" || (previous == "assistant" && has_calls(turns.back()));
-        if (message["role"] == "tool" && !answers) message = say("user", text_of(message));
+        const bool after_call = previous == "tool" || (previous == "assistant" && has_calls(turns.back()));
         const std::string role = text_of(message, "role");
         if (role == "assistant" && !has_calls(message) && message["content"] == Json("")) continue;
         if (role == "assistant" && previous.empty()) turns.push_back(say("user", " "));
-        if (role == "user" && answers) turns.push_back(say("assistant", " "));
+        if (role == "user" && after_call) turns.push_back(say("assistant", " "));
 
         const bool repeats = role == previous && role != "tool" && turns.back()["role"] == role &&
                              !has_calls(turns.back()) && turns.back()["content"].is_string();

@@ -14,6 +14,9 @@ namespace vkserve::chat {
 /// `short_ids`, ids are nine letters and digits.
 void link_calls(Json& messages, bool short_ids);
 
+/// Turns results that follow no call into the user's messages.
+void adopt_stray_results(Json& messages);
+
 /// Gives each call a message of its own, followed by its result.
 void split_parallel_calls(Json& messages);
 
@@ -28,7 +31,7 @@ enum class Which : uint8_t { kFirst, kLast };
 /// Moves all system messages to the start of a user's message.
 void fold_system_messages(Json& messages, Which user);
 
-/// Makes the user and the assistant take turns, and turns results that answer no call into the user's messages.
+/// Makes the user and the assistant take turns.
 void alternate_roles(Json& messages);
 
 /// Spells calls and results in the generic format, as messages of the assistant and the user.

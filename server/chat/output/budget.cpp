@@ -19,7 +19,8 @@ public:
         : inner_(std::move(inner)),
           parser_(plan->format->make_parser(plan)),
           tokenizer_(tokenizer),
-          closing_(tokenizer.encode(plan->format->markers.spell(plan->format->reasoning.closing), {.parse_special = true})),
+          closing_(
+              tokenizer.encode(plan->format->markers.spell(plan->format->reasoning.closing), {.parse_special = true})),
           left_(budget) {}
 
     TokenMask allowed() override {

@@ -9,8 +9,8 @@
 
 namespace vkserve::chat {
 
-/// Follows `inner`, but leaves the model only the closing marker once it has reasoned for `budget` tokens. The tokenizer
-/// must outlive the result.
+/// Follows `inner`, but leaves the model only the closing marker once it has reasoned for `budget` tokens. The
+/// tokenizer must outlive the result.
 ConstraintMaker with_reasoning_budget(ConstraintMaker inner, uint32_t budget, std::shared_ptr<const Plan> plan,
                                       const Tokenizer& tokenizer);
 

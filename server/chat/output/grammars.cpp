@@ -24,102 +24,60 @@ using Compiled = std::shared_ptr<const grammar::Grammar>;
 constexpr size_t kMaxEntries = 16;
 constexpr size_t kMaxKeyBytes = size_t{1} << 20;
 constexpr size_t kMaxNotesLogged = 3;
-constexpr size_t kMaxFailedSchemas = 8;  // each may have cost as much time as the limits of a grammar allow
 
-/// Holds as many of the tools to their schemas as it can. The others take any arguments.
-class PlanCompiler {
-public:
-    PlanCompiler(const Plan& plan, const Json* answer_schema)
-        : plan_(plan), answer_schema_(answer_schema), given_up_(plan.may_call() ? plan.tools.size() : 0) {}
+void log_loosened(std::span<const std::string> notes) {
+    if (notes.empty()) return;
+    const size_t shown = std::min(notes.size(), kMaxNotesLogged);
+    spdlog::warn("not enforced in tools' arguments: {}{}", fmt::join(notes.first(shown), "; "),
+                 shown < notes.size() ? fmt::format("; and {} more", notes.size() - shown) : "");
+}
 
-    Compiled compile() {
-        try {
-            return attempt();
-        } catch (const Error&) {
-            if (given_up_.empty()) throw;
-        }
-        if (answer_schema_ != nullptr) {
-            Builder builder;
-            const Node answer = grammar::add_schema(builder, *answer_schema_);
-            std::move(builder).build(answer);
-        }
-        give_up_failing_tools();
-        try {
-            return attempt();
-        } catch (const Error& error) {
-            std::ranges::fill(given_up_, error.what());
-        }
-        return attempt();
-    }
-
-private:
-    Compiled attempt() {
-        Builder builder;
-        SchemaNodes schemas;
-        if (answer_schema_ != nullptr) schemas.answer = grammar::add_schema(builder, *answer_schema_);
-        std::vector<std::string> notes;
-        std::optional<Node> anything;
-        for (size_t i = 0; i < given_up_.size(); ++i) {
-            std::vector<std::string> loosened;
-            if (given_up_[i].empty()) {
-                schemas.arguments.push_back(add_arguments(builder, *plan_.tools[i].parameters, loosened));
-            } else {
-                if (!anything) anything = add_arguments(builder, {{"type", "object"}}, loosened);
-                schemas.arguments.push_back(*anything);
-                loosened.push_back("the whole schema: " + given_up_[i]);
-            }
-            for (const std::string& note : loosened) {
-                notes.push_back(fmt::format("{}: {}", printable(plan_.tools[i].name), printable(note, 200)));
-            }
-        }
-        const Node root = plan_.format->add_grammar(builder, plan_, schemas);
+Compiled compile_plan(const Plan& plan, const Json* answer_schema) {
+    const Format& format = *plan.format;
+    const std::span tools(plan.tools.data(), plan.may_call() ? plan.tools.size() : 0);
+    Builder builder;
+    SchemaNodes schemas;
+    std::vector<std::string> notes;
+    const auto begin = [&] {
+        builder = Builder();
+        schemas = {};
+        if (answer_schema != nullptr) schemas.answer = grammar::add_schema(builder, *answer_schema);
+    };
+    const auto finish = [&] {
+        const Node root = format.add_grammar(builder, plan, schemas);
         Compiled compiled = std::move(builder).build(root);
-        log(notes);
+        log_loosened(notes);
         return compiled;
-    }
+    };
 
-    Node add_arguments(Builder& builder, const Json& parameters, std::vector<std::string>& loosened) const {
-        return plan_.format->arguments->add_grammar(builder, plan_.format->markers, parameters, loosened);
-    }
-
-    void give_up_failing_tools() {
-        size_t failures = 0;
-        for (size_t i = 0; i < given_up_.size(); ++i) {
-            if (failures == kMaxFailedSchemas) {
-                given_up_[i] = "too many other schemas have failed";
-                continue;
-            }
-            try {
-                Builder builder;
-                std::vector<std::string> loosened;
-                const Node arguments = add_arguments(builder, *plan_.tools[i].parameters, loosened);
-                std::move(builder).build(arguments);
-            } catch (const Error& error) {
-                given_up_[i] = error.what();
-                ++failures;
-            }
+    begin();
+    try {
+        for (const Tool& tool : tools) {
+            std::vector<std::string> loosened;
+            schemas.arguments.push_back(
+                format.arguments->add_grammar(builder, format.markers, *tool.parameters, loosened));
+            for (const std::string& note : loosened)
+                notes.push_back(printable(tool.name) + ": " + printable(note, 200));
         }
+        return finish();
+    } catch (const Error& error) {
+        if (tools.empty()) throw;
+        notes = {"any schema: " + printable(error.what(), 200)};
     }
-
-    static void log(const std::vector<std::string>& notes) {
-        if (notes.empty()) return;
-        const size_t shown = std::min(notes.size(), kMaxNotesLogged);
-        spdlog::warn("not enforced in tools' arguments: {}{}", fmt::join(std::span(notes).first(shown), "; "),
-                     shown < notes.size() ? fmt::format("; and {} more", notes.size() - shown) : "");
-    }
-
-    const Plan& plan_;
-    const Json* answer_schema_;
-    std::vector<std::string> given_up_;  // for each tool that may be called: why, or empty
-};
+    begin();
+    schemas.arguments.assign(tools.size(),
+                             format.arguments->add_grammar(builder, format.markers, {{"type", "object"}}, notes));
+    return finish();
+}
 
 }  // namespace
 
 ConstraintMaker Grammars::for_plan(const Plan& plan, const Json* answer_schema) const {
     std::string key = fmt::format("plan {} {} {} {}", static_cast<int>(plan.start), static_cast<int>(plan.choice),
                                   plan.parallel_calls, answer_schema == nullptr ? "" : dump_json(*answer_schema));
-    for (const Tool& tool : plan.tools) key.append("\n").append(dump_json(tool.name)).append(dump_json(*tool.parameters));
-    return remembered(std::move(key), [&] { return PlanCompiler(plan, answer_schema).compile(); });
+    for (const Tool& tool : plan.tools)
+        key.append("\n").append(dump_json(tool.name)).append(dump_json(*tool.parameters));
+    return remembered(std::move(key), [&] { return compile_plan(plan, answer_schema); });
 }
 
 ConstraintMaker Grammars::for_gbnf(const std::string& gbnf) const {

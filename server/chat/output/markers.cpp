@@ -57,7 +57,8 @@ Node Markers::phrase(grammar::Builder& builder, const Phrase& ways) const {
         while (!rest.empty()) {
             size_t size = 1;
             if (rest.front() == '*') {
-                parts.push_back(builder.repeat(builder.character({{'0', '9'}, {'A', 'Z'}, {'a', 'z'}}), 1, kMaxIdBytes));
+                parts.push_back(
+                    builder.repeat(builder.character({{'0', '9'}, {'A', 'Z'}, {'a', 'z'}}), 1, kMaxIdBytes));
             } else if (rest.front() == ' ' || rest.front() == '\n') {
                 parts.push_back(builder.optional(builder.literal(rest.substr(0, 1))));
             } else {

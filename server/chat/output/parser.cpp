@@ -23,6 +23,7 @@ void Parser::add_control(std::string_view spelling, std::vector<TurnPart>& parts
 }
 
 void Parser::finish(std::vector<TurnPart>& parts) {
+    if (arguments_) input_.take(input_.view().size());  // a part of a marker, which would spoil the arguments
     input_.end();
     settle(parts);
     if (arguments_) read_arguments();

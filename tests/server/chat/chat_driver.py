@@ -1,5 +1,6 @@
 """Runs cases through build/drive_chat; tests/drivers/chat.cpp describes them."""
 
+import functools
 import json
 import subprocess
 
@@ -14,6 +15,7 @@ def drive(build_dir, cases, *arguments):
     return answers
 
 
+@functools.cache
 def reference(source):
     """The template as transformers compiles it, but for two things that we allow and some published templates need:
     changing lists and dicts, and the filter from_json."""
