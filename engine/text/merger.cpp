@@ -23,16 +23,25 @@ size_t MergeTable::slot(Token left, Token right) const {
     }
 }
 
-void Merger::propose(std::span<const Token> symbols, uint32_t at) {
+bool Merger::propose(std::span<const Token> symbols, uint32_t at, std::vector<uint64_t>& proposals) {
     Link& link = links_[at];
     link.rank = MergeRule::kNever;
-    if (link.next == symbols.size()) return;
+    if (link.next == symbols.size()) return false;
     const MergeRule& rule = table_->find(symbols[at], symbols[link.next]);
-    if (rule.rank == MergeRule::kNever) return;
+    if (rule.rank == MergeRule::kNever) return false;
     link.rank = rule.rank;
     link.merged = rule.merged;
-    proposals_.push_back((uint64_t{rule.rank} << 32) | at);
-    std::ranges::push_heap(proposals_, std::greater{});
+    proposals.push_back((uint64_t{rule.rank} << 32) | at);
+    return true;
+}
+
+uint64_t Merger::take_best() {
+    const bool is_later = first_.empty() || (!later_.empty() && later_.front() < first_.back());
+    if (is_later) std::ranges::pop_heap(later_, std::greater{});
+    std::vector<uint64_t>& proposals = is_later ? later_ : first_;
+    const uint64_t best = proposals.back();
+    proposals.pop_back();
+    return best;
 }
 
 void Merger::merge(std::vector<Token>& tokens, size_t begin) {
@@ -41,14 +50,14 @@ void Merger::merge(std::vector<Token>& tokens, size_t begin) {
     links_.resize(size);
     for (uint32_t at = 0; at < size; ++at) {
         links_[at] = {.previous = at - 1, .next = at + 1};
-        propose(symbols, at);
+        propose(symbols, at, first_);
     }
+    std::ranges::sort(first_, std::greater{});
 
-    while (!proposals_.empty()) {
-        std::ranges::pop_heap(proposals_, std::greater{});
-        const auto rank = static_cast<uint32_t>(proposals_.back() >> 32);
-        const auto at = static_cast<uint32_t>(proposals_.back());
-        proposals_.pop_back();
+    while (!first_.empty() || !later_.empty()) {
+        const uint64_t best = take_best();
+        const auto rank = static_cast<uint32_t>(best >> 32);
+        const auto at = static_cast<uint32_t>(best);
         Link& link = links_[at];
         if (link.rank != rank) continue;
 
@@ -57,8 +66,8 @@ void Merger::merge(std::vector<Token>& tokens, size_t begin) {
         symbols[at] = link.merged;
         link.next = absorbed.next;
         if (link.next < size) links_[link.next].previous = at;
-        propose(symbols, at);
-        if (at > 0) propose(symbols, link.previous);
+        if (propose(symbols, at, later_)) std::ranges::push_heap(later_, std::greater{});
+        if (at > 0 && propose(symbols, link.previous, later_)) std::ranges::push_heap(later_, std::greater{});
     }
 
     size_t kept = 0;

@@ -52,11 +52,17 @@ private:
         Token merged;
     };
 
-    void propose(std::span<const Token> symbols, uint32_t at);
+    /// Looks up the merge of a symbol with the next, and appends it to `proposals` if there is one.
+    bool propose(std::span<const Token> symbols, uint32_t at, std::vector<uint64_t>& proposals);
+    uint64_t take_best();
 
     const MergeTable* table_;
     std::vector<Link> links_;
-    std::vector<uint64_t> proposals_;  // a heap of rank << 32 | position; stale where the link has another rank
+
+    // A proposal is rank << 32 | position, and is stale where the link has another rank. The first ones are sorted,
+    // since a heap of millions misses the cache at every level.
+    std::vector<uint64_t> first_;  // the best last
+    std::vector<uint64_t> later_;  // a heap
 };
 
 }  // namespace vkserve
