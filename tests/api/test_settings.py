@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,10 @@ def test_a_mistake_is_explained_without_showing_a_key(start, line, message):
     assert status == 2 and message in log
 
 
+def test_a_key_may_begin_like_a_flag(start):
+    assert start("--api-key", f"-s3{SECRET}")[0] == 1
+
+
 def test_a_flag_beats_a_variable_that_would_be_refused(start):
     assert start("--no-context-shift", "-np", 1, LLAMA_ARG_CONTEXT_SHIFT="1", LLAMA_ARG_N_PARALLEL="many")[0] == 1
 
@@ -137,7 +142,8 @@ def test_a_flag_beats_a_variable_that_would_be_refused(start):
         (r'alias = "C:\models"', "a backslash"),
         (f'api-key = "{SECRET}', "a string or an array must end"),
         (f'api-key = ["{SECRET}",', "a string or an array must end"),
-        (f"api-key = “{SECRET}”", "put the value in straight quotes"),
+        (f"api-key = “{SECRET}”", "outside straight quotes"),
+        (f"api-key = {SECRET} too", "put the value in straight quotes"),
         (f'api-key = "a", "{SECRET}"', "several values need brackets"),
         (f"api-key: {SECRET}=", "a setting has the form"),
         (SECRET, "a setting has the form"),
@@ -171,6 +177,7 @@ def test_flags_beat_variables_which_beat_the_example_file(own_server, model, tmp
     more = f"hf-repo = 'a/b'\napi_key_file = '{keys}'\napi-key = ['a#b', \"c\\u0064\"] # it's two\nno-slots = true\n"
     more += "repeat_last_n = 1_000\npresence-penalty = 0.5\n"
     config.write_text((ROOT / "config/vkserve.toml").read_text() + more, encoding="utf-8-sig", newline="\r\n")
+    assert tomllib.loads(config.read_text(encoding="utf-8-sig"))["api-key"] == ["a#b", "cd"]
     keys.write_text(f"{server.key}\n\n# old\n with,%41 \n", encoding="utf-8-sig", newline="\r\n")
     variables = {"LLAMA_ARG_MODEL": model.path, "LLAMA_ARG_CTX_SIZE": "2048", "LLAMA_ARG_N_PARALLEL": "3"}
     server.spawn(["--config", str(config), "--port", str(server.port), "-c1024"], variables)

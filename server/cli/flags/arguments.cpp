@@ -56,7 +56,8 @@ std::string label_of(const Spelling& spelling, const std::string& name) {
 bool is_value_of(const Flags& flags, const Spelling& spelling, const std::string& next) {
     if (spelling.flag->is_switch()) return !spelling.negates && (!next.starts_with('-') || next == "-1");
     // Where a script's variable was empty, the next flag stands in the value's place. Only free text can look like one.
-    return spelling.flag->value == "TEXT" || find_flag(flags, split(next).name).flag == nullptr;
+    const std::string name = next.starts_with("--") ? split(next).name : next;
+    return spelling.flag->value == "TEXT" || find_flag(flags, name).flag == nullptr;
 }
 
 }  // namespace

@@ -23,6 +23,9 @@ std::string_view without_comment(std::string_view text) {
     size_t end = 0;
     for (; end < text.size() && (quote != 0 || text[end] != '#'); ++end) {
         if (quote == 0) {
+            if (static_cast<unsigned char>(text[end]) > 127) {
+                fail("outside straight quotes there is a character such as a curly quote or a no-break space");
+            }
             if (text[end] == '"' || text[end] == '\'') quote = text[end];
             depth += (text[end] == '[' ? 1 : 0) - (text[end] == ']' ? 1 : 0);
         } else if (text[end] == quote) {
