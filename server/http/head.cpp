@@ -52,6 +52,12 @@ std::optional<uint64_t> read_body_length(const std::string& name, std::string_vi
     return bytes;
 }
 
+/// These mean nothing here, and the library would act on them or refuse them.
+bool is_ignored(const std::string& name, std::string_view value) {
+    return name == "accept" || name == "range" || name == "upgrade" ||
+           (name == "content-encoding" && ascii_lowercase(value) == "identity");
+}
+
 }  // namespace
 
 Head await_head(Connection& connection) {
@@ -76,8 +82,7 @@ Head await_head(Connection& connection) {
         if (name == "content-length" || name == "transfer-encoding") {
             if (std::exchange(has_length, true)) refuse_syntax("the length of its body is given twice");
             head.body_bytes = read_body_length(name, value);
-        } else if (name == "accept" || name == "range" || name == "upgrade") {
-            // They mean nothing here, and the library would act on them or refuse their spelling.
+        } else if (is_ignored(name, value)) {
             head.bytes -= line.size() + 2;
             connection.discard(head.bytes, line.size() + 2);
         }

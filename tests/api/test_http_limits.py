@@ -114,11 +114,12 @@ def test_a_bad_request_is_refused_and_what_follows_it_is_not_served(server, stat
     [
         ["Range: bytes=0-3"],
         ["Range: pages=x"],
+        ["Content-Encoding: identity"],
         ["Accept: text/html, image/gif, *; q=.2, */*; q=.2"],
         ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'a' * 22}=="],
         ["X: y"] * 97,
     ],
-    ids=["range", "bad-range", "java", "websocket", "most-headers"],
+    ids=["range", "bad-range", "identity", "java", "websocket", "most-headers"],
 )
 def test_headers_without_a_meaning_here_are_ignored_in_a_pipeline(server, headers):
     with Client(server, post(*headers) + b"\r\n" + head(*headers, line="GET /health HTTP/1.1") + post()) as client:
