@@ -22,26 +22,13 @@ Field function_of(const Field& field) {
     return field["function"];
 }
 
-/// Models write a name without escapes, between quotes, in a tag or before a space.
-const std::string& read_name(const Field& field) {
-    const std::string& name = field.string();
-    if (name.empty() || name.size() > kMaxToolNameBytes) {
-        field.reject(fmt::format("must have 1 to {} bytes", kMaxToolNameBytes));
-    }
-    const bool has_space = std::ranges::any_of(name, [](unsigned char byte) { return byte <= ' ' || byte == 0x7F; });
-    if (has_space || name.find_first_of(R"("\<>{}[])") != std::string::npos) {
-        field.reject(R"(may have no space, no control character and none of "\<>{}[])");
-    }
-    return name;
-}
-
 Names check_tools(const Field& tools) {
     if (tools.json().size() > kMaxTools) tools.reject(fmt::format("has more than {} tools", kMaxTools));
     check_schema_size(tools);
     Names names;
     tools.each_item([&names](const Field& tool) {
         const Field function = function_of(tool);
-        names.insert(read_name(function["name"]));
+        names.insert(read_tool_name(function["name"]));
         if (const Field description = function["description"]) std::ignore = description.string();
         if (const Field parameters = function["parameters"]) std::ignore = parameters.object();
     });
@@ -89,6 +76,19 @@ void read_choice(const Field& field, const Names& names, TurnRules& rules) {
 }
 
 }  // namespace
+
+/// Models write a name without escapes, between quotes, in a tag or before a space.
+const std::string& read_tool_name(const Field& field) {
+    const std::string& name = field.string();
+    if (name.empty() || name.size() > kMaxToolNameBytes) {
+        field.reject(fmt::format("must have 1 to {} bytes", kMaxToolNameBytes));
+    }
+    const bool has_space = std::ranges::any_of(name, [](unsigned char byte) { return byte <= ' ' || byte == 0x7F; });
+    if (has_space || name.find_first_of(R"("\<>{}[])") != std::string::npos) {
+        field.reject(R"(may have no space, no control character and none of "\<>{}[])");
+    }
+    return name;
+}
 
 const Json* read_tools(const Field& body, TurnRules& rules) {
     const Field tools = body["tools"];
