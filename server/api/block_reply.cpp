@@ -1,0 +1,66 @@
+#include "server/api/block_reply.h"
+
+#include <spdlog/spdlog.h>
+#include <nlohmann/json.hpp>
+
+#include "engine/base/utf8.h"
+#include "server/http/error.h"
+
+namespace vkserve::api {
+
+BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call.backend)) {}
+
+http::Response BlockReply::respond(const std::shared_ptr<BlockReply>& reply, const http::Request& request) {
+    http::Response response = Reply::respond(reply, request);
+    if (!response.stream) return response;
+    return {.stream = [reply, stream = std::move(response.stream)](http::EventStream& events) {
+        reply->events_ = &events;
+        try {
+            stream(events);
+        } catch (const std::exception&) {
+            const http::Problem problem = http::current_problem();
+            if (!reply->report(problem)) throw;
+            if (problem.status == 500) spdlog::error("a request failed: {}", printable(problem.message, 300));
+        }
+    }};
+}
+
+void BlockReply::emit(std::string_view type, const Json& rest) {
+    if (!streamed()) return;
+    const std::string members = rest.empty() ? "}" : "," + dump_json(rest).substr(1);
+    events_->add_named(type, fmt::format(R"({{"type":"{}"{})", type, members));
+}
+
+std::string BlockReply::write_whole(std::vector<Delta> choices) { return take(choices.front()); }
+
+void BlockReply::write_events(Delta delta, bool /*is_last*/, http::EventStream& /*events*/) { take(delta); }
+
+std::string BlockReply::take(const Delta& delta) {
+    if (!std::exchange(begun_, true)) begin();
+    scored_.insert(scored_.end(), delta.scored.begin(), delta.scored.end());
+    for (const TurnPart& part : delta.parts) take(part);
+    if (!delta.parts.empty()) scored_.clear();
+    if (!delta.finish) return "";
+
+    if (block_) {
+        const bool stopped_in_call = block_->kind == Block::Kind::kCall && !delta.stop_string.empty();
+        close(*block_, delta.finish == FinishReason::kLength || stopped_in_call);
+    }
+    return end(delta);
+}
+
+void BlockReply::take(const TurnPart& part) {
+    using Kind = Block::Kind;
+    const bool is_call = part.kind == Kind::kCall;
+    if (is_call || (part.kind != Kind::kArguments && (!block_ || block_->kind != part.kind))) {
+        if (block_) close(*block_, false);
+        block_ = Block{.kind = part.kind, .name = is_call ? part.text : ""};
+        open(*block_);
+        if (is_call) return;
+    }
+    Block& block = block_.value();
+    block.text += part.text;
+    grow(block, part.text, scored_);
+}
+
+}  // namespace vkserve::api
