@@ -19,6 +19,15 @@ struct Call {
 http::Response chat_completions(const Call& call);
 http::Response apply_template(const Call& call);
 
+// responses/reply.cpp
+http::Response create_response(const Call& call);
+http::Response count_response_tokens(const Call& call);
+
+// messages/reply.cpp
+http::Response create_message(const Call& call);
+http::Response count_message_tokens(const Call& call);
+std::string write_messages_problem(const http::Problem& problem);
+
 // routes/text_completions.cpp
 http::Response text_completions(const Call& call);
 
@@ -41,5 +50,8 @@ http::Response retrieve_model(const Call& call);
 http::Response props(const Call& call);
 http::Response tokenize(const Call& call);
 http::Response detokenize(const Call& call);
+
+// routes/openapi.cpp
+http::Response openapi(const Call& call);
 
 }  // namespace vkserve::api

@@ -23,6 +23,10 @@ struct Endpoint {
 
 constexpr Endpoint kEndpoints[] = {
     {Method::kPost, "/chat/completions", chat_completions},
+    {Method::kPost, "/responses", create_response},
+    {Method::kPost, "/responses/input_tokens", count_response_tokens},
+    {Method::kPost, "/messages", create_message, true, write_messages_problem},
+    {Method::kPost, "/messages/count_tokens", count_message_tokens, true, write_messages_problem},
     {Method::kPost, "/completions", text_completions},
     {Method::kPost, "/completion", native_completion},
     {Method::kPost, "/infill", infill},
@@ -38,6 +42,7 @@ constexpr Endpoint kEndpoints[] = {
     {Method::kPost, "/tokenize", tokenize},
     {Method::kPost, "/detokenize", detokenize},
     {Method::kPost, "/apply-template", apply_template},
+    {Method::kGet, "/openapi.json", openapi},
 };
 
 std::vector<std::string> paths_of(const Endpoint& endpoint) {
