@@ -12,7 +12,8 @@
 namespace vkserve::api {
 namespace {
 
-constexpr size_t kMaxDeltasAtOnce = 256;
+/// Tokens pile up unseen while the caller writes deltas to a slow client, so it gets few enough to be back soon.
+constexpr size_t kMaxDeltasAtOnce = 64;
 constexpr size_t kMaxUnreadDeltas = 65536;
 
 /// Of the logprobs that one reply holds in memory at once, as tokens × (alternatives + 2).

@@ -4,7 +4,9 @@ Rounding could flip a greedy choice, so biases and a penalty dictate the tokens,
 tokens show whether each step saw the right keys and values.
 """
 
+import json
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -78,3 +80,22 @@ def test_preemption_cancellation_and_shared_prefixes_change_nothing(own_server, 
     assert "the KV cache is full" in own_server.output
     loading, _, serving = own_server.output.rpartition("serving ")
     assert ("building " in loading) == ("Vulkan" in flags) and "building " not in serving, "kernels are built before"
+
+
+def test_a_reply_that_piles_up_is_cut_short(own_server, small_model):
+    flags = "--device none -c 32768 -np 64 -t 1 --metrics"
+    own_server.spawn(["-m", small_model, "--port", str(own_server.port), *flags.split()])
+    body = {"n": 128, "max_tokens": 280, "temperature": 0, "ignore_eos": True, "logprobs": 20}
+    nearly_full = body | {"prompt": [1] * 372, "echo": True}  # so that it passes the limit only as it generates
+    whole = own_server.wait().http.post("/v1/completions", json=nearly_full)
+    assert "at most 47662 tokens" in own_server.error(whole, 400)["message"]
+
+    goal = own_server.metrics()["llamacpp:tokens_predicted_total"] + 256 * 280
+    body |= {"prompt": ["a", "b"], "stream": True}
+    with own_server.http.stream("POST", "/v1/completions", json=body) as unread:
+        deadline = time.monotonic() + 120
+        while f"tokens_predicted_total {goal:.0f}\n" not in own_server.http.get("/metrics").text:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        last = unread.read().strip().rpartition(b"data: ")[2]
+    assert "behind in reading" in json.loads(last)["error"]["message"]

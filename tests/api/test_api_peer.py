@@ -12,7 +12,7 @@ import make_model
 
 SHAPE = make_model.Shape("llama", layers=2, width=64, ffn=64, heads=2, kv_heads=1, head_dim=32, vocab=300)
 INFILL_TOKENS = ["<|fim_prefix|>", "<|fim_suffix|>", "<|MIDDLE|>", "<|repo_name|>", "<|file_sep|>"]
-FLAGS = "-c 4096 -np 2 -t 1 --device none --metrics --embeddings"
+FLAGS = "-c 4096 -np 2 -t 1 --metrics --embeddings"
 TOLERANCE = 0.02  # both narrow keys and values to fp16
 TEXTS = ["Red apples<|im_start|>", "A slow train, " * 3, [5, 6, 7]]
 SAYS_A = {"n_predict": 3, "temperature": 0, "logit_bias": [[ord("A"), 100]], "cache_prompt": False}
@@ -33,8 +33,8 @@ def serve(shared_server, tmp_path_factory):
     make_model.write(str(folder / "small.gguf"), meta, list(make_model.tensors(SHAPE, "f32")), seed=0)
 
     @contextmanager
-    def running(program, flags=""):
-        server = type(shared_server)([str(program)], None, folder / "server.log")
+    def running(command: list[str], flags=""):
+        server = type(shared_server)(command, None, folder / "server.log")
         try:
             server.spawn(["-m", str(folder / "small.gguf"), "--port", str(server.port), *f"{FLAGS} {flags}".split()])
             yield server.wait()
@@ -45,14 +45,19 @@ def serve(shared_server, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ours(serve, vkserve):
-    with serve(vkserve) as server:
+def ours(serve, command):
+    with serve(command) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def peer(serve, llama_cpp):
-    with serve(llama_cpp / "llama-server") as server:
+def peer_command(llama_cpp) -> list[str]:
+    return [str(llama_cpp / "llama-server"), "--device", "none"]
+
+
+@pytest.fixture(scope="module")
+def peer(serve, peer_command):
+    with serve(peer_command) as server:
         yield server
 
 
@@ -128,11 +133,11 @@ def test_embeddings_with_the_files_pooling(ours, peer, norm):
     np.testing.assert_allclose(got, expected, rtol=0, atol=0.005 * np.abs(expected).max())
 
 
-def test_the_other_poolings(serve, vkserve, llama_cpp):
-    with serve(llama_cpp / "llama-server", "--pooling none") as server:
+def test_the_other_poolings(serve, command, peer_command):
+    with serve(peer_command, "--pooling none") as server:
         states = [np.array(item) for item in rows(server, input=TEXTS)]
     for pooling, pool in {"none": lambda x: x, "mean": lambda x: [x.mean(axis=0)], "cls": lambda x: x[:1]}.items():
-        with serve(vkserve, f"--pooling {pooling}") as server:
+        with serve(command, f"--pooling {pooling}") as server:
             for got, expected in zip(rows(server, input=TEXTS, embd_normalize=-1), states, strict=True):
                 np.testing.assert_allclose(got, pool(expected), rtol=0, atol=TOLERANCE)
             status = server.http.post("/v1/embeddings", json={"input": "a"}).status_code
