@@ -1,3 +1,7 @@
 add_executable(sweep_kernels sweep.cpp)
 vkserve_configure(sweep_kernels)
 target_link_libraries(sweep_kernels PRIVATE vkserve_engine)
+
+add_executable(time_masks masks.cpp)
+vkserve_configure(time_masks)
+target_link_libraries(time_masks PRIVATE vkserve_engine)

@@ -22,7 +22,8 @@ void measure_paths(Walk& walk, const TextAutomaton& automaton, uint32_t least, B
         budget.spend(8);
         for (uint32_t state = 0; state < automaton.states(); ++state) {
             budget.spend(1 + walk.edges[state].size() / 4);
-            for (const auto& edge : walk.edges[state]) row[state] = std::min(row[state], walk.excess.back()[edge.target]);
+            for (const auto& edge : walk.edges[state])
+                row[state] = std::min(row[state], walk.excess.back()[edge.target]);
         }
         if (row == walk.excess.back()) break;
         walk.excess.push_back(std::move(row));
@@ -43,6 +44,7 @@ struct Builder::Parts {
     std::map<ByteSet, Node> byte_rules;
     std::map<CodeSet, Node> characters;
     std::map<Branches, Node> continuations;
+    std::map<std::string, Node> shared;
 
     [[nodiscard]] size_t size() const { return grammar.rules.size() + grammar.parts.size() + grammar.text.size(); }
 
@@ -218,6 +220,14 @@ std::shared_ptr<const Grammar> Builder::build(Node root) && {
     return std::make_shared<const Grammar>(std::move(parts_->grammar));
 }
 
+Node Builder::shared(const std::string& key, const std::function<Node()>& make) {
+    if (const auto known = parts_->shared.find(key); known != parts_->shared.end()) return known->second;
+    const Node start = mark();
+    const Node node = make();
+    if (can_match(node, start)) parts_->shared[key] = node;  // as can_match() supposes of earlier nodes
+    return node;
+}
+
 Budget& Builder::budget() { return parts_->budget; }
 
 size_t Builder::size() const { return parts_->size(); }
@@ -237,6 +247,7 @@ void Builder::forget(Node mark) {
     std::erase_if(parts_->byte_rules, is_gone);
     std::erase_if(parts_->characters, is_gone);
     std::erase_if(parts_->continuations, is_gone);
+    std::erase_if(parts_->shared, is_gone);
     parts_->names.erase(parts_->names.lower_bound(mark.index), parts_->names.end());
 }
 

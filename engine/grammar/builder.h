@@ -63,6 +63,9 @@ public:
     /// Fails if nothing matches `root`, or if a rule can begin with itself.
     std::shared_ptr<const Grammar> build(Node root) &&;
 
+    /// What `make` gave the first time for this key. It lets separate schemas share their costly parts.
+    Node shared(const std::string& key, const std::function<Node()>& make);
+
     /// Pays for all the work that goes into this grammar.
     Budget& budget();
 

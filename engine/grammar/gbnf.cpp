@@ -199,7 +199,8 @@ private:
         if (take("n")) return '\n';
         if (take("r")) return '\r';
         if (take("t")) return '\t';
-        if (std::ispunct(static_cast<unsigned char>(peek())) == 0) expected("n, r, t, x, u, U or punctuation after '\\'");
+        if (std::ispunct(static_cast<unsigned char>(peek())) == 0)
+            expected("n, r, t, x, u, U or punctuation after '\\'");
         return text_[at_++];
     }
 

@@ -101,7 +101,8 @@ void rank(Grammar& grammar, const std::map<uint32_t, std::string>& names) {
             const auto [index, done] = path.back();
             Rule& rule = grammar.rules[index];
             const auto parts = grammar.parts_of(rule);
-            const bool blocked = rule.kind == RuleKind::kSequence && done > 0 && !grammar.rules[parts[done - 1]].nullable;
+            const bool blocked =
+                rule.kind == RuleKind::kSequence && done > 0 && !grammar.rules[parts[done - 1]].nullable;
             if (done < parts.size() && !blocked) {
                 ++path.back().parts_done;
                 visit(parts[done]);

@@ -17,8 +17,9 @@ inline constexpr size_t kMaxNesting = 128;  // of groups in GBNF or a pattern, a
 inline constexpr size_t kMaxAutomatonStates = 20'000;
 
 // A unit of work is some tens of nanoseconds.
-inline constexpr size_t kMaxBuildWork = 20'000'000;  // for one grammar
-inline constexpr size_t kMaxStepWork = 5'000'000;    // for one mask or one token
+inline constexpr size_t kMaxBuildWork = 20'000'000;   // for one grammar
+inline constexpr size_t kMaxPatternWork = 4'000'000;  // of that, for one pattern
+inline constexpr size_t kMaxStepWork = 5'000'000;     // for one mask or one token
 
 inline constexpr size_t kMatcherCacheBytes = 16 << 20;  // past this, the next step starts a new cache
 inline constexpr size_t kMaxMatcherBytes = 64 << 20;    // past this, the step fails
@@ -51,9 +52,28 @@ public:
         if (left_ == 0) throw Error(complaint_);
     }
 
+    [[nodiscard]] size_t left() const { return left_; }
+
 private:
+    friend class Allowance;
+
     size_t left_;
     const char* complaint_;
+};
+
+/// While it lives, only so much of a budget can be spent. One awkward part thus leaves something for the others.
+class Allowance {
+public:
+    Allowance(Budget& budget, size_t units) : budget_(budget), withheld_(budget.left_ - std::min(budget.left_, units)) {
+        budget_.left_ -= withheld_;
+    }
+    Allowance(const Allowance&) = delete;
+    Allowance& operator=(const Allowance&) = delete;
+    ~Allowance() { budget_.left_ += withheld_; }
+
+private:
+    Budget& budget_;
+    size_t withheld_;
 };
 
 }  // namespace vkserve::grammar

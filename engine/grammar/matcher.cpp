@@ -83,7 +83,8 @@ bool Matcher::open(const Frame& frame) {
         case RuleKind::kLiteral: {
             const auto byte = static_cast<uint8_t>(grammar_.text[rule.detail + frame.place]);
             const Frame rest{frame.rule, frame.place + 1, {}, frame.below};
-            byte_leaves_.push_back({ByteSet::range(byte, byte), rest.place < rule.size ? stacks_.push(rest) : rest.below});
+            byte_leaves_.push_back(
+                {ByteSet::range(byte, byte), rest.place < rule.size ? stacks_.push(rest) : rest.below});
             return false;
         }
         case RuleKind::kToken:
@@ -111,7 +112,8 @@ bool Matcher::open_sequence(const Frame& frame) {
     for (uint32_t place = frame.place; place < parts.size(); ++place) {
         // The last part stands for itself, so sequences that end alike share their states.
         const size_t left = parts.size() - place - 1;
-        const Frame rest = left == 1 ? first_frame(parts.back(), frame.below) : Frame{frame.rule, place + 1, {}, frame.below};
+        const Frame rest =
+            left == 1 ? first_frame(parts.back(), frame.below) : Frame{frame.rule, place + 1, {}, frame.below};
         enter(parts[place], left > 0 ? stacks_.push(rest) : frame.below);
         if (!grammar_.rules[parts[place]].nullable) return false;
     }

@@ -54,7 +54,9 @@ public:
     [[nodiscard]] size_t bytes() const { return stacks_.bytes() + state_bytes_; }
 
 private:
-    static Budget step_budget() { return {kMaxStepWork, "the grammar is too ambiguous: one token takes too much work"}; }
+    static Budget step_budget() {
+        return {kMaxStepWork, "the grammar is too ambiguous: one token takes too much work"};
+    }
 
     State& expand(StackId stack);
     bool resume(StackId stack);

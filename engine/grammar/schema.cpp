@@ -19,7 +19,8 @@ Node add_satisfiable(Builder& builder, const Json& schema, const SchemaOptions& 
     return root;
 }
 
-/// Any value, or any of the schema's type if it plainly has one. This is cheap, and is done even if the budget is spent.
+/// Any value, or any of the schema's type if it plainly has one. This is cheap, and is done even if the budget is
+/// spent.
 Node add_any_value(Builder& builder, const Json& schema, const SchemaOptions& options) {
     Json plain = Json::object();
     for (const char* name : {"object", "array", "string"}) {
@@ -39,6 +40,7 @@ Node add_schema(Builder& builder, const Json& schema, const SchemaOptions& optio
     const Node mark = builder.mark();
     const size_t notes = options.loosened->size();
     std::string reason;
+    const Allowance allowance(builder.budget(), builder.budget().left() / 2);
     for (const bool rescue : {false, true}) {
         try {
             const Node root = add_satisfiable(builder, schema, options, rescue);

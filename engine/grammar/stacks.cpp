@@ -47,7 +47,8 @@ StackId Stacks::insert(const Entry& entry) {
 }
 
 StackId Stacks::push(const Frame& frame) {
-    const uint32_t hash = hash_of(std::array{frame.rule, frame.place, frame.count.least, frame.count.most, frame.below});
+    const uint32_t hash =
+        hash_of(std::array{frame.rule, frame.place, frame.count.least, frame.count.most, frame.below});
     if (const StackId known = find(hash, [&](StackId stack) { return top(stack) == frame; })) return known;
 
     const Rule& rule = grammar_.rules[frame.rule];

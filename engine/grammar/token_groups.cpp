@@ -18,23 +18,28 @@ struct Member {
     uint8_t characters;
 };
 
-/// From narrow to wide. All are within what a JSON string takes unescaped, and the first suit common patterns.
+/// From narrow to wide, and with or without a leading space, which suits the classes that patterns often have.
+/// A JSON string takes all of them unescaped.
 std::vector<TokenGroup> empty_groups() {
     const auto range = ByteSet::range;
-    const ByteSet lower = range('a', 'z');
-    const ByteSet letters = lower | range('A', 'Z');
-    const ByteSet ascii = range(' ', '~') & ~range('"', '"') & ~range('\\', '\\');
+    const auto only = [](unsigned byte) { return ByteSet::range(byte, byte); };
+    const auto single = [](const ByteSet& bytes) { return CharacterForms(1, std::vector{bytes}); };
+    const CharacterForms space = single(only(' '));
+    const CharacterForms lower = single(range('a', 'z'));
+    const CharacterForms letters = single(range('a', 'z') | range('A', 'Z'));
+    const CharacterForms ascii = single(range('!', '~') & ~only('"') & ~only('\\'));
     const ByteSet tail = range(0x80, 0xBF);
-    // Without U+2000 to U+2FFF, where the line separators are that a pattern's dot leaves out.
-    const CharacterForms unicode{{ascii},
-                                 {range(0xC2, 0xDF), tail},
-                                 {range(0xE0, 0xE0), range(0xA0, 0xBF), tail},
-                                 {range(0xE1, 0xE1) | range(0xE3, 0xEC) | range(0xEE, 0xEF), tail, tail},
-                                 {range(0xED, 0xED), range(0x80, 0x9F), tail}};
-    const auto of = [](const ByteSet& first, const ByteSet& later) {
-        return TokenGroup{CharacterForms(1, std::vector{first}), CharacterForms(1, std::vector{later})};
-    };
-    return {of(lower, lower), of(letters, letters), of(range(' ', ' '), letters), of(ascii, ascii), {unicode, unicode}, {}};
+    // Up to U+D7FF, without the spaces and line separators that `\S` and `.` leave out, and some of their neighbours.
+    const CharacterForms unicode{ascii[0],
+                                 {only(0xC2), range(0xA1, 0xBF)},
+                                 {range(0xC3, 0xDF), tail},
+                                 {only(0xE0), range(0xA0, 0xBF), tail},
+                                 {only(0xE1), tail & ~only(0x9A), tail},
+                                 {only(0xE3), range(0x81, 0xBF), tail},
+                                 {range(0xE4, 0xEC), tail, tail},
+                                 {only(0xED), range(0x80, 0x9F), tail}};
+    return {{lower, lower}, {letters, letters}, {space, letters}, {ascii, ascii},
+            {space, ascii}, {unicode, unicode}, {space, unicode}, {}};
 }
 
 /// The token's length in characters, or kUngrouped if it does not fit the group.
@@ -73,7 +78,8 @@ void build_trie(TokenGroup& group, std::vector<Member>& members) {
         const size_t shared = std::ranges::mismatch(member.bytes, previous).in1 - member.bytes.begin();
         climb_to(std::min(shared, member.bytes.size() - 1));
         while (path.size() < member.bytes.size()) {
-            trie.push_back({0, -1, static_cast<uint16_t>(path.size()), static_cast<uint8_t>(member.bytes[path.size()])});
+            trie.push_back(
+                {0, -1, static_cast<uint16_t>(path.size()), static_cast<uint8_t>(member.bytes[path.size()])});
             path.push_back(trie.size() - 1);
         }
         trie.back().token = member.token;

@@ -50,7 +50,7 @@ private:
                 for (const auto& way : matcher_.state(stack).byte_ways) {
                     if ((way.bytes & bytes).empty()) continue;
                     refused_ = refused_ || way.target == kDead;
-                    if (way.target != kDead) add(after_, way.target);
+                    if (way.target != kDead) add(after_, matcher_.relaxed(way.target));
                 }
             }
             std::swap(before_, after_);
@@ -64,7 +64,8 @@ private:
 };
 
 /// Tries the group's tokens of more than `sure` characters. path[0] is the state to start from.
-void walk_trie(Matcher& matcher, const TokenGroup& group, size_t sure, std::vector<const State*>& path, TokenBits& bits) {
+void walk_trie(Matcher& matcher, const TokenGroup& group, size_t sure, std::vector<const State*>& path,
+               TokenBits& bits) {
     for (uint32_t i = 0; i < group.trie.size();) {
         const TokenGroup::TrieNode& node = group.trie[i];
         const StackId next = node.longest > sure ? path[node.depth]->after(node.byte) : kDead;
@@ -73,7 +74,7 @@ void walk_trie(Matcher& matcher, const TokenGroup& group, size_t sure, std::vect
             continue;
         }
         if (node.token >= 0) set_bit(bits, node.token);
-        if (++i < node.end) path[node.depth + 1] = &matcher.state(next);
+        if (++i < node.end) path[node.depth + 1] = &matcher.state(matcher.relaxed(next));
     }
 }
 

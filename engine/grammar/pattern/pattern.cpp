@@ -163,7 +163,8 @@ private:
                 const Instruction& instruction = program_[state[i]];
                 const char32_t sample = symbols_[symbol].first();
                 if (instruction.op == Op::kCharacter && !syntax_.sets[instruction.other].contains(sample)) continue;
-                if (const auto duties = advance_duties(state[i + 1], symbol)) moved.emplace_back(instruction.next, *duties);
+                if (const auto duties = advance_duties(state[i + 1], symbol))
+                    moved.emplace_back(instruction.next, *duties);
             }
             if (moved != last_moved) last_settled = settle(last_moved = moved, false);
             state = last_settled;
@@ -192,6 +193,7 @@ private:
 }  // namespace
 
 TextAutomaton compile_pattern(std::string_view pattern, Budget& budget) {
+    const Allowance allowance(budget, kMaxPatternWork);
     return PatternCompiler(parse_pattern(pattern, budget), budget).compile();
 }
 

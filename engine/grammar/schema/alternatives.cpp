@@ -28,7 +28,8 @@ Shapes split_by_type(const Shape& shape, Budget& budget) {
     static const Json constants = Json::array({nullptr, true, false});
     budget.spend(shape.weight());
     if (shape.values) return {shape};
-    const Types types = shape.has_type || (shape.types & shape.mentioned) == 0 ? shape.types : shape.types & shape.mentioned;
+    const Types types =
+        shape.has_type || (shape.types & shape.mentioned) == 0 ? shape.types : shape.types & shape.mentioned;
     Shapes parts;
     for (const Types group : {kObject, kArray, kString, kNumber, Types{kNull | kBoolean}}) {
         if ((types & group) == 0) continue;
@@ -44,7 +45,8 @@ Shapes split_by_type(const Shape& shape, Budget& budget) {
 /// Keeps what we write for one shape, `ours`, from being valid for another, `theirs`.
 class Separator {
 public:
-    Separator(Reader& reader, Site site, bool may_narrow) : reader_(reader), budget_(reader.budget()), site_(site), may_narrow_(may_narrow) {}
+    Separator(Reader& reader, Site site, bool may_narrow)
+        : reader_(reader), budget_(reader.budget()), site_(site), may_narrow_(may_narrow) {}
 
     /// Returns false if it cannot. If nothing is left of ours, it has no types.
     bool separate(Shape& ours, const Shape& theirs) {
@@ -66,7 +68,8 @@ private:
         const Shapes& their_shapes = reader_.read(theirs);
         for (const Shape& whole : reader_.read(ours)) {
             const auto is_apart = [&](const Shape& part) {
-                return std::ranges::all_of(their_shapes, [&](const Shape& other) { return are_apart(part, other, levels); });
+                return std::ranges::all_of(their_shapes,
+                                           [&](const Shape& other) { return are_apart(part, other, levels); });
             };
             if (whole.values ? !is_apart(whole) : !std::ranges::all_of(split_by_type(whole, budget_), is_apart)) {
                 return false;
@@ -115,7 +118,8 @@ private:
                    are_apart(ours.member_terms(name, budget_), theirs.member_terms(name, budget_), levels - 1);
         };
         return std::ranges::any_of(theirs.required, is_never_written) || std::ranges::any_of(ours.required, differs) ||
-               std::ranges::any_of(theirs.required, [&](auto name) { return !is_required(ours, name) && differs(name); });
+               std::ranges::any_of(theirs.required,
+                                   [&](auto name) { return !is_required(ours, name) && differs(name); });
     }
 
     static bool subtract_count(Shape& ours, Count& count, Count theirs) {
@@ -167,7 +171,7 @@ private:
         }
         const MemberRules& rules = theirs.members[0];
         if (theirs.members.size() > 1 || rules.others != nullptr || !rules.patterns.empty()) return false;
-        if (rules.properties->size() != 1) return false;
+        if (rules.properties == nullptr || rules.properties->size() != 1) return false;
         const auto& [name, schema] = rules.properties->get_ref<const Json::object_t&>().front();
         if (!is_declared(ours, name) || std::ranges::count(optional, name) != std::ssize(optional)) return false;
         if (optional.empty()) ours.required.emplace_back(name);

@@ -85,22 +85,23 @@ Node SchemaCompiler::add_shape(const Shape& shape) {
 }
 
 Node SchemaCompiler::add_numbers(const Shape& shape) {
-    const std::pair key(shape.numbers, shape.types == kInteger);
-    if (const auto known = numbers_.find(key); known != numbers_.end()) return known->second;
+    const bool whole = shape.types == kInteger;
     try {
-        const Node node = add_number(builder_, key.first, key.second);
-        return numbers_[key] = node;
+        return add_number(builder_, shape.numbers, whole);
     } catch (const Error& error) {
         if (shape.numbers.steps.empty()) throw;
         report({shape.step_site, kNumber, error.what()});
-        return add_number(builder_, {shape.numbers.lower, shape.numbers.upper}, key.second);
+        return add_number(builder_, {shape.numbers.lower, shape.numbers.upper}, whole);
     }
 }
 
 Node SchemaCompiler::add_strings(const Shape& shape) {
     if (shape.patterns.empty()) return spelling_.string(nullptr, shape.length);
+    const auto add = [&] { return spelling_.string(reader_.patterns().common(shape.patterns), shape.length); };
     try {
-        return spelling_.string(reader_.patterns().common(shape.patterns), shape.length);
+        if (!shape.has_format || shape.patterns.size() > 1 || options_.notation.strings) return add();
+        const auto [least, most] = shape.length;
+        return builder_.shared(fmt::format("format {} {} {}", fmt::ptr(shape.patterns[0]), least, most), add);
     } catch (const Error& error) {
         if (shape.string_site.schema == nullptr) throw;
         report({shape.string_site, kString, error.what()});

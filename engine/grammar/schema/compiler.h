@@ -9,8 +9,8 @@
 
 namespace vkserve::grammar {
 
-/// Adds the rules for one schema. Each list of terms becomes a rule that is declared when it is first needed and defined
-/// later, so that neither recursion in the schema nor its depth becomes recursion here.
+/// Adds the rules for one schema. Each list of terms becomes a rule that is declared when it is first needed and
+/// defined later, so that neither recursion in the schema nor its depth becomes recursion here.
 class SchemaCompiler {
 public:
     /// With `rescue`, a part of the schema that no value satisfies takes any value, and is reported.
@@ -50,7 +50,6 @@ private:
     Spelling spelling_;
     std::map<Terms, Node> rules_;
     std::deque<Terms> undefined_;
-    std::map<std::pair<NumberRules, bool>, Node> numbers_;
     std::set<Site> reported_;
 };
 

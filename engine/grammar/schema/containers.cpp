@@ -61,7 +61,8 @@ std::optional<Node> SchemaCompiler::add_unique_items(const Shape& shape) {
         if (count >= shape.item_count.least) ways.push_back(builder_.sequence({}));
         for (size_t i = 0; i < values.size() && count < shape.item_count.most; ++i) {
             if ((written >> i & 1) != 0) continue;
-            ways.push_back(builder_.sequence({spelling_.entry(entries[i].content, count == 0), after[written | 1U << i]}));
+            ways.push_back(
+                builder_.sequence({spelling_.entry(entries[i].content, count == 0), after[written | 1U << i]}));
         }
         after[written] = builder_.choice(ways);
     }
@@ -94,7 +95,8 @@ Node SchemaCompiler::add_objects(const Shape& shape) {
 }
 
 /// One member whose name is not declared, if we write such. No name that we write matches two patterns.
-std::optional<Node> SchemaCompiler::add_other_members(const Shape& shape, const std::vector<std::string_view>& declared) {
+std::optional<Node> SchemaCompiler::add_other_members(const Shape& shape,
+                                                      const std::vector<std::string_view>& declared) {
     if (!shape.is_open()) return {};
     Budget& budget = builder_.budget();
     std::vector<std::u32string> taken;

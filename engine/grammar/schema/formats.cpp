@@ -44,9 +44,7 @@ std::string label() { return "(?!..--)[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])
 
 std::string hostname() { return fmt::format(R"(({0}\.)*(?=[a-zA-Z]){0})", label()); }
 
-std::string email() {
-    return fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,24}})", "[a-zA-Z0-9_%+'-]+", label());
-}
+std::string email() { return fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,24}})", "[a-zA-Z0-9_%+'-]+", label()); }
 
 constexpr std::string_view kPathCharacter = R"(([\w.~!$&'()*+,;=:@-]|%[0-9a-fA-F]{2}))";
 

@@ -58,7 +58,8 @@ void set_values(const Use& use) {
     }
     if (const auto& earlier = use.shape.values) {
         std::erase_if(values, [&](const Json* value) {
-            return std::ranges::none_of(*earlier, [&](const Json* old) { return same_value(*old, *value, use.budget); });
+            return std::ranges::none_of(*earlier,
+                                        [&](const Json* old) { return same_value(*old, *value, use.budget); });
         });
     }
     use.shape.values = std::move(values);

@@ -64,7 +64,8 @@ TextAutomaton beyond(Bound bound, int side, Budget& budget) {
 
     AutomatonRules rules{.symbols = number_symbols(), .start = {0, 0, 0, kEqual}};
     const auto end_whole_part = [&](State& state) {
-        if (state[kPlace] != limit.whole.size()) state[kOrder] = state[kPlace] < limit.whole.size() ? kSmaller : kLarger;
+        if (state[kPlace] != limit.whole.size())
+            state[kOrder] = state[kPlace] < limit.whole.size() ? kSmaller : kLarger;
         state[kInFraction] = 1;
         state[kPlace] = 0;
     };
@@ -144,6 +145,19 @@ Node add_free_number(Builder& builder, bool whole) {
                              builder.optional(exponent)});
 }
 
+Node add_ruled_number(Builder& builder, const NumberRules& rules, bool whole) {
+    Budget& budget = builder.budget();
+    // There is no negative zero, and no fraction on a number so large that rounding could change its whole part.
+    TextAutomaton numbers = compile_pattern(
+        whole ? R"(^(0|-?[1-9]\d*)$)" : R"(^(?!-0(\.0*)?$)-?(0|[1-9]\d*|(0|[1-9]\d{0,14})\.\d+)$)", budget);
+    if (rules.lower) numbers = intersect(numbers, beyond(*rules.lower, 1, budget), budget);
+    if (rules.upper) numbers = intersect(numbers, beyond(*rules.upper, -1, budget), budget);
+    for (const Number step : rules.steps) numbers = intersect(numbers, multiples_of(step, budget), budget);
+    const uint32_t shortest = numbers.accepts_nothing() ? 0 : numbers.distances()[0];
+    const Count length{.most = std::max(whole ? 20U : 24U, shortest + 4)};
+    return builder.text(numbers, length, [&](const CodeSet& set) { return builder.character(set.ranges()); });
+}
+
 }  // namespace
 
 void NumberRules::raise_lower(Bound bound) {
@@ -169,17 +183,14 @@ bool NumberRules::admits(Number value) const {
 bool is_usable_step(Number step) { return step > 0 && Decimal(step).digits().size() <= 9; }
 
 Node add_number(Builder& builder, const NumberRules& rules, bool whole) {
-    if (rules == NumberRules()) return add_free_number(builder, whole);
-    Budget& budget = builder.budget();
-    // There is no negative zero, and no fraction on a number so large that rounding could change its whole part.
-    TextAutomaton numbers = compile_pattern(
-        whole ? R"(^(0|-?[1-9]\d*)$)" : R"(^(?!-0(\.0*)?$)-?(0|[1-9]\d*|(0|[1-9]\d{0,14})\.\d+)$)", budget);
-    if (rules.lower) numbers = intersect(numbers, beyond(*rules.lower, 1, budget), budget);
-    if (rules.upper) numbers = intersect(numbers, beyond(*rules.upper, -1, budget), budget);
-    for (const Number step : rules.steps) numbers = intersect(numbers, multiples_of(step, budget), budget);
-    if (numbers.accepts_nothing()) return builder.choice({});
-    const Count length{.most = std::max(whole ? 20U : 24U, numbers.distances()[0] + 4)};
-    return builder.text(numbers, length, [&](const CodeSet& set) { return builder.character(set.ranges()); });
+    std::string key = whole ? "integer" : "number";
+    for (const std::optional<Bound>& bound : {rules.lower, rules.upper}) {
+        key += bound ? fmt::format(" {:a} {}", bound->value, bound->exclusive) : " none";
+    }
+    for (const Number step : rules.steps) key += fmt::format(" {:a}", step);
+    return builder.shared(key, [&] {
+        return rules == NumberRules() ? add_free_number(builder, whole) : add_ruled_number(builder, rules, whole);
+    });
 }
 
 }  // namespace vkserve::grammar

@@ -89,7 +89,8 @@ void Reader::narrow(Shapes& shapes, const Json& schema, Site from) {
     }
     path_.pop_back();
     append(shapes, std::move(nulls));
-    std::erase_if(shapes, [](const Shape& shape) { return shape.types == 0 || (shape.values && shape.values->empty()); });
+    std::erase_if(shapes,
+                  [](const Shape& shape) { return shape.types == 0 || (shape.values && shape.values->empty()); });
 }
 
 void Reader::apply(Shapes& shapes, Site site, const Json& value) {
@@ -105,7 +106,8 @@ void Reader::apply(Shapes& shapes, Site site, const Json& value) {
         apply_condition(shapes, site, value);
     } else if (keyword == "dependentRequired" || keyword == "dependentSchemas" || keyword == "dependencies") {
         if (!value.is_object()) return add_gap(shapes, site, "it must be an object");
-        for (const auto& [name, rest] : value.get_ref<const Json::object_t&>()) apply_dependency(shapes, site, name, rest);
+        for (const auto& [name, rest] : value.get_ref<const Json::object_t&>())
+            apply_dependency(shapes, site, name, rest);
     } else if (keyword == "$id") {
         const bool has_own_definitions = site.schema->contains("$defs") || site.schema->contains("definitions");
         if (site.schema != &document_ && has_own_definitions) add_gap(shapes, site, "documents cannot be nested");

@@ -69,7 +69,7 @@ size_t Shape::weight() const {
                     2 * (items.size() + required.size()) + 4 * (names.size() + rivals.size()) +
                     8 * (forbidden.size() + member_rivals.size()) + 16 * gaps.size();
     for (const MemberRules& rules : members) weight += 8 + 2 * rules.patterns.size();
-    return weight;
+    return 2 * weight;
 }
 
 Types type_of(const Json& value) {

@@ -28,7 +28,9 @@ Spelling::Spelling(Builder& builder, const Notation& notation)
       notation_(notation),
       space_(notation.compact ? builder.sequence({}) : add_space(builder)),
       comma_(builder.sequence({builder.literal(","), space_})),
-      colon_(builder.sequence({builder.literal(":"), builder.repeat(builder.literal(" "), 0, notation.compact ? 0 : 1)})) {}
+      colon_(
+          builder.sequence({builder.literal(":"), builder.repeat(builder.literal(" "), 0, notation.compact ? 0 : 1)})) {
+}
 
 Node Spelling::quoted(Node content) {
     if (notation_.strings) return builder_.sequence({notation_.strings->opening, content, notation_.strings->closing});
@@ -37,6 +39,7 @@ Node Spelling::quoted(Node content) {
 }
 
 Node Spelling::string(const TextAutomaton* texts, Count length) {
+    if (texts != nullptr) builder_.budget().spend(16 * texts->states() + texts->table.size());
     if (!notation_.strings) {
         if (texts == nullptr) return quoted(builder_.repeat(json_character(CodeSet::all()), length.least, length.most));
         return quoted(builder_.text(*texts, length, [&](const CodeSet& set) { return json_character(set); }));
@@ -128,11 +131,10 @@ Node Spelling::escape_beyond_ascii() {
     const Node nonzero = hex_digit(0xFFFE);
     const Node d = hex_digit(0x2000);
     const Node low_half = builder_.sequence({builder_.literal("\\u"), d, hex_digit(0xF000), any, any});
-    return builder_.choice({builder_.sequence({zero, zero, hex_digit(0xFF00), any}),
-                            builder_.sequence({zero, nonzero, any, any}),
-                            builder_.sequence({hex_digit(0xDFFE), any, any, any}),
-                            builder_.sequence({d, hex_digit(0x00FF), any, any}),
-                            builder_.sequence({d, hex_digit(0x0F00), any, any, low_half})});
+    return builder_.choice(
+        {builder_.sequence({zero, zero, hex_digit(0xFF00), any}), builder_.sequence({zero, nonzero, any, any}),
+         builder_.sequence({hex_digit(0xDFFE), any, any, any}), builder_.sequence({d, hex_digit(0x00FF), any, any}),
+         builder_.sequence({d, hex_digit(0x0F00), any, any, low_half})});
 }
 
 /// Characters beyond ASCII can be escaped where all of them are allowed, and are otherwise written plainly.

@@ -15,21 +15,62 @@
 namespace vkserve::grammar {
 
 inline constexpr Token kEnd = 0;
-inline constexpr Token kControl = 1;  // spelled <|call|>
+inline constexpr Token kControl = 1;  // spelled <|mark|>
 inline constexpr Token kPadding = 2;
 
 /// Every byte, and tokens of each sort that the masks treat apart, many of which span two parts of a value.
 inline Vocabulary small_vocabulary() {
     Vocabulary vocabulary{.source = "small", .kind = TokenizerKind::kSentencePiece, .eos = kEnd};
     vocabulary.pieces = {{"</s>", TokenType::kControl},
-                         {"<|call|>", TokenType::kControl},
+                         {"<|mark|>", TokenType::kControl},
                          {"[PAD]", TokenType::kUnused},
                          {"<call>\n{", TokenType::kUserDefined}};
-    for (int byte = 0; byte < 256; ++byte) vocabulary.pieces.push_back({fmt::format("<0x{:02X}>", byte), TokenType::kByte});
-    for (const char* text : {"a", "b", "aa", "ab", "ba", "abc", "aaaa", "abab", "cab", "Ab", "aB", "\u2581", "\u2581a",
-                             "\u2581ab", "\u2581\u2581", "a1", "00", "12", "99", "-1", ".5", "a.", "@a", "\",", "\":", "\"}",
-                             "{\"", "[\"", "\"]", "a\"", "\\n", "\\u", "\\\"", "},", "]}", "true", "null", "\u00E9",
-                             "a\u00E9", "\u00E9\u00E9b", "\u65E5\u672C", "\u2028", "\U0001F600", "aaaaaaaaaaaaaaaaaa"}) {
+    for (int byte = 0; byte < 256; ++byte)
+        vocabulary.pieces.push_back({fmt::format("<0x{:02X}>", byte), TokenType::kByte});
+    for (const char* text : {"a",
+                             "b",
+                             "aa",
+                             "ab",
+                             "ba",
+                             "abc",
+                             "aaaa",
+                             "abab",
+                             "cab",
+                             "Ab",
+                             "aB",
+                             "\u2581",
+                             "\u2581a",
+                             "\u2581ab",
+                             "\u2581\u2581",
+                             "a1",
+                             "00",
+                             "12",
+                             "99",
+                             "-1",
+                             ".5",
+                             "a.",
+                             "@a",
+                             "\",",
+                             "\":",
+                             "\"}",
+                             "{\"",
+                             "[\"",
+                             "\"]",
+                             "a\"",
+                             "\\n",
+                             "\\u",
+                             "\\\"",
+                             "},",
+                             "]}",
+                             "true",
+                             "null",
+                             "\u00E9",
+                             "a\u00E9",
+                             "\u00E9\u00E9b",
+                             "\u65E5\u672C",
+                             "\u2028",
+                             "\U0001F600",
+                             "aaaaaaaaaaaaaaaaaa"}) {
         vocabulary.pieces.push_back({text});
     }
     return vocabulary;
@@ -55,7 +96,8 @@ inline bool takes(Constraint& constraint, const Tokenizer& tokenizer, const std:
     return allows(constraint.allowed(), tokenizer.end_tokens().front());
 }
 
-/// Draws tokens under the masks until one ends the text, or gives up after `most`. It leans towards closing what is open.
+/// Draws tokens under the masks until one ends the text, or gives up after `most`. It leans towards closing what is
+/// open.
 inline std::optional<std::string> random_text(Constraint& constraint, const Tokenizer& tokenizer, std::mt19937& random,
                                               size_t most) {
     const std::vector<Token> closers{tokenizer.end_tokens().front(), tokenizer.encode("\n\"").back(),
