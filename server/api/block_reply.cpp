@@ -1,12 +1,17 @@
 #include "server/api/block_reply.h"
 
 #include <spdlog/spdlog.h>
-#include <nlohmann/json.hpp>
 
 #include "engine/base/utf8.h"
 #include "server/http/error.h"
 
 namespace vkserve::api {
+
+std::string joined_objects(std::string first, std::string_view second) {
+    if (second == "{}") return first;
+    first.back() = ',';
+    return first.append(second.substr(1));
+}
 
 BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call.backend)) {}
 
@@ -25,10 +30,8 @@ http::Response BlockReply::respond(const std::shared_ptr<BlockReply>& reply, con
     }};
 }
 
-void BlockReply::emit(std::string_view type, const Json& rest) {
-    if (!streamed()) return;
-    const std::string members = rest.empty() ? "}" : "," + dump_json(rest).substr(1);
-    events_->add_named(type, fmt::format(R"({{"type":"{}"{})", type, members));
+void BlockReply::emit(std::string_view type, std::string_view rest) {
+    if (streamed()) events_->add_named(type, joined_objects(fmt::format(R"({{"type":"{}"}})", type), rest));
 }
 
 std::string BlockReply::write_whole(std::vector<Delta> choices) { return take(choices.front()); }

@@ -23,6 +23,9 @@ struct Block {
     std::string text;  // so far; a call's arguments
 };
 
+/// The members of two JSON objects, as dump_json() writes them on one line, in one. `first` is not empty.
+std::string joined_objects(std::string first, std::string_view second);
+
 /// Cuts an answer with one choice into blocks, for a subclass to write out. A whole reply takes the same way as a
 /// streamed one, with its events left out.
 class BlockReply : public Reply {
@@ -50,8 +53,8 @@ protected:
 
     [[nodiscard]] bool begun() const { return begun_; }
 
-    /// In a stream, sends an event whose data has this "type" and then the members of `rest`.
-    void emit(std::string_view type, const Json& rest);
+    /// In a stream, sends an event whose data has this "type" and then the members of the JSON object `rest`.
+    void emit(std::string_view type, std::string_view rest);
 
 private:
     std::string write_whole(std::vector<Delta> choices) final;

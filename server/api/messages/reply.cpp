@@ -25,9 +25,7 @@ bool is_json_object(const std::string& text) {
 
 /// `object`, which is not empty, with one more member, whose value is JSON text.
 std::string with_member(const Json& object, std::string_view key, std::string_view value) {
-    std::string text = dump_json(object);
-    text.pop_back();
-    return fmt::format(R"({},"{}":{}}})", text, key, value);
+    return joined_objects(dump_json(object), fmt::format(R"({{"{}":{}}})", key, value));
 }
 
 class MessageReply final : public BlockReply {
@@ -39,14 +37,14 @@ private:
         Json started = message(nullptr, nullptr);
         started["content"] = Json::array();
         started["usage"].update({{"output_tokens", 0}, {"output_tokens_details", nullptr}});
-        emit("message_start", {{"message", std::move(started)}});
+        send("message_start", {{"message", std::move(started)}});
     }
 
     void open(const Block& block) override {
         if (block.kind == Kind::kCall) call_id_ = random_id("toolu_");
         Json empty = block_json(block, "");
         if (block.kind == Kind::kCall) empty["input"] = Json::object();
-        emit("content_block_start", {{"index", content_.size()}, {"content_block", std::move(empty)}});
+        send("content_block_start", {{"index", content_.size()}, {"content_block", std::move(empty)}});
     }
 
     void grow(const Block& block, std::string_view text, std::span<const ScoredToken> /*scored*/) override {
@@ -57,7 +55,7 @@ private:
 
     void close(const Block& block, bool /*cut_off*/) override {
         if (block.kind == Kind::kReasoning) send_delta("signature_delta", "signature", kSignature);
-        emit("content_block_stop", {{"index", content_.size()}});
+        send("content_block_stop", {{"index", content_.size()}});
         const Json whole = block_json(block, kSignature);
         // The input goes out as the model wrote it, so that long numbers keep their digits. Half of one is none.
         content_.push_back(block.kind == Kind::kCall
@@ -68,8 +66,8 @@ private:
     std::string end(const Delta& last) override {
         const Json reason = stop_reason(last);
         const Json sequence = last.stop_string.empty() ? Json() : Json(last.stop_string);
-        emit("message_delta", {{"delta", {{"stop_reason", reason}, {"stop_sequence", sequence}}}, {"usage", usage()}});
-        emit("message_stop", Json::object());
+        send("message_delta", {{"delta", {{"stop_reason", reason}, {"stop_sequence", sequence}}}, {"usage", usage()}});
+        send("message_stop", Json::object());
         return with_member(message(reason, sequence), "content", fmt::format("[{}]", fmt::join(content_, ",")));
     }
 
@@ -112,9 +110,11 @@ private:
                 {"output_tokens_details", {{"thinking_tokens", answer().reasoning_tokens()}}}};
     }
 
+    void send(std::string_view type, const Json& rest) { emit(type, dump_json(rest)); }
+
     void send_delta(const char* type, const char* key, std::string_view text) {
         if (!streamed()) return;
-        emit("content_block_delta", {{"index", content_.size()}, {"delta", {{"type", type}, {key, text}}}});
+        send("content_block_delta", {{"index", content_.size()}, {"delta", {{"type", type}, {key, text}}}});
     }
 
     const std::string id_ = random_id("msg_");

@@ -1,5 +1,6 @@
 // /v1/responses: an answer as a response object, or as the events that build one up.
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -51,9 +52,8 @@ public:
 private:
     void begin() override {
         if (!streamed()) return;
-        const Json started{{"response", response("in_progress")}};
-        send("response.created", started);
-        send("response.in_progress", started);
+        send_response("response.created", "in_progress");
+        send_response("response.in_progress", "in_progress");
     }
 
     void open(const Block& block) override {
@@ -93,12 +93,12 @@ private:
 
     std::string end(const Delta& last) override {
         const bool is_whole = last.finish == FinishReason::kStop;
-        Json whole = response(is_whole ? "completed" : "incomplete");
-        whole["usage"] = usage();
-        if (is_whole) whole["completed_at"] = std::time(nullptr);
-        if (!is_whole) whole["incomplete_details"] = {{"reason", "max_output_tokens"}};
-        if (!streamed()) return dump_json(whole);
-        send(is_whole ? "response.completed" : "response.incomplete", {{"response", std::move(whole)}});
+        const std::string status = is_whole ? "completed" : "incomplete";
+        Json outcome{{"usage", usage()}};
+        if (is_whole) outcome["completed_at"] = std::time(nullptr);
+        if (!is_whole) outcome["incomplete_details"] = {{"reason", "max_output_tokens"}};
+        if (!streamed()) return response(status, outcome);
+        send_response("response." + status, status, outcome);
         return "";
     }
 
@@ -111,9 +111,7 @@ private:
         send("error", std::move(event));
 
         if (!output_.empty() && output_.back()["status"] == "in_progress") output_.erase(output_.size() - 1);
-        Json failed = response("failed");
-        failed["error"] = {{"code", code}, {"message", problem.message}};
-        send("response.failed", {{"response", std::move(failed)}});
+        send_response("response.failed", "failed", {{"error", {{"code", code}, {"message", problem.message}}}});
         return true;
     }
 
@@ -166,7 +164,8 @@ private:
         return entries;
     }
 
-    [[nodiscard]] Json response(const char* status) const {
+    /// `outcome` has members that are null until the end.
+    [[nodiscard]] std::string response(std::string_view status, const Json& outcome) const {
         Json whole{{"id", id_},
                    {"object", "response"},
                    {"created_at", created_at_},
@@ -177,8 +176,8 @@ private:
                    {"model", answer().backend().name},
                    {"output", output_},
                    {"usage", nullptr}};
-        whole.update(echo_);
-        return whole;
+        whole.update(outcome);
+        return joined_objects(dump_json(whole), echo_);
     }
 
     [[nodiscard]] Json usage() const {
@@ -191,8 +190,13 @@ private:
     }
 
     void send(std::string_view type, Json event) {
+        if (!streamed()) return;
         event["sequence_number"] = sent_++;
-        emit(type, event);
+        emit(type, dump_json(event));
+    }
+
+    void send_response(std::string_view type, std::string_view status, const Json& outcome = Json::object()) {
+        emit(type, fmt::format(R"({{"sequence_number":{},"response":{}}})", sent_++, response(status, outcome)));
     }
 
     void send_of_item(std::string_view type, Json event) {
@@ -206,7 +210,7 @@ private:
         send_of_item(type, std::move(event));
     }
 
-    const Json echo_;
+    const std::string echo_;
     const responses::ToolNames tools_;
     const std::string id_ = random_id("resp_");
     const int64_t created_at_ = std::time(nullptr);

@@ -7,14 +7,10 @@
 #include <limits>
 
 #include "engine/base/utf8.h"
+#include "server/api/read/output_format.h"
 
 namespace vkserve::api::responses {
 namespace {
-
-constexpr Alias kAliases[] = {
-    {"response_format.json_schema", "text.format"},
-    {"response_format", "text.format"},
-};
 
 /// The traces of tools that ran on OpenAI's servers. What came of them is in the messages that follow.
 constexpr std::string_view kHostedItems[] = {
@@ -114,6 +110,7 @@ void restate_logprobs(const Field& body, Json& chat) {
 
 Restated restate(const Field& body, ToolNames& tools) {
     refuse_state(body);
+    for (const char* echoed : {"tools", "tool_choice", "text", "metadata"}) check_schema_size(body[echoed]);
     Json chat = passed_fields(body, {"input", "instructions", "tools", "tool_choice", "text", "reasoning"});
     restate_input(body, chat);
     restate_format(body["text"]["format"], chat);
@@ -123,13 +120,13 @@ Restated restate(const Field& body, ToolNames& tools) {
     if (const Field limit = body["max_output_tokens"]) {
         chat["max_completion_tokens"] = limit.integer(-1, std::numeric_limits<int32_t>::max());
     }
-    return {std::move(chat), kAliases};
+    return {std::move(chat)};
 }
 
-Json echo(const Field& body, const Settings& settings) {
+std::string echo(const Field& body, const Settings& settings) {
     const auto given_or = [](const Field& field, const Json& otherwise) { return field ? field.json() : otherwise; };
     const auto decimal = [](float value) { return std::round(double{value} * 1e6) / 1e6; };
-    return {
+    return dump_json({
         {"instructions", body["instructions"].json()},
         {"max_output_tokens", body["max_output_tokens"].json()},
         {"temperature", decimal(settings.sampling.temperature)},
@@ -145,7 +142,7 @@ Json echo(const Field& body, const Settings& settings) {
         {"background", false},
         {"store", false},
         {"truncation", "disabled"},
-    };
+    });
 }
 
 }  // namespace vkserve::api::responses
