@@ -1,10 +1,11 @@
 """A real model in LangChain's tool loop and structured output, on the CPU."""
 
+import sys
+
 import pydantic
 import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
 
 
 @tool
@@ -18,7 +19,7 @@ class Person(pydantic.BaseModel):
     age: int
 
 
-def check_tool_loop(llm: ChatOpenAI) -> None:
+def check_tool_loop(llm) -> None:
     """Left to itself, so small a model seldom calls a tool. Its final answer is the result, repeated."""
     messages = [HumanMessage("What is the weather in Paris?")]
     asking = llm.bind_tools([get_weather], tool_choice="required", parallel_tool_calls=False).invoke(messages)
@@ -29,7 +30,10 @@ def check_tool_loop(llm: ChatOpenAI) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")  # LangChain's, on the client's own parsed types
-def test_langchain_through_chat_completions_and_responses(own_server, real_model):
+def test_langchain_through_chat_completions_and_responses(own_server, real_model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)  # LangChain would spend seconds on importing it
+    from langchain_openai import ChatOpenAI
+
     server = own_server
     server.spawn(["-m", str(real_model), "--port", str(server.port), "--device", "none", "-c", "1024", "-np", "1"])
     client = {

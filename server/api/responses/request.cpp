@@ -85,7 +85,8 @@ void restate_input(const Field& body, Json& chat) {
     } else {
         transcript.add_text("user", input.string());
     }
-    if ((chat["messages"] = transcript.json()).empty()) input.reject("must hold a message");
+    chat["messages"] = transcript.json();
+    if (chat["messages"].empty()) input.reject("must hold a message");
 }
 
 void restate_format(const Field& format, Json& chat) {
