@@ -242,3 +242,19 @@ def test_what_outlasts_the_drain_ends_with_an_error(own_server):
         assert response.status >= 500 and json.loads(body)["error"]["message"]
         assert late.refusal(503)["code"] == "shutting_down"
     assert server.process.wait(10) == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (400, [KEY, "Content-Length: x"]),
+        (400, [KEY, "X : y"]),
+        (401, []),
+        (413, [KEY, f"Content-Length: {17 * MIB}"]),
+        (431, ["X: y"] * 101),
+    ],
+)
+def test_a_route_with_errors_of_its_own_has_them_for_these_too(server, status, headers):
+    with Client(server, head(*headers, line="POST /v1/messages?beta=true HTTP/1.1")) as client:
+        response, body = client.reply()
+    assert (response.status, json.loads(body)["type"]) == (status, "error")
