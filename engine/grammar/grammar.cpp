@@ -57,7 +57,8 @@ std::vector<bool> find_matching(const Grammar& grammar, uint32_t first, Sought s
         matching[rule] = true;
         for (uint32_t use = first_use[rule]; use != kUnbounded; use = uses[use].next) {
             const uint32_t user = uses[use].user;
-            if (missing[user] > 0 && --missing[user] == 0) found.push_back(user);
+            if (missing[user] == 0) continue;
+            if (--missing[user] == 0) found.push_back(user);
         }
     }
     return matching;

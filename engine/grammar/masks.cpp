@@ -114,7 +114,7 @@ TokenIndex::~TokenIndex() = default;
 
 ConstraintMaker TokenIndex::constrain(std::shared_ptr<const Grammar> grammar) const {
     std::call_once(parts_->once, [&] { parts_->vocabulary = std::make_unique<TokenGroups>(parts_->tokenizer); });
-    const std::shared_ptr<Shared> shared(new Shared{parts_->tokenizer, *parts_->vocabulary, std::move(grammar)});
+    const auto shared = std::make_shared<Shared>(parts_->tokenizer, *parts_->vocabulary, std::move(grammar));
     return [shared] { return std::make_unique<GrammarConstraint>(shared); };
 }
 

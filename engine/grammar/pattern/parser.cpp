@@ -153,8 +153,9 @@ private:
             if (rest_.starts_with("-]") || !take("-")) continue;
             if (take_escaped_class()) {
                 ranges.push_back({'-', '-'});
-            } else if ((ranges.back().last = character()) < first) {
-                fail("a range of characters runs backwards");
+            } else {
+                ranges.back().last = character();
+                if (ranges.back().last < first) fail("a range of characters runs backwards");
             }
         }
         const CodeSet set(std::move(ranges));

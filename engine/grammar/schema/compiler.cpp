@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t kMaxReports = 16;  // for one schema; finding a place takes a search
 
-const Json& document_of(const Json& schema, const SchemaOptions& options) {
-    return options.document != nullptr ? *options.document : schema;
-}
-
 /// Only the plain contradictions, for which a looser reading is obvious.
 bool is_contradictory(const Shape& shape) {
     if (shape.values) return false;
@@ -32,7 +28,8 @@ SchemaCompiler::SchemaCompiler(Builder& builder, const Json& schema, const Schem
       schema_(schema),
       options_(options),
       rescue_(rescue),
-      reader_(document_of(schema, options), builder.budget()),
+      document_(options.document != nullptr ? *options.document : schema),
+      reader_(document_, builder.budget()),
       spelling_(builder, options.notation) {}
 
 Node SchemaCompiler::compile() {
@@ -113,7 +110,7 @@ void SchemaCompiler::report(const Gap& gap) {
     builder_.budget().spend(1);  // if the gap arose because the budget ran out, that is the cause to name
     if (!reported_.insert(gap.site).second || reported_.size() > kMaxReports + 1) return;
     if (reported_.size() > kMaxReports) return options_.loosened->push_back("more keywords cannot be enforced");
-    std::string place = place_of(document_of(schema_, options_), *gap.site.schema);
+    std::string place = place_of(document_, *gap.site.schema);
     if (place.empty()) place = place_of(schema_, *gap.site.schema);
     const std::string subject = gap.site.keyword.empty() ? "the schema" : fmt::format("'{}'", gap.site.keyword);
     const std::string text = fmt::format("{} at {} cannot be enforced: {}", subject, place, gap.reason);

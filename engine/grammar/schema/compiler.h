@@ -46,6 +46,7 @@ private:
     const Json& schema_;
     const SchemaOptions& options_;
     bool rescue_;
+    const Json& document_;
     Reader reader_;
     Spelling spelling_;
     std::map<Terms, Node> rules_;

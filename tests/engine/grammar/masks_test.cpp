@@ -127,6 +127,7 @@ Tree random_tree(std::mt19937& random, int depth) {
 
 Node add_tree(Builder& builder, const Tree& tree, Node root) {
     std::vector<Node> parts;
+    parts.reserve(tree.parts.size() + tree.words.size());
     for (const Tree& part : tree.parts) parts.push_back(add_tree(builder, part, root));
     for (const std::string& word : tree.words) parts.push_back(builder.literal(word));
     if (tree.kind == Tree::kRoot) return root;
@@ -246,6 +247,7 @@ TEST_F(Masks, AreTheSameOnManyThreads) {
     std::vector<std::optional<std::string>> texts(4);
     {
         std::vector<std::jthread> threads;
+        threads.reserve(texts.size());
         for (size_t i = 0; i < texts.size(); ++i) threads.emplace_back([&, i] { texts[i] = walk(shared, i); });
     }
     for (size_t i = 0; i < texts.size(); ++i) EXPECT_EQ(texts[i], walk(gbnf(text), i));
