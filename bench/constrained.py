@@ -74,12 +74,7 @@ def ambiguous(name: str) -> Json:
     return {"grammar": f'root ::= "{name}" x "."\nx ::= x x | [a-z ] x [a-z ] | [a-z ]', "logit_bias": [[".", False]]}
 
 
-def free(_: str) -> Json:
-    return {"ignore_eos": True}
-
-
 CASES: dict[str, Fields] = {
-    "Free": free,
     "Records with bounds, formats and patterns": lambda name: schema_fields(many(name, PERSON)),
     "Unbounded strings": lambda name: schema_fields(many(name, {"type": "string"})),
     "GBNF, recursive": arithmetic,
@@ -90,48 +85,56 @@ CASES: dict[str, Fields] = {
 
 class Client:
     def __init__(self, server: Server, tokens: int) -> None:
-        self.url = f"http://127.0.0.1:{server.port}/v1/chat/completions"
+        self.url = f"http://127.0.0.1:{server.port}"
         self.tokens = tokens
         self.requests = itertools.count()
 
-    def ask(self, fields: Fields) -> int:
-        """Return the number of tokens in the answer."""
-        number = next(self.requests)
-        body = {"messages": [{"role": "user", "content": "Go."}], "max_tokens": self.tokens, "seed": number}
-        body |= {"chat_template_kwargs": {"enable_thinking": False}} | fields(f"n{number}")
-        with urllib.request.urlopen(self.url, json.dumps(body).encode(), timeout=120) as reply:
-            return int(json.load(reply)["usage"]["completion_tokens"])
+    def post(self, path: str, body: Json) -> Json:
+        with urllib.request.urlopen(self.url + path, json.dumps(body).encode(), timeout=120) as reply:
+            return dict(json.load(reply))
 
-    def speed(self, fields: Fields, clients: int) -> float:
+    def request(self, fields: Fields, constrained: bool) -> tuple[str, Json]:
+        """A path and a body. The free counterpart of a request has the same prompt, which tools make long."""
+        number = next(self.requests)
+        common: Json = {"max_tokens": self.tokens, "seed": number}
+        chat = {"messages": [{"role": "user", "content": "Go."}], "chat_template_kwargs": {"enable_thinking": False}}
+        body = chat | fields(f"n{number}")
+        if constrained:
+            return "/v1/chat/completions", common | body
+        return "/v1/completions", common | self.post("/apply-template", body) | {"ignore_eos": True}
+
+    def speed(self, fields: Fields, clients: int, constrained: bool) -> float:
         """Tokens a second of all clients together: the median of three rounds."""
         speeds = []
         with ThreadPoolExecutor(clients) as pool:
             for _ in range(3):
+                requests = [self.request(fields, constrained) for _ in range(clients)]
                 start = time.perf_counter()
-                speeds.append(sum(pool.map(self.ask, [fields] * clients)) / (time.perf_counter() - start))
+                replies = list(pool.map(lambda request: self.post(*request), requests))
+                tokens = sum(reply["usage"]["completion_tokens"] for reply in replies)
+                speeds.append(tokens / (time.perf_counter() - start))
         return statistics.median(speeds)
 
-    def speed_beside(self, fields: Fields) -> float:
-        """Of one free client, while another keeps asking with `fields`."""
+    def speed_beside(self, fields: Fields, constrained: bool) -> float:
+        """Of one free client, while another keeps asking."""
         with ThreadPoolExecutor(1) as pool:
-            speed = pool.submit(self.speed, free, 1)
+            speed = pool.submit(self.speed, fields, 1, False)
             while not speed.done():
                 with suppress(urllib.error.HTTPError):  # a grammar may pass its limit
-                    self.ask(fields)
+                    self.post(*self.request(fields, constrained))
             return speed.result()
 
 
 def report(client: Client) -> None:
-    print(f"| Output | 1 client | Of free | {SERVER_SLOTS} clients | Of free |\n" + "|---" * 5 + "|")
-    client.ask(free)
-    speeds: dict[str, list[float]] = {}
+    print(f"| Output | 1 client | Free | Share | {SERVER_SLOTS} clients | Free | Share |\n" + "|---" * 7 + "|")
     for name, fields in CASES.items():
-        speeds[name] = [client.speed(fields, clients) for clients in (1, SERVER_SLOTS)]
-        cells = (f"{own:,.0f} | {own / base:.0%}" for own, base in zip(speeds[name], speeds["Free"], strict=True))
+        cells = []
+        for clients in (1, SERVER_SLOTS):
+            free, held = (client.speed(fields, clients, constrained) for constrained in (False, True))
+            cells.append(f"{held:,.0f} | {free:,.0f} | {held / free:.0%}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    for name, fields in (("another free one", free), ("a very ambiguous grammar", ambiguous)):
-        speed = client.speed_beside(fields)
-        print(f"| Free, beside {name} | {speed:,.0f} | {speed / speeds['Free'][0]:.0%} | | |", flush=True)
+    free, held = (client.speed_beside(ambiguous, constrained) for constrained in (False, True))
+    print(f"\nA free client gets {free:,.0f} beside another, and {held:,.0f} beside a very ambiguous grammar.")
 
 
 def main() -> None:
