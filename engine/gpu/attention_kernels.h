@@ -49,8 +49,20 @@ struct HeadConstants {
     uint32_t head_size, kv_heads, group, key_type, value_type;
 };
 
+/// All zero: no segments.
+struct SegmentConstants {
+    uint32_t tile, first_tiles;
+
+    /// How many of them hold the positions before `end`.
+    [[nodiscard]] uint32_t count(uint32_t end) const {
+        uint32_t segments = 0;
+        for (uint64_t start = 0; start < end; ++segments) start += uint64_t{first_tiles + segments / 2} * tile;
+        return segments;
+    }
+};
+
 struct FlashArgs {
-    Address queries, keys, values, places, page_lists, runs, sinks, result, weights;
+    Address queries, keys, values, places, page_lists, runs, sinks, result, weights, parts;
     uint32_t run_count, splits;
     float scale;
 };
@@ -62,6 +74,7 @@ struct BaselineAttention {
         HeadConstants heads;
         uint32_t heads_at_once;
         ScoringConstants scoring;
+        SegmentConstants segments;
     };
     using Args = FlashArgs;
 };
@@ -74,6 +87,7 @@ struct MatrixAttention {
         HeadConstants heads;
         uint32_t keys;
         ScoringConstants scoring;
+        SegmentConstants segments;
     };
     using Args = FlashArgs;
 };
@@ -102,6 +116,17 @@ struct MergeSplits {
         Address parts, weights, result;
         uint32_t splits, head_size;
     };
+};
+
+struct FoldSegments {
+    static constexpr std::string_view kShader = "attention/fold";
+    struct Constants {
+        Workgroup workgroup;
+        HeadConstants heads;
+        ScoringConstants scoring;
+        SegmentConstants segments;
+    };
+    using Args = FlashArgs;
 };
 
 struct UnfusedPass {

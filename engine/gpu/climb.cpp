@@ -73,9 +73,10 @@ double time_of(Executor& executor, const std::shared_ptr<ops::Program>& program)
 }
 
 /// Some drivers list a feature that they only emulate. This times a few products of `rows` tokens.
+/// A deterministic ladder keeps even a slow rung, since a timing could fall the other way on the next start.
 void expect_speed(Executor& executor, const Ladder& below, uint32_t rows) {
     const vk::DeviceKind kind = executor.snapshot().kind;
-    if (kind == vk::DeviceKind::kSoftware) return;
+    if (kind == vk::DeviceKind::kSoftware || below.deterministic) return;
     constexpr uint32_t kOutputs = 2048;
     constexpr uint32_t kColumns = 1280;
     ops::Random random(rows);

@@ -76,9 +76,9 @@ std::unique_ptr<Executor> open_untried(const std::string& name, const std::strin
     return std::make_unique<Executor>(name, shared_instance(), usable_device(name, profile));
 }
 
-Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb) {
+Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb, bool deterministic) {
     submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
-    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile).climb(climb);
+    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile, deterministic).climb(climb);
     warn_of(name, ladder.rejected);
     return ladder;
 }
@@ -89,12 +89,12 @@ std::unique_ptr<Executor> open_with(const std::string& name, const std::string& 
     return executor;
 }
 
-std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile) {
-    return open_with(name, profile, tried_ladder(name, profile, Climb::kOnce));
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile, bool deterministic) {
+    return open_with(name, profile, tried_ladder(name, profile, Climb::kOnce, deterministic));
 }
 
-std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile) {
-    Ladder ladder = tried_ladder(name, profile, Climb::kOnce);
+std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile, bool deterministic) {
+    Ladder ladder = tried_ladder(name, profile, Climb::kOnce, deterministic);
     require_baseline(name, ladder);
     return open_with(name, profile, std::move(ladder));
 }
@@ -102,7 +102,7 @@ std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::s
 void prove_kernels(ops::Executor& opened, const std::string& profile, const std::vector<ops::Op>& largest) {
     auto& executor = dynamic_cast<Executor&>(opened);
     const size_t known = executor.ladder().rejected.size();
-    Verdicts(*shared_instance(), executor.snapshot(), executor.name(), profile).prove(executor, largest);
+    Verdicts(*shared_instance(), executor.snapshot(), executor.name(), profile, executor.ladder().deterministic).prove(executor, largest);
     warn_of(executor.name(), std::span(executor.ladder().rejected).subspan(known));
     require_baseline(executor.name(), executor.ladder());
 }

@@ -48,7 +48,9 @@ public:
 };
 
 /// Gives the device each rung whose sample kernels pass their trials, and logs the others. May throw UnfitDevice.
-std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile);
+/// If `deterministic`, the bits of a row's results do not depend on the other rows of its op.
+std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::string& profile,
+                                           bool deterministic = false);
 
 /// The same for the very pipelines that Executor::prepare() would build: a rung with one that fails is dropped.
 /// `opened` is what open_device() gave for this profile.

@@ -85,6 +85,7 @@ struct BaselineProduct {
         uint32_t columns;
         Flag aligned, gated;
         uint32_t tokens;
+        Flag precise;
     };
     using Args = ProductArgs;
 };
@@ -109,6 +110,8 @@ struct MatrixProduct {
         Flag gated;
         uint32_t a_tiles, b_tiles, split;
         Flag subnormal, aligned;
+        uint32_t turns;
+        Flag narrows, norm;
     };
     using Args = ProductArgs;
 };

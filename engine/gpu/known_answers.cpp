@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/gpu/attention_kernels.h"
+#include "engine/ops/cases/trial.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
@@ -56,10 +57,15 @@ KnownAnswer matrix_product(const PipelineKey& key, const MatrixProduct::Constant
     const auto& shapes = ladder.matrix_products;
     const auto index = static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
     const uint32_t subgroups = count_of(c.subgroups);
-    return {product_case(key, c, std::ranges::any_of(op, normalises), c.b_tiles * shape.n - 1,
-                         subgroups / c.split * c.a_tiles * shape.m, c.aligned),
-            {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0},
-            {.matrix = MatrixTiling{index, subgroups, c.split, c.a_tiles, c.b_tiles}}};
+    const MatrixTiling tiling{index, subgroups, c.split, c.a_tiles, c.b_tiles, c.turns, c.narrows != 0};
+    const bool norm = c.norm || std::ranges::any_of(op, normalises);
+    KnownAnswer known{product_case(key, c, norm, c.narrows ? 1 : c.b_tiles * shape.n - 1,
+                                   subgroups / c.split * c.a_tiles * shape.m, c.aligned),
+                      {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0},
+                      {.matrix = tiling}};
+    const MatrixTiling plain = plain_tiling(tiling.parts(), c.gated);
+    if (ladder.deterministic && tiling != plain) known.twin = Tuning{.matrix = plain};
+    return known;
 }
 
 std::optional<KnownAnswer> for_product(const PipelineKey& key, std::span<const PipelineKey> op, const Ladder& ladder) {
@@ -70,7 +76,7 @@ std::optional<KnownAnswer> for_product(const PipelineKey& key, std::span<const P
                            {.one_row = OneRowTiling{count_of(c->subgroups), c->tiles, c->passes}}};
     }
     if (const auto c = constants_of<BaselineProduct>(key)) {
-        return KnownAnswer{product_case(key, *c, false, c->tokens, 2 * kTileRows)};
+        return KnownAnswer{product_case(key, *c, false, c->tokens, 2 * kTileRows), {.deterministic = c->precise != 0}};
     }
     return std::nullopt;
 }
@@ -95,6 +101,17 @@ ops::Case attention_case(const auto& constants, const std::vector<ops::RunShape>
                                 .scoring = scoring_of(constants.scoring)});
 }
 
+/// With segments, the rows see three or more, which are spread over workgroups and, in the twin, taken in turn.
+KnownAnswer fused_attention(const auto& constants, ops::RunShape run, const Ladder& ladder) {
+    const auto [tile, first_tiles] = constants.segments;
+    if (tile == 0) return {attention_case(constants, {run}), ladder};
+    run.first_position = std::max(run.first_position, 2 * first_tiles * tile - run.rows / 2);
+    return {.test = attention_case(constants, {run}),
+            .ladder = ladder,
+            .tuning = {.spreads_segments = true},
+            .twin = Tuning{.spreads_segments = false}};
+}
+
 ops::RotationShape rotation_shape(const RotationConstants& rotation, ops::Heads heads, ops::CacheTypes types) {
     return {.heads = heads,
             .runs = {{300, 1}, {17, 1}},
@@ -117,8 +134,10 @@ std::optional<KnownAnswer> for_attention(const PipelineKey& key, const Ladder& l
             ladder,
             {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
     }
-    if (const auto c = constants_of<MatrixAttention>(key)) return KnownAnswer{attention_case(*c, {{140, 19}}), ladder};
-    if (const auto c = constants_of<BaselineAttention>(key)) return KnownAnswer{attention_case(*c, {{150, 3}})};
+    if (const auto c = constants_of<MatrixAttention>(key)) return fused_attention(*c, {140, 19}, ladder);
+    if (const auto c = constants_of<BaselineAttention>(key)) {
+        return fused_attention(*c, {150, 3}, {.deterministic = ladder.deterministic});
+    }
     if (const auto c = constants_of<AttentionMix>(key)) return KnownAnswer{attention_case(*c, {{150, 3}}, false)};
     if (key.shader == MergeSplits::kShader) {
         return KnownAnswer{ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}})};
@@ -137,6 +156,21 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     return std::nullopt;
 }
 
+void expect_pass(Executor& executor, const ops::Case& test, double slack) {
+    ops::CaseResult result = test.run(executor);
+    result.tolerance += slack;
+    if (result.passed()) return;
+    fail("wrong result for {} {}: error {:.3g}, tolerance {:.3g}{}{}", test.op, test.name, result.error,
+         result.tolerance, result.problem.empty() ? "" : "; it ", result.problem);
+}
+
+std::vector<uint32_t> bits_of(Executor& executor, const ops::Case& test, const Tuning& tuning) {
+    executor.set_tuning(tuning);
+    ops::Trial trial(executor);
+    trial.run(test.stage(trial));
+    return trial.result<uint32_t>();
+}
+
 }  // namespace
 
 std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<const PipelineKey> op,
@@ -146,12 +180,15 @@ std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<co
     return for_rows(key);
 }
 
-void expect_known_answer(Executor& executor, const ops::Case& test, double slack) {
-    ops::CaseResult result = test.run(executor);
-    result.tolerance += slack;
-    if (result.passed()) return;
-    fail("wrong result for {} {}: error {:.3g}, tolerance {:.3g}{}{}", test.op, test.name, result.error,
-         result.tolerance, result.problem.empty() ? "" : "; it ", result.problem);
+void expect_known_answer(Executor& executor, const ops::Case& test) { expect_pass(executor, test, 0); }
+
+void expect_known_answer(Executor& executor, const KnownAnswer& known) {
+    executor.set_ladder(known.ladder);
+    executor.set_tuning(known.tuning);
+    expect_pass(executor, known.test, known.slack);
+    if (known.twin && bits_of(executor, known.test, known.tuning) != bits_of(executor, known.test, *known.twin)) {
+        fail("the bits of {} {} depend on how its work is shared out", known.test.op, known.test.name);
+    }
 }
 
 const char* rung_of(const PipelineKey& key) {

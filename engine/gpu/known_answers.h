@@ -16,6 +16,7 @@ struct KnownAnswer {
     Ladder ladder;
     Tuning tuning;
     double slack = 0;  // beyond the case's tolerance
+    std::optional<Tuning> twin;  // of a deterministic kernel: with this in place of `tuning`, every bit must stay
 };
 
 /// `op` holds all the pipelines of the op that `key` was lowered from with `ladder`.
@@ -24,7 +25,10 @@ std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<co
                                             const Ladder& ladder);
 
 /// Throws, with the case and its error, unless it passes.
-void expect_known_answer(Executor& executor, const ops::Case& test, double slack = 0);
+void expect_known_answer(Executor& executor, const ops::Case& test);
+
+/// Sets the ladder and the tuning, and throws unless the case passes and its twin agrees.
+void expect_known_answer(Executor& executor, const KnownAnswer& known);
 
 const char* rung_of(const PipelineKey& key);
 

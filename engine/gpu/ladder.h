@@ -34,6 +34,8 @@ struct Ladder {
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
     std::vector<Rejection> rejected;  // in the order of their trials
+    // The rungs run in forms whose order of sums does not depend on the other rows of an op; see docs/determinism.md.
+    bool deterministic = false;
 
     /// A rejection of the baseline is always the last.
     [[nodiscard]] bool has_baseline() const { return rejected.empty() || rejected.back().rung != rungs::kBaseline; }

@@ -11,6 +11,7 @@ using kernels::kBaselineThreads;
 
 constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
+constexpr uint32_t kFirstSegment = 128;  // positions at least, but for a software device
 constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
 
 kernels::HeadConstants constants_of(const ops::Attention& op) {
@@ -81,6 +82,7 @@ struct Lowering::Splits {
     uint32_t count;
     ops::Region results;  // the op's own, if there is one split
     ops::Region weights;
+    kernels::SegmentConstants segments{};  // if there are any, and several splits, each split is one
 
     [[nodiscard]] kernels::FlashArgs args(const ops::Attention& op) const {
         return {.queries = op.queries.address,
@@ -90,8 +92,9 @@ struct Lowering::Splits {
                 .page_lists = op.cache.page_lists.address,
                 .runs = op.runs.address,
                 .sinks = op.sinks.address,
-                .result = results.address,
+                .result = (segments.tile > 0 ? op.out : results).address,
                 .weights = weights.address,
+                .parts = results.address,
                 .run_count = op.run_count,
                 .splits = count,
                 .scale = op.scale};
@@ -133,7 +136,7 @@ void Lowering::lower(const ops::Attention& op) {
     check(op);
     const bool matrices =
         op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types, ladder_);
-    if (matrices && op.max_run == 1 && ladder_.decode_attention) {
+    if (matrices && op.max_run == 1 && ladder_.decode_attention && !ladder_.deterministic) {
         if (const auto tiling = decode_tiling(device_, *ladder_.decode_attention, op.heads, op.rows)) {
             decode_attention(op, *ladder_.decode_attention, tuning_.decode.value_or(*tiling));
             return;
@@ -197,7 +200,7 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
     const Splits splits = plan_splits(op, busy_tiles * heads.kv_heads, tiling.workgroups, queries, tiling.keys);
     add_attention(
         op, splits,
-        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op)},
+        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op), splits.segments},
                                          splits.args(op), {tiles, heads.kv_heads * splits.count, op.run_count}));
 }
 
@@ -209,13 +212,14 @@ void Lowering::baseline_attention(const ops::Attention& op) {
     const Splits splits = plan_splits(op, op.rows * head_sets, kBaselineWorkgroups, at_once, kBaselineThreads);
     add_attention(
         op, splits,
-        launch<kernels::BaselineAttention>({.heads = heads, .heads_at_once = at_once, .scoring = scoring_of(op)},
+        launch<kernels::BaselineAttention>({{}, heads, at_once, scoring_of(op), splits.segments},
                                            splits.args(op), {op.rows, head_sets, splits.count}));
 }
 
 // `workgroups` is their number without splits. Each takes `queries_in_one` queries, `tile` positions at a time.
 Lowering::Splits Lowering::plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted,
                                        uint32_t queries_in_one, uint32_t tile) {
+    if (ladder_.deterministic) return plan_segments(op, workgroups, wanted, queries_in_one, tile);
     // Room for the most that any size of this op needs.
     const uint64_t results = uint64_t{wanted} * queries_in_one;
     const uint32_t tiles = ceil_div(most_seen(op, std::min(op.max_run, queries_in_one)), tile);
@@ -224,10 +228,32 @@ Lowering::Splits Lowering::plan_splits(const ops::Attention& op, uint32_t workgr
     return split.count > 1 ? split : Splits{1, op.out, {}};
 }
 
+// Segments are spread over workgroups if the device would otherwise idle, and if their results fit a room that is the
+// same for every size of this op.
+Lowering::Splits Lowering::plan_segments(const ops::Attention& op, uint32_t workgroups, uint32_t wanted,
+                                         uint32_t queries_in_one, uint32_t tile) {
+    const bool software = device_.kind == vk::DeviceKind::kSoftware;  // so that short tests meet many segments
+    const kernels::SegmentConstants segments{tile, software ? 1 : ceil_div(kFirstSegment, tile)};
+    const uint32_t count = segments.count(op.max_context);
+    const uint64_t each_row = uint64_t{op.heads.query} * count;
+    const uint64_t room = std::max(uint64_t{4} * wanted * queries_in_one, each_row);
+    const bool spreads = tuning_.spreads_segments.value_or(2 * workgroups <= wanted && op.rows * each_row <= room);
+    const uint64_t results = spreads ? std::max(room, op.rows * each_row) : room;
+    const Splits spread{count, scratch(results * op.heads.size * sizeof(float)), scratch(results * 2 * sizeof(float)),
+                        segments};
+    return spreads && count > 1 ? spread : Splits{1, op.out, {}, segments};
+}
+
 void Lowering::add_attention(const ops::Attention& op, const Splits& splits, Launch attend) {
     attend.work = work_of(op, op.rows);
-    stages_.push_back({{std::move(attend)}, reads_of(op), {splits.results, splits.weights}});
+    stages_.push_back({{std::move(attend)}, reads_of(op), {splits.results, splits.weights, op.out}});
     if (splits.count == 1) return;
+    if (splits.segments.tile > 0) {
+        const Launch fold = launch<kernels::FoldSegments>({{}, constants_of(op), scoring_of(op), splits.segments},
+                                                          splits.args(op), {op.heads.query, op.rows, 1});
+        stages_.push_back({{fold}, reads_of(op), {splits.results, splits.weights, op.out}});
+        return;
+    }
     const Launch merge = launch<kernels::MergeSplits>(
         {}, {splits.results.address, splits.weights.address, op.out.address, splits.count, op.heads.size},
         {op.rows * op.heads.query, 1, 1});

@@ -69,9 +69,10 @@ struct Lowering::Product {
     }
 };
 
+/// Halves and their scales, or floats and their norm's weights for a kernel that narrows them itself.
 struct Lowering::Narrowed {
-    ops::Region halves;
-    ops::Region scales;
+    ops::Region values;
+    ops::Region factors;
 };
 
 std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
@@ -114,9 +115,10 @@ void Lowering::lower(const ops::Matmul& op) {
     std::vector<Product> products = products_of(op);
     const bool matrices = !ladder_.matrix_products.empty() && std::ranges::all_of(op.segments, &ops::Matrix::fits_half);
     // The one-row kernel reads the weights again for every two rows, which still beats the baseline for a few.
-    const uint32_t one_row_limit = kOneRowTokens * (matrices ? 1 : 4);
+    // No two of the kernels give the same bits, so a deterministic ladder keeps to one.
+    const bool one_row = ladder_.deterministic ? !matrices : op.rows <= kOneRowTokens * (matrices ? 1 : 4);
     Stage stage;
-    if (ladder_.one_row && !tuning_.matrix && op.rows <= one_row_limit) {
+    if (ladder_.one_row && !tuning_.matrix && one_row) {
         stage = one_row_products(op, products);
     } else if (matrices) {
         stage = matrix_products(op, products);
@@ -130,8 +132,10 @@ void Lowering::lower(const ops::Matmul& op) {
 
 Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& products) {
     Stage stage{.reads = {op.in, norm_weight(op)}};
-    const uint32_t tokens = std::min(op.rows, kOneRowTokens);
-    const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, whole_size(op)));
+    const uint32_t tokens = ladder_.deterministic ? kOneRowTokens : std::min(op.rows, kOneRowTokens);
+    ProductSize whole = whole_size(op);
+    whole.tokens = tokens;
+    const OneRowTiling tiling = tuning_.one_row.value_or(one_row_tiling(device_, whole));
     for (const Product& product : products) {
         const ProductSize& size = product.size;
         stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
@@ -146,20 +150,22 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
     const MatrixTiling tiling = tuning_.matrix.value_or(matrix_tiling(device_, ladder_, whole_size(op)));
     const Fragments& fragments = ladder_.matrix_products[tiling.shape];
     const uint32_t padded_tokens = round_up(op.rows, tiling.b_tiles * fragments.shape.n);
-    const Narrowed source = narrow(op, padded_tokens);
+    const Narrowed source = tiling.narrows ? Narrowed{op.in, norm_weight(op)} : narrow(op, padded_tokens);
+    const bool aligned_source = aligned(op.columns(), op.in, norm_weight(op)) || !tiling.narrows;
 
-    Stage stage{.reads = {source.halves, source.scales}};
+    Stage stage{.reads = {source.values, source.factors}};
     for (Product& product : products) {
         const ProductSize& size = product.size;
         kernels::ProductArgs& args = product.args;
-        args.source = source.halves.address;
-        args.factors = source.scales.address;
+        args.source = source.values.address;
+        args.factors = source.factors.address;
         args.padded_tokens = padded_tokens;
         const bool aligned_results =
             (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
         stage.launches.push_back(product.launch_with<kernels::MatrixProduct>(
             {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
-             tiling.split, ladder_.subnormal_halves && product.suits_subnormals, aligned_results},
+             tiling.split, ladder_.subnormal_halves && product.suits_subnormals, aligned_results && aligned_source,
+             tiling.turns, tiling.narrows, tiling.narrows && op.norm},
             tiling.b_tiles * fragments.shape.n,
             tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m / (size.gated ? 2 : 1)));
     }
@@ -177,10 +183,10 @@ Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_token
     const Launch kernel =
         launch<kernels::Narrow>({subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)),
                                  op.norm.has_value(), steps, slots},
-                                {op.in.address, norm_weight(op).address, narrowed.halves.address,
-                                 narrowed.scales.address, padded_tokens, op.norm ? op.norm->epsilon : 0},
+                                {op.in.address, norm_weight(op).address, narrowed.values.address,
+                                 narrowed.factors.address, padded_tokens, op.norm ? op.norm->epsilon : 0},
                                 {op.rows, 1, 1});
-    stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.halves, narrowed.scales}});
+    stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.values, narrowed.factors}});
     return narrowed;
 }
 
@@ -197,7 +203,7 @@ Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& p
         product.args.source = source.address;
         product.args.factors = 0;
         stage.launches.push_back(product.launch_with<kernels::BaselineProduct>(
-            {.columns = size.columns, .aligned = aligned(size.columns, source), .gated = size.gated, .tokens = tokens},
+            {{}, size.columns, aligned(size.columns, source), size.gated, tokens, ladder_.deterministic},
             tokens, (size.gated ? 1 : 2) * kTileRows));
     }
     return stage;

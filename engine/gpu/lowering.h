@@ -70,6 +70,8 @@ private:
     void unfused_attention(const ops::Attention& op);
     Splits plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,
                        uint32_t tile);
+    Splits plan_segments(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,
+                         uint32_t tile);
     void add_attention(const ops::Attention& op, const Splits& splits, Launch attend);
 
     // lower_image.cpp

@@ -12,7 +12,7 @@ namespace vkserve::gpu {
 class Executor;
 
 /// What the trials leave of the device's rungs. Warns of each that they rejected.
-Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb);
+Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb, bool deterministic);
 
 /// With the baseline kernels alone, of which none has been tested.
 std::unique_ptr<Executor> open_untried(const std::string& name, const std::string& profile);

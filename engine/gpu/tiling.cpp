@@ -57,6 +57,52 @@ void split_for_arithmetic(const vk::Snapshot& device, const Work& work, MatrixTi
     }
 }
 
+bool fits(const vk::Snapshot& device, const Ladder& ladder, const MatrixTiling& tiling, uint32_t more_bytes = 0) {
+    return tiling.subgroups <= most_subgroups(device) &&
+           shared_bytes(ladder.matrix_products[tiling.shape].shape, tiling) + more_bytes <= room(device);
+}
+
+MatrixTiling fastest_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
+    if (is_software(device)) return plain_tiling(2, size.gated);
+
+    const uint32_t tokens = tiling_tokens(size.tokens);
+    const auto narrowest = static_cast<uint32_t>(ladder.matrix_products.size()) - 1;
+    MatrixTiling tiling{.shape = tokens <= ladder.matrix_products[narrowest].shape.n ? narrowest : 0};
+    const Fragments& fragments = ladder.matrix_products[tiling.shape];
+    const vk::MatrixShape shape = fragments.shape;
+
+    // Four matrices of tokens leave a few registers to spare. Five do not, but beat two tiles of three.
+    const uint32_t token_tiles = tokens <= 5 * shape.n ? 1 : ceil_div(tokens, 4 * shape.n);
+    tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
+    const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
+    tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
+    const Work work{ceil_div(row_matrices, tiling.a_tiles), ceil_div(size.columns, fragments.slots() * kBlockColumns),
+                    token_tiles};
+    (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
+
+    while (!fits(device, ladder, tiling)) tiling.subgroups /= 2;
+    tiling.split = std::min(tiling.split, tiling.subgroups);
+    return tiling;
+}
+
+/// For a deterministic ladder, which has no other kernel for it.
+MatrixTiling one_token_tiling(const vk::Snapshot& device, const Ladder& ladder, ProductSize size) {
+    constexpr uint32_t kSubgroups = 8;  // they share the narrowing; more parts than this only slow batches down
+    size.tokens = 1;
+    MatrixTiling tiling = fastest_tiling(device, ladder, size);
+    tiling.split = is_software(device) ? tiling.subgroups : std::min(tiling.split, kSubgroups);
+    MatrixTiling wider = tiling;
+    wider.subgroups = kSubgroups;
+    if (fits(device, ladder, wider)) tiling = wider;
+
+    // The token's floats must fit the registers, and its halves and its norm's sums the shared memory.
+    const uint32_t lanes = device.features.subgroup_size;
+    const uint32_t columns = round_up(size.columns, ladder.matrix_products.front().slots() * kBlockColumns);
+    tiling.narrows = columns <= 64 * tiling.subgroups * lanes &&
+                     fits(device, ladder, tiling, 2 * columns + 4 * ceil_div(columns, 8 * lanes));
+    return tiling;
+}
+
 }  // namespace
 
 uint32_t tiling_tokens(uint32_t tokens) {
@@ -90,28 +136,20 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
 }
 
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
-    if (is_software(device)) return {.subgroups = 4, .split = 2, .a_tiles = size.gated ? 2U : 1U, .b_tiles = 1};
-
-    const uint32_t tokens = tiling_tokens(size.tokens);
-    const auto narrowest = static_cast<uint32_t>(ladder.matrix_products.size()) - 1;
-    MatrixTiling tiling{.shape = tokens <= ladder.matrix_products[narrowest].shape.n ? narrowest : 0};
-    const Fragments& fragments = ladder.matrix_products[tiling.shape];
-    const vk::MatrixShape shape = fragments.shape;
-
-    // Four matrices of tokens leave a few registers to spare. Five do not, but beat two tiles of three.
-    const uint32_t token_tiles = tokens <= 5 * shape.n ? 1 : ceil_div(tokens, 4 * shape.n);
-    tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
-    const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
-    tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
-    const Work work{ceil_div(row_matrices, tiling.a_tiles), ceil_div(size.columns, fragments.slots() * kBlockColumns),
-                    token_tiles};
-    (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
-
-    while (tiling.subgroups > most_subgroups(device) || shared_bytes(shape, tiling) > room(device)) {
-        tiling.subgroups /= 2;
+    if (!ladder.deterministic) return fastest_tiling(device, ladder, size);
+    // One token decides the parts, as it needs the most side by side. More tokens take them in turns.
+    const MatrixTiling single = one_token_tiling(device, ladder, size);
+    if (size.tokens == 1) return single;
+    for (MatrixTiling tiling = fastest_tiling(device, ladder, size);; tiling.subgroups /= 2) {
+        tiling.split = std::min({tiling.split, single.parts(), tiling.subgroups});
+        tiling.turns = single.parts() / tiling.split;
+        if (tiling.subgroups == 1 || fits(device, ladder, tiling)) return tiling;
     }
-    tiling.split = std::min(tiling.split, tiling.subgroups);
-    return tiling;
+}
+
+MatrixTiling plain_tiling(uint32_t parts, bool gated) {
+    const uint32_t split = std::min(parts, 2U);
+    return {.subgroups = 2 * split, .split = split, .a_tiles = gated ? 2U : 1U, .b_tiles = 1, .turns = parts / split};
 }
 
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads) {
@@ -152,7 +190,10 @@ uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
-    return tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
+    const uint32_t slabs = tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
+    const uint32_t team_totals = tiling.turns > 1 ? tiling.a_tiles * tiling.b_tiles * shape.m * shape.n * 4 : 0;
+    const uint32_t for_narrowing = 4 * tiling.subgroups + 32;  // is declared even where it is not used
+    return std::max(slabs, tiling.subgroups / tiling.split * team_totals) + for_narrowing;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {

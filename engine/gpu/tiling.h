@@ -36,6 +36,12 @@ struct MatrixTiling {
     uint32_t split;
     uint32_t a_tiles;
     uint32_t b_tiles;
+    uint32_t turns = 1;
+    bool narrows = false;  // only for one token
+
+    /// Tilings with as many parts give the same bits.
+    [[nodiscard]] uint32_t parts() const { return split * turns; }
+    bool operator==(const MatrixTiling&) const = default;
 };
 
 /// See shaders/attention/matrix.comp.
@@ -60,19 +66,24 @@ struct Tuning {
     std::optional<MatrixTiling> matrix;
     std::optional<AttentionTiling> attention;
     std::optional<DecodeTiling> decode;
+    std::optional<bool> spreads_segments;  // see shaders/attention/segments.glsl
 };
 
 /// The token count, at least this one, whose tilings a product gets.
 uint32_t tiling_tokens(uint32_t tokens);
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
+/// On a deterministic ladder, the number of parts does not depend on the tokens.
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
+/// A small tiling that suits any device.
+MatrixTiling plain_tiling(uint32_t parts, bool gated);
 /// These two give nothing if the kernel cannot take this head size.
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads);
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling);
+/// Without the token that the tiling may narrow.
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling);

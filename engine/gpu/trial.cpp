@@ -125,12 +125,10 @@ private:
     }
 
     void test(const KnownAnswer& known) {
-        executor_.set_ladder(known.ladder);
-        executor_.set_tuning(known.tuning);
         used_.clear();
         const Executor::MemoryMark memory = executor_.mark_memory();
         try {
-            expect_known_answer(executor_, known.test, known.slack);
+            expect_known_answer(executor_, known);
         } catch (const BufferTooLarge&) {
             used_.clear();  // the case does not fit this device, which is no fault of the kernel
         }

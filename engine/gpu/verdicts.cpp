@@ -49,11 +49,11 @@ uint64_t program_hash() {
     return hash;
 }
 
-/// A message from the validation layer fails a kernel too, and so does the wait limit.
-uint64_t seed_for(const std::string& profile, const vk::Snapshot& device) {
+/// A message from the validation layer fails a kernel too, and so do the wait limit and a twin that differs.
+uint64_t seed_for(const std::string& profile, const vk::Snapshot& device, bool deterministic) {
     static const uint64_t program = program_hash();
-    return hash_of(fmt::format("{} {} {} {} {}", profile, device.limits.groups, device.limits.allocation_bytes,
-                               validation_wanted(), wait_limit(device).count()),
+    return hash_of(fmt::format("{} {} {} {} {} {}", profile, device.limits.groups, device.limits.allocation_bytes,
+                               validation_wanted(), wait_limit(device).count(), deterministic),
                    program);
 }
 
@@ -106,18 +106,19 @@ void reject(Executor& executor, const Rejection& rejection) {
 
 }  // namespace
 
-Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile)
+Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile, bool deterministic)
     : device_(std::move(device)),
       name_(std::move(name)),
       profile_(std::move(profile)),
+      deterministic_(deterministic),
       file_(pipeline_folder(), pipeline_identity(instance, device_), PipelineFile::kMaxBytes, kVerdictsFile),
-      seed_(seed_for(profile_, device_)),
+      seed_(seed_for(profile_, device_, deterministic)),
       known_(read_all(file_)) {}
 
 Ladder Verdicts::climb(Climb when) {
     const std::optional<std::string> known = find(kLadderSubject);
     if (known && when == Climb::kOnce) return wire::decode<Ladder>(*known);
-    Trial trial{.device = name_, .profile = profile_};
+    Trial trial{.device = name_, .profile = profile_, .ladder = {.deterministic = deterministic_}};
     bool lasting = true;
     while (trial.first_step < kSteps) {
         const Outcome outcome = run_trial(trial, device_, nullptr);

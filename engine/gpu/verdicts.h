@@ -12,11 +12,11 @@
 
 namespace vkserve::gpu {
 
-/// Which kernels work on one device under one profile. What earlier runs of this program found out is read from disk,
+/// Which kernels work on one device under one profile, in one mode. What earlier runs of this program found out is read from disk,
 /// and trials find out the rest. A failure of the baseline is never kept, so a passing fault costs no one their GPU.
 class Verdicts {
 public:
-    Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile);
+    Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile, bool deterministic);
 
     /// The nominated rungs whose sample kernels work. After a failure of the baseline, no other is tried.
     Ladder climb(Climb when);
@@ -41,6 +41,7 @@ private:
     vk::Snapshot device_;
     std::string name_;
     std::string profile_;
+    bool deterministic_;
     PipelineFile file_;
     uint64_t seed_;                            // of the hashes of subjects; all programs and profiles share the file
     std::map<uint64_t, std::string> known_;    // by those hashes

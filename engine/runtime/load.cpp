@@ -72,7 +72,9 @@ std::unique_ptr<ModelRunner> load_on(const std::optional<gpu::DeviceReport>& gpu
         executors.push_back(std::move(executor));
     };
     if (!placement.cpu.empty()) add_site(open_host(options), false, placement.cpu);
-    if (!placement.gpu.empty()) add_site(gpu::open_device(gpu->name, options.device_profile), true, placement.gpu);
+    if (!placement.gpu.empty()) {
+        add_site(gpu::open_device(gpu->name, options.device_profile, options.deterministic), true, placement.gpu);
+    }
 
     const MemoryPlan plan = plan_memory(*model, sites, options);
     log_plan(plan, sites, model->hyper.layers, options.cache_types);

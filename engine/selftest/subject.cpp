@@ -45,7 +45,10 @@ std::vector<Rung> rungs_of(const gpu::Ladder& best) {
     gpu::Ladder general = best;
     general.one_row = false;
     general.decode_attention.reset();
-    return {{"baseline", {}}, {"subgroups", {.one_row = best.one_row}}, {"matrices", general}, {"best", best}};
+    return {{"baseline", {.deterministic = best.deterministic}},
+            {"subgroups", {.one_row = best.one_row, .deterministic = best.deterministic}},
+            {"matrices", general},
+            {"best", best}};
 }
 
 class GpuSubject final : public Subject {
@@ -141,7 +144,8 @@ private:
 
 class CpuSubject final : public Subject {
 public:
-    explicit CpuSubject(uint32_t threads) : threads_(threads), executor_(cpu::make_executor(threads)) {}
+    CpuSubject(uint32_t threads, bool deterministic)
+        : threads_(threads), deterministic_(deterministic), executor_(cpu::make_executor(threads, deterministic)) {}
 
     [[nodiscard]] std::vector<Fact> describe() const override {
         std::vector<std::string> sets;
@@ -153,23 +157,24 @@ public:
 
     ops::Executor& executor() override { return *executor_; }
     std::vector<Variant> plan(const ops::Op& op) override { return {{"CPU", kernels_of(*executor_, op)}}; }
-    void release_memory() override { executor_ = cpu::make_executor(threads_); }
+    void release_memory() override { executor_ = cpu::make_executor(threads_, deterministic_); }
 
 private:
     uint32_t threads_;
+    bool deterministic_;
     std::unique_ptr<ops::Executor> executor_;
 };
 
 }  // namespace
 
-Opener gpu_opener(const std::string& name, const std::string& profile) {
-    return [name, profile, ladder = gpu::tried_ladder(name, profile, gpu::Climb::kAgain)] {
+Opener gpu_opener(const std::string& name, const std::string& profile, bool deterministic) {
+    return [name, profile, ladder = gpu::tried_ladder(name, profile, gpu::Climb::kAgain, deterministic)] {
         return std::make_unique<GpuSubject>(gpu::open_with(name, profile, ladder));
     };
 }
 
-Opener cpu_opener(uint32_t threads) {
-    return [threads] { return std::make_unique<CpuSubject>(threads); };
+Opener cpu_opener(uint32_t threads, bool deterministic) {
+    return [=] { return std::make_unique<CpuSubject>(threads, deterministic); };
 }
 
 std::vector<std::string> kernels_of(ops::Executor& executor, const ops::Op& op) {

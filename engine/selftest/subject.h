@@ -50,8 +50,8 @@ public:
 using Opener = std::function<std::unique_ptr<Subject>()>;
 
 /// Tries the device's rungs afresh, once: every subject that it opens has the same ones.
-Opener gpu_opener(const std::string& name, const std::string& profile);
-Opener cpu_opener(uint32_t threads);
+Opener gpu_opener(const std::string& name, const std::string& profile, bool deterministic);
+Opener cpu_opener(uint32_t threads, bool deterministic);
 
 /// The shader, the format and the specialization constants of each kernel that a GPU runs for the op:
 /// "matmul/baseline Q4_K [128, 768, 1, 0, 8]". Another executor gives its own name.

@@ -127,7 +127,8 @@ bool run_selftest(const runtime::LoadOptions& load, const SelftestOptions& optio
     const std::vector<ops::Case> cases = selftest::select_cases(options.selection);
     if (cases.empty()) spdlog::error("no case matches all of -o, --format and --case");
     const std::string gpu = choose_device(load);
-    const auto open = gpu.empty() ? selftest::cpu_opener(load.threads) : selftest::gpu_opener(gpu, load.device_profile);
+    const auto open = gpu.empty() ? selftest::cpu_opener(load.threads, load.deterministic)
+                                  : selftest::gpu_opener(gpu, load.device_profile, load.deterministic);
     std::unique_ptr<selftest::Subject> subject = open();
 
     Report report{.facts = subject->describe(), .rejected = subject->rejected()};

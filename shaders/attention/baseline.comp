@@ -57,26 +57,21 @@ vec4 scores_of(uint cell) {
     return scores;
 }
 
-void main() {
-    const uint thread = gl_LocalInvocationID.x, row = WORKGROUP.x, split = WORKGROUP.z;
-    const uint first_head = WORKGROUP.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
-    const Place place = place_of(row);
-    const uvec2 range = split_range(seen_by(row), split, THREADS);
-    for (uint i = thread; i < HEADS * HEAD_PAIRS; i += THREADS) {
-        const uint index = first_query * HEAD_SIZE + 2 * i;
-        const vec2 pair = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
-        queries[i / HEAD_PAIRS][i % HEAD_PAIRS] = pair;
-    }
+// The soft-max and the mix of some positions, for each head.
+vec4 largest, sum;
+mat2x4 mixed[OWN_PAIRS];
 
-    vec4 largest = vec4(LOWEST), own_sum = vec4(0);
-    mat2x4 mixed[OWN_PAIRS];
+void attend(Place place, uint kv_head, uvec2 range) {
+    const uint thread = gl_LocalInvocationID.x;
+    vec4 own_sum = vec4(0);
+    largest = vec4(LOWEST);
     [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) mixed[w] = mat2x4(0);
     for (uint start = range.x; start < range.y; start += THREADS) {
         const uint count = min(THREADS, range.y - start);
         barrier();
         vec4 scores = vec4(LOWEST);
         if (thread < count) {
-            cells[thread] = cell_of(place, start + thread, first_head / GROUP);
+            cells[thread] = cell_of(place, start + thread, kv_head);
             scores = scores_of(cells[thread]);
         }
         tile[thread] = scores;
@@ -98,15 +93,40 @@ void main() {
 
     barrier();
     tile[thread] = own_sum;
-    vec4 sum = reduce_tile(false);
-    [[unroll]] for (uint h = 0; h < HEADS; h++) {
-        const float fade = add_sink(first_query + h, split, largest[h], sum[h]);
-        if (thread == 0) store_weight(first_query + h, split, largest[h], sum[h]);
-        [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) {
-            const uint pair = w * THREADS + thread;
-            if (pair >= HEAD_PAIRS) continue;
-            store_mix(first_query + h, split, 2 * pair, mixed[w][0][h] * fade, sum[h]);
-            store_mix(first_query + h, split, 2 * pair + 1, mixed[w][1][h] * fade, sum[h]);
-        }
+    sum = reduce_tile(false);
+}
+
+// With segments, `split` is one of the workgroup's `segments`.
+void store_head(uint h, uint query, uint split, inout Fold fold, uvec2 segments) {
+    const float fade = SEGMENTED ? 1 : add_sink(query, split, largest[h], sum[h]);
+    if (SEGMENTED) fold_weight(fold, vec2(largest[h], sum[h]), split, segments);
+    if (gl_LocalInvocationID.x == 0) store_weight(query, split, largest[h], sum[h]);
+    [[unroll]] for (uint w = 0; w < OWN_PAIRS; w++) [[unroll]] for (uint i = 0; i < 2; i++) {
+        const uint dim = 2 * (w * THREADS + gl_LocalInvocationID.x) + i;
+        if (dim >= HEAD_SIZE) continue;
+        if (SEGMENTED) store_segment(fold, query, split, dim, mixed[w][i][h]);
+        if (!SEGMENTED) store_mix(query, split, dim, mixed[w][i][h] * fade, sum[h]);
+    }
+}
+
+void main() {
+    const uint row = WORKGROUP.x, split = WORKGROUP.z;
+    const uint first_head = WORKGROUP.y * HEADS, first_query = row * KV_HEADS * GROUP + first_head;
+    const Place place = place_of(row);
+    const uvec2 range = own_range(seen_by(row), split, THREADS);
+    if (SEGMENTED && range.x >= range.y) return;
+    for (uint i = gl_LocalInvocationID.x; i < HEADS * HEAD_PAIRS; i += THREADS) {
+        const uint index = first_query * HEAD_SIZE + 2 * i;
+        const vec2 pair = vec2(Floats(args.queries).at[index], Floats(args.queries).at[index + 1]);
+        queries[i / HEAD_PAIRS][i % HEAD_PAIRS] = pair;
+    }
+
+    const uvec2 segments = SEGMENTED ? segments_of(range) : uvec2(split, split + 1);
+    Fold folds[HEADS];
+    [[unroll]] for (uint h = 0; h < HEADS; h++) folds[h] = start_fold(first_query + h);
+    [[dont_unroll]] for (uint segment = segments.x;; segment++) {
+        attend(place, first_head / GROUP, SEGMENTED ? part_in_segment(range, segment) : range);
+        [[unroll]] for (uint h = 0; h < HEADS; h++) store_head(h, first_query + h, segment, folds[h], segments);
+        if (!SEGMENTED || folds[0].last) break;
     }
 }

@@ -8,6 +8,9 @@
 // The soft-max works element by element, in registers, so nothing depends on which lane holds which element. Each
 // element is measured from a *floor* that belongs to its query. Only when a score rises too far above that do the
 // lanes compare notes through shared memory, where LANES / M neighbours share a query, and raise the floors.
+//
+// With segments, a query's bits depend on no other query: it has a scale of its own, its floor rises only for its own
+// scores, and tiles start at multiples of KEYS.
 #extension GL_KHR_shader_subgroup_vote : require
 #include "lib/common.glsl"
 #include "lib/matrix.glsl"
@@ -50,7 +53,8 @@ Sums scores[KEYS / N];
 Sums mixed[PADDED_SIZE / N];
 Sums indices;  // of each element: line * N + column
 Sums floors, odds_sums;
-float own_floor = LOWEST / 2;  // masked scores are LOWEST, and so have odds of 0 from the start
+Sums scales;  // with segments: load_queries() of each element's query
+float own_floor;
 
 void store_notes(Sums matrix) { coopMatStore(matrix, notes, gl_SubgroupID * M * NOTES_STRIDE, NOTES_STRIDE, BY_ROW); }
 vec4 noted_quad(uint quad) { return uintBitsToFloat(notes[line * NOTES_STRIDE + quad]); }
@@ -62,7 +66,7 @@ void clear_padding() {
     barrier();
 }
 
-// Returns the factor that turns the subgroup's products into scores.
+// Returns the factor that turns this lane's query's products into scores.
 float load_queries(uint query) {
     const uint ROUNDS = CEIL_DIV(HEAD_VECTORS, PARTS);
     vec4 quads[2 * ROUNDS];
@@ -71,7 +75,9 @@ float load_queries(uint query) {
         quads[i] = load_query(query, 2 * min(i / 2 * PARTS + part, HEAD_VECTORS - 1) + i % 2);
         largest_bits = max(largest_bits, magnitude_bits(quads[i]));
     }
-    const Scaling scaling = scaling_for(lanes_max(largest_bits, 1, LANES));
+    const Scaling scaling = scaling_for(lanes_max(largest_bits, 1, SEGMENTED ? PARTS : LANES));
+    const float scale = scaling.up * args.scale * LOG2_E;
+    if (SEGMENTED && part == 0) raises[line].x = scale;
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const vec4 a = quads[2 * r] * scaling.down, b = quads[2 * r + 1] * scaling.down;
         if (r * PARTS + part < HEAD_VECTORS) {
@@ -86,14 +92,16 @@ float load_queries(uint query) {
         coopMatLoad(queries[i], staged, gl_SubgroupID * M * KV_STRIDE + i * K / 8, KV_STRIDE, BY_ROW);
     }
     coopMatLoad(indices, notes, gl_SubgroupID * M * NOTES_STRIDE, NOTES_STRIDE, BY_ROW);
-    return scaling.up * args.scale * LOG2_E;
+    [[unroll]] for (uint e = 0; SEGMENTED && e < indices.length(); e++) scales[e] = raises[uint(indices[e]) / N].x;
+    return scale;
 }
 
-// A position past `end` reads the last one in its place, and stage_tile() drops it.
-void prefetch_tile(Place place, uint kv_head, uint start, uint end) {
+// A position outside the range reads the nearest one in its place, and is masked.
+void prefetch_tile(Place place, uint kv_head, uint start, uvec2 range) {
     [[unroll]] for (uint s = 0; s < STAGED; s++) {
         const uint i = s * THREADS + gl_SubgroupID * LANES + gl_SubgroupInvocationID;
-        const uint cell = cell_of(place, min(start + i / HEAD_VECTORS, end - 1), kv_head);
+        const uint position = min(start + i / HEAD_VECTORS, range.y - 1);
+        const uint cell = cell_of(place, SEGMENTED && WINDOW > 0 ? max(position, range.x) : position, kv_head);
         next_keys[s] = load_cached(KEY_TYPE, args.keys, cell, i % HEAD_VECTORS);
         next_values[s] = load_cached(VALUE_TYPE, args.values, cell, i % HEAD_VECTORS);
     }
@@ -109,6 +117,13 @@ void stage_tile(uint count) {
     }
 }
 
+void clear_sums() {
+    [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) mixed[j] = Sums(0);
+    own_floor = LOWEST / 2;  // masked scores are LOWEST, and so have odds of 0 from the start
+    floors = Sums(own_floor);
+    odds_sums = Sums(0);
+}
+
 void score_tile(float scale) {
     [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] = Sums(0);
     [[unroll]] for (uint i = 0; i < PADDED_SIZE / K; i++) [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
@@ -116,7 +131,13 @@ void score_tile(float scale) {
         coopMatLoad(keys, staged, j * N * KV_STRIDE + i * K / 8, KV_STRIDE, BY_COLUMN);
         scores[j] = coopMatMulAdd(queries[i], keys, scores[j]);
     }
-    [[unroll]] for (uint j = 0; j < KEYS / N; j++) scores[j] *= scale;
+    [[unroll]] for (uint j = 0; j < KEYS / N; j++) {
+        if (!SEGMENTED) scores[j] *= scale;
+        [[unroll]] for (uint e = 0; SEGMENTED && e < indices.length(); e++) {
+            precise const float score = scores[j][e] * scales[e];  // whether or not a mask follows
+            scores[j][e] = score;
+        }
+    }
     if (SOFT_CAP == 0) return;
     [[unroll]] for (uint j = 0; j < KEYS / N; j++) [[unroll]] for (uint e = 0; e < indices.length(); e++) {
         scores[j][e] = capped(scores[j][e], LOG2_E);
@@ -152,7 +173,9 @@ void raise_floors() {
         const float before = own_floor, best = lanes_max(max(max(top.x, top.y), max(top.z, top.w)), 1, PARTS);
         // Where floats are 16 apart, LIFT would round up past the CEILING.
         own_floor = max(before, abs(best) < 1e7 ? best - LIFT : best);
-        if (part == 0) raises[line] = vec2(own_floor, exp2(before - own_floor));
+        const bool stays = SEGMENTED && best - before <= CEILING;
+        if (stays) own_floor = before;
+        if (part == 0) raises[line] = vec2(own_floor, stays ? 1 : exp2(before - own_floor));
     }
     subgroup_sync();
     if (!raise) return;
@@ -191,19 +214,30 @@ void share_notes(Sums matrix) {
     subgroup_sync();
 }
 
-void store_query(uint query, uint split, bool real) {
+// With segments, `split` is one of the workgroup's `segments`.
+void store_query(uint query, uint split, bool real, inout Fold fold, uvec2 segments) {
     share_notes(odds_sums);
     float sum = 0;
     [[unroll]] for (uint i = 0; i < N / 4; i++) sum += dot(noted_quad(i), vec4(1));
-    float from = own_floor / LOG2_E;
-    const float fade = add_sink(query, split, from, sum);
+    precise float from = own_floor * (1 / LOG2_E);
+    const float fade = SEGMENTED ? 1 : add_sink(query, split, from, sum);
+    if (SEGMENTED) fold_weight(fold, vec2(from, sum), split, segments);
     if (real && part == 0) store_weight(query, split, from, sum);
+    const uint AT_ONCE = 4, OWN = CEIL_DIV(N / 4, PARTS);  // matrices whose loads overlap; a lane's quads of each
+    vec4 earlier[AT_ONCE * OWN];
     [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) {
+        if (SEGMENTED && j % AT_ONCE == 0) [[unroll]] for (uint i = 0; i < AT_ONCE * OWN; i++) {
+            const uint quad = (j + i / OWN) * N / 4 + i % OWN * PARTS + part;
+            earlier[i] = load_earlier(fold, query, min(quad, HEAD_SIZE / 4 - 1));
+        }
         share_notes(mixed[j]);
         [[unroll]] for (uint i = 0; i < N / 4; i += PARTS) {
             const uint quad = j * N / 4 + i + part;
             const bool padding = PADDED_SIZE > HEAD_SIZE ? quad >= HEAD_SIZE / 4 : false;
-            if (real && i + part < N / 4 && !padding) store_mix(query, split, quad, noted_quad(i + part) * fade, sum);
+            if (!real || i + part >= N / 4 || padding) continue;
+            const vec4 own = noted_quad(i + part);
+            if (SEGMENTED) store_segment(fold, query, split, quad, earlier[j % AT_ONCE * OWN + i / PARTS], own);
+            if (!SEGMENTED) store_mix(query, split, quad, own * fade, sum);
         }
     }
 }
@@ -225,27 +259,33 @@ void main() {
     const uint run_end = place.position + count / GROUP;
     const uvec2 first_sees = seen_from(place.position + first / GROUP, run_end);
     const uvec2 last_sees = seen_from(place.position + (min(first + SUBGROUPS * M, count) - 1) / GROUP, run_end);
-    const uvec2 range = split_range(uvec2(first_sees.x, last_sees.y), split, KEYS);
+    const uvec2 range = own_range(uvec2(first_sees.x, last_sees.y), split, KEYS);
+    if (SEGMENTED && range.x >= range.y) return;
 
-    if (range.x < range.y) prefetch_tile(place, kv_head, range.x, range.y);
+    uint start = SEGMENTED ? range.x / KEYS * KEYS : range.x;
+    if (range.x < range.y) prefetch_tile(place, kv_head, start, range);
     if (PADDED_SIZE > HEAD_SIZE) clear_padding();
     const float scale = load_queries(query);
-    [[unroll]] for (uint j = 0; j < PADDED_SIZE / N; j++) mixed[j] = Sums(0);
-    floors = Sums(own_floor);
-    odds_sums = Sums(0);
-    [[dont_unroll]] for (uint start = range.x; start < range.y; start += KEYS) {
-        barrier();
-        stage_tile(range.y - start);
-        barrier();
-        prefetch_tile(place, kv_head, start + KEYS, range.y);
-        score_tile(scale);
-        if (start + KEYS > first_sees.y || start < last_sees.x) {
-            mask_tile(first, count - 1, ivec2(uvec2(place.position, run_end) - start));
+    const uvec2 segments = SEGMENTED ? segments_of(range) : uvec2(split, split + 1);
+    Fold fold = start_fold(query);
+    [[dont_unroll]] for (uint segment = segments.x;; segment++) {
+        clear_sums();
+        const uint end = SEGMENTED ? part_in_segment(range, segment).y : range.y;
+        [[dont_unroll]] for (; start < end; start += KEYS) {
+            barrier();
+            stage_tile(range.y - start);
+            barrier();
+            prefetch_tile(place, kv_head, start + KEYS, range);
+            score_tile(scale);
+            if (start + KEYS > first_sees.y || start < last_sees.x) {
+                mask_tile(first, count - 1, ivec2(uvec2(place.position, run_end) - start));
+            }
+            raise_floors();
+            note_odds();
+            subgroup_sync();
+            mix_tile();
         }
-        raise_floors();
-        note_odds();
-        subgroup_sync();
-        mix_tile();
+        store_query(query, segment, first + line < count, fold, segments);
+        if (!SEGMENTED || fold.last) break;
     }
-    store_query(query, split, first + line < count);
 }

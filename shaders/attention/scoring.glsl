@@ -1,5 +1,6 @@
 // The settings of ops::Attention that say which positions count, and how much. With their defaults, no code is left.
-// The includer defines SCORING_CONSTANTS, the first of four ids, and declares KV_HEADS, GROUP and `args.sinks`.
+// The includer defines SCORING_CONSTANTS, the first of four ids (six with segments.glsl), and declares KV_HEADS, GROUP
+// and `args.sinks`.
 
 layout(constant_id = SCORING_CONSTANTS) const bool CAUSAL = true;
 layout(constant_id = SCORING_CONSTANTS + 1) const uint WINDOW = 0;

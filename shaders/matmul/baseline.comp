@@ -8,12 +8,20 @@ layout(constant_id = 1) const uint COLUMNS = 32;
 layout(constant_id = 2) const bool ALIGNED = true;
 layout(constant_id = 3) const bool GATED = false;
 layout(constant_id = 4) const uint TOKENS = 1;
+layout(constant_id = 5) const bool PRECISE = false;  // nor does the rounding, which is otherwise up to the compiler
 
 #include "lib/quads.glsl"
 #include "matmul/product.glsl"
 
 const uint PARTS = THREADS / TILE_ROWS;
 shared vec2 partial[TOKENS * THREADS];  // [token][part][row], for both tiles
+
+vec2 plus_products(vec2 sums, vec4 a, vec4 b, vec4 x) {
+    if (!PRECISE) return sums + vec2(dot(a, x), dot(b, x));
+    precise vec2 chain = sums;
+    [[unroll]] for (uint i = 0; i < 4; i++) chain = fma(vec2(a[i], b[i]), vec2(x[i]), chain);
+    return chain;
+}
 
 void main() {
     load_format_tables();
@@ -31,7 +39,7 @@ void main() {
             const vec4 a = block_quad(first, quad), b = block_quad(second, quad);
             [[unroll]] for (uint t = 0; t < TOKENS; t++) {
                 const vec4 x = load_quad(args.source, min(first_token + t, args.tokens - 1), block * 8 + quad);
-                sums[t] += vec2(dot(a, x), dot(b, x));
+                sums[t] = plus_products(sums[t], a, b, x);
             }
         }
     }
@@ -40,7 +48,7 @@ void main() {
     barrier();
     const uint t = thread / TILE_ROWS;
     if (t >= TOKENS) return;
-    vec2 total = vec2(0);
+    precise vec2 total = vec2(0);
     for (uint part = 0; part < PARTS; part++) total += partial[t * THREADS + part * TILE_ROWS + row];
     const uint token = first_token + t;
     store_result(token, first_output, epilogue(total.x, total.y, load_addends(token, first_output)));

@@ -4,6 +4,9 @@
 // Weights go from memory straight into matrix elements, with no stop in shared memory. That works because the order
 // of a sum is free: a lane decodes whole blocks, and uses a few of their columns in each matrix. The activations are
 // picked in the same order. engine/gpu/fragments.h defines the terms and finds the constants for a device.
+//
+// The steps along a row are dealt out to PARTS *parts*. Each is summed from zero, and they are added up in order. So
+// the bits of a result depend on PARTS, but not on how many of them run side by side (SPLIT) and how many in TURNS.
 #include "lib/common.glsl"
 #include "lib/matrix.glsl"
 
@@ -25,6 +28,10 @@ layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a s
 layout(constant_id = 20) const uint SPLIT = 1;    // subgroups that share out the columns of the same outputs
 layout(constant_id = 21) const bool SUBNORMAL = false;  // see matmul/halves.glsl
 layout(constant_id = 22) const bool ALIGNED = true;     // the results and the bias can be taken 16 bytes at a time
+layout(constant_id = 23) const uint TURNS = 1;
+// There is one token, which every workgroup narrows for itself: that is quicker than a dispatch. ALIGNED covers it too.
+layout(constant_id = 24) const bool NARROWS = false;
+layout(constant_id = 25) const bool NORM = false;  // only if NARROWS
 
 #include "matmul/product.glsl"
 #include "matmul/halves.glsl"
@@ -32,6 +39,17 @@ layout(constant_id = 22) const bool ALIGNED = true;     // the results and the b
 const uint SLOTS = K / RUN;  // blocks in one step of the main loop
 const uint STEPS = CEIL_DIV(CEIL_DIV(COLUMNS, 32), SLOTS);
 const uint OUTPUT_TILES = GATED ? A_TILES / 2 : A_TILES;
+const uint PARTS = SPLIT * TURNS;
+
+#include "matmul/narrow_token.glsl"
+
+// If NARROWS. The halves are [step][group][slot], and stand in every line of the operand.
+shared uvec4 token_halves[NARROWS ? TOKEN_GROUPS : 1];
+float token_scale;
+
+void store_group(uint block, uint group, uvec4 halves) {
+    token_halves[(block / SLOTS * 4 + group) * SLOTS + block % SLOTS] = halves;
+}
 
 // A *panel* is one step's activations for this workgroup. These two count 16-byte vectors.
 const uint GROUP = 8 * SLOTS;  // 8 columns of each block, of 8 tokens
@@ -65,26 +83,31 @@ void prefetch_weights(uint step) {
 // Columns 8 * group to 8 * group + 7 of each block. Past the last step, that one stands in.
 void prefetch_halves(uint step, uint group) {
     const uint octet = (min(step, STEPS - 1) * args.padded_tokens + first_token) / 8;
-    const uint own = in_panel(lane_place(B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP));
-    Words4 panel = Words4(advanced(args.source, (octet * OCTET + own) * 16));
+    const uvec2 own = lane_place(B_LINE_LANES, B_LINE_STEP, B_SLOT_LANES, B_SLOT_STEP);
+    Words4 panel = Words4(advanced(args.source, (octet * OCTET + in_panel(own)) * 16));
     [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint unit = 0; unit < B_UNITS; unit++) {
-        const uint at = j * N / 8 * OCTET + in_panel(unit_place(unit, N, B_LINE_STEP, B_SLOT_STEP));
-        next_halves[j * B_UNITS + unit] = panel.at[at + group * GROUP];
+        const uvec2 at = unit_place(unit, N, B_LINE_STEP, B_SLOT_STEP);
+        if (NARROWS) {
+            next_halves[j * B_UNITS + unit] = token_halves[(min(step, STEPS - 1) * 4 + group) * SLOTS + own.y + at.y];
+        } else {
+            next_halves[j * B_UNITS + unit] = panel.at[j * N / 8 * OCTET + in_panel(at) + group * GROUP];
+        }
     }
 }
 
 // A matrix takes RUN columns of each block, from `start` on.
 void multiply_step(uint step) {
+    const uint next_step = TURNS == 1 || step + PARTS < STEPS ? step + PARTS : step % PARTS + SPLIT;
     [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) {
         weights[i] = as_halves(next_weights[i], i / A_UNITS >= OUTPUT_TILES);
     }
     [[unroll]] for (uint start = 0; start < 32; start += RUN) {
         if (start % 8 == 0) {
             [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) halves[i] = next_halves[i];
-            prefetch_halves(start == 24 ? step + SPLIT : step, (start / 8 + 1) % 4);
+            prefetch_halves(start == 24 ? next_step : step, (start / 8 + 1) % 4);
         }
         // By then most of this step's weights have left their registers, and the rest of it outlasts the loads.
-        if (start == (B_TILES > 2 ? 24 : 16)) prefetch_weights(step + SPLIT);
+        if (start == (B_TILES > 2 ? 24 : 16)) prefetch_weights(next_step);
         MatrixB b[B_TILES];
         [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
             const uint column = start % 8 + e % RUN;
@@ -110,8 +133,18 @@ void main() {
 
     [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) sums[i] = Sums(0);
     prefetch_weights(part);
+    if (NARROWS) {
+        token_scale = narrow_token(args.source, args.factors, 0, args.epsilon);
+        barrier();
+    }
     prefetch_halves(part, 0);
     load_format_tables();
-    [[dont_unroll]] for (uint step = part; step < STEPS; step += SPLIT) multiply_step(step);
+    if (TURNS > 1 && part == 0) clear_totals();
+    [[dont_unroll]] for (uint turn = 0;; turn++) {
+        [[dont_unroll]] for (uint step = turn * SPLIT + part; step < STEPS; step += PARTS) multiply_step(step);
+        if (TURNS == 1 || turn + 1 == TURNS) break;
+        move_to_totals(part);
+    }
+    if (TURNS > 1) take_totals(part);
     [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
 }

@@ -46,10 +46,11 @@ vec2 load_addends(uint token, uint output_index) {
     return addends;
 }
 
-// `up` counts only if GATED.
+// `up` counts only if GATED. Every pipeline rounds this alike.
 float epilogue(float product, float up, vec2 addends) {
-    product *= args.weight_scale;
-    return GATED ? silu(product) * (up * args.up_scale) : product + addends.x + addends.y;
+    precise const float scaled = product * args.weight_scale;
+    precise const float result = GATED ? silu(scaled) * (up * args.up_scale) : scaled + addends.x + addends.y;
+    return result;
 }
 
 void store_result(uint token, uint output_index, float value) {
