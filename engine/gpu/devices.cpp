@@ -78,7 +78,8 @@ std::unique_ptr<Executor> open_untried(const std::string& name, const std::strin
 
 Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb, bool deterministic) {
     submission_aim_seconds();  // a bad setting fails here, and is not taken for a fault of the device
-    Ladder ladder = Verdicts(*shared_instance(), usable_device(name, profile), name, profile, deterministic).climb(climb);
+    Ladder ladder =
+        Verdicts(*shared_instance(), usable_device(name, profile), name, profile, deterministic).climb(climb);
     warn_of(name, ladder.rejected);
     return ladder;
 }
@@ -102,7 +103,8 @@ std::unique_ptr<ops::Executor> open_device(const std::string& name, const std::s
 void prove_kernels(ops::Executor& opened, const std::string& profile, const std::vector<ops::Op>& largest) {
     auto& executor = dynamic_cast<Executor&>(opened);
     const size_t known = executor.ladder().rejected.size();
-    Verdicts(*shared_instance(), executor.snapshot(), executor.name(), profile, executor.ladder().deterministic).prove(executor, largest);
+    Verdicts(*shared_instance(), executor.snapshot(), executor.name(), profile, executor.ladder().deterministic)
+        .prove(executor, largest);
     warn_of(executor.name(), std::span(executor.ladder().rejected).subspan(known));
     require_baseline(executor.name(), executor.ladder());
 }

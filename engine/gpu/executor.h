@@ -84,6 +84,7 @@ private:
 };
 
 /// As open_device(), with access to the rest of the class. A baseline that fails is only listed as rejected.
-std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile, bool deterministic = false);
+std::unique_ptr<Executor> open_executor(const std::string& name, const std::string& profile,
+                                        bool deterministic = false);
 
 }  // namespace vkserve::gpu

@@ -15,7 +15,7 @@ struct KnownAnswer {
     ops::Case test;
     Ladder ladder;
     Tuning tuning;
-    double slack = 0;  // beyond the case's tolerance
+    double slack = 0;            // beyond the case's tolerance
     std::optional<Tuning> twin;  // of a deterministic kernel: with this in place of `tuning`, every bit must stay
 };
 

@@ -11,7 +11,7 @@ using kernels::kBaselineThreads;
 
 constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
-constexpr uint32_t kFirstSegment = 128;  // positions at least, but for a software device
+constexpr uint32_t kFirstSegment = 128;                      // positions at least, but for a software device
 constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
 
 kernels::HeadConstants constants_of(const ops::Attention& op) {
@@ -198,10 +198,10 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
     const uint32_t tiles = ceil_div(std::min(op.max_run, op.rows) * heads.group, queries);
     const uint32_t busy_tiles = std::max(op.run_count, ceil_div(op.rows * heads.group, queries));
     const Splits splits = plan_splits(op, busy_tiles * heads.kv_heads, tiling.workgroups, queries, tiling.keys);
-    add_attention(
-        op, splits,
-        launch<kernels::MatrixAttention>({subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op), splits.segments},
-                                         splits.args(op), {tiles, heads.kv_heads * splits.count, op.run_count}));
+    add_attention(op, splits,
+                  launch<kernels::MatrixAttention>(
+                      {subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op), splits.segments},
+                      splits.args(op), {tiles, heads.kv_heads * splits.count, op.run_count}));
 }
 
 void Lowering::baseline_attention(const ops::Attention& op) {
@@ -210,10 +210,9 @@ void Lowering::baseline_attention(const ops::Attention& op) {
     while (heads.group % at_once != 0) --at_once;
     const uint32_t head_sets = op.heads.query / at_once;
     const Splits splits = plan_splits(op, op.rows * head_sets, kBaselineWorkgroups, at_once, kBaselineThreads);
-    add_attention(
-        op, splits,
-        launch<kernels::BaselineAttention>({{}, heads, at_once, scoring_of(op), splits.segments},
-                                           splits.args(op), {op.rows, head_sets, splits.count}));
+    add_attention(op, splits,
+                  launch<kernels::BaselineAttention>({{}, heads, at_once, scoring_of(op), splits.segments},
+                                                     splits.args(op), {op.rows, head_sets, splits.count}));
 }
 
 // `workgroups` is their number without splits. Each takes `queries_in_one` queries, `tile` positions at a time.

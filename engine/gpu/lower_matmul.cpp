@@ -203,8 +203,8 @@ Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& p
         product.args.source = source.address;
         product.args.factors = 0;
         stage.launches.push_back(product.launch_with<kernels::BaselineProduct>(
-            {{}, size.columns, aligned(size.columns, source), size.gated, tokens, ladder_.deterministic},
-            tokens, (size.gated ? 1 : 2) * kTileRows));
+            {{}, size.columns, aligned(size.columns, source), size.gated, tokens, ladder_.deterministic}, tokens,
+            (size.gated ? 1 : 2) * kTileRows));
     }
     return stage;
 }

@@ -143,7 +143,10 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
     for (MatrixTiling tiling = fastest_tiling(device, ladder, size);; tiling.subgroups /= 2) {
         tiling.split = std::min({tiling.split, single.parts(), tiling.subgroups});
         tiling.turns = single.parts() / tiling.split;
-        if (tiling.subgroups == 1 || fits(device, ladder, tiling)) return tiling;
+        if (fits(device, ladder, tiling)) return tiling;
+        if (tiling.subgroups > 1) continue;
+        tiling.b_tiles = 1;
+        return tiling;
     }
 }
 

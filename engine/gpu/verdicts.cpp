@@ -106,7 +106,8 @@ void reject(Executor& executor, const Rejection& rejection) {
 
 }  // namespace
 
-Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile, bool deterministic)
+Verdicts::Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile,
+                   bool deterministic)
     : device_(std::move(device)),
       name_(std::move(name)),
       profile_(std::move(profile)),

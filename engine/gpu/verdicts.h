@@ -12,11 +12,13 @@
 
 namespace vkserve::gpu {
 
-/// Which kernels work on one device under one profile, in one mode. What earlier runs of this program found out is read from disk,
-/// and trials find out the rest. A failure of the baseline is never kept, so a passing fault costs no one their GPU.
+/// Which kernels work on one device under one profile, deterministic or not. What earlier runs of this program found
+/// out is read from disk, and trials find out the rest. A failure of the baseline is never kept, so a passing fault
+/// costs no one their GPU.
 class Verdicts {
 public:
-    Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile, bool deterministic);
+    Verdicts(const vk::Instance& instance, vk::Snapshot device, std::string name, std::string profile,
+             bool deterministic);
 
     /// The nominated rungs whose sample kernels work. After a failure of the baseline, no other is tried.
     Ladder climb(Climb when);

@@ -68,8 +68,9 @@ def assert_passed(report, rungs, rejected):
     assert {entry["rung"] for entry in report["ops"]} == rungs
 
 
-def assert_every_shader_ran(report):
-    ran = {kernel.split(" [")[0].replace(" ", ".").lower() for kernel in report["kernels"]}
+def assert_every_shader_ran(*reports):
+    kernels = [kernel for report in reports for kernel in report["kernels"]]
+    ran = {kernel.split(" [")[0].replace(" ", ".").lower() for kernel in kernels}
     assert set(shader_modules()) - ran == NOT_FOR_OPS
 
 

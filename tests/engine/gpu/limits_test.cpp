@@ -60,8 +60,10 @@ std::vector<vk::Snapshot> invented_devices() {
     return devices;
 }
 
-std::vector<Launch> launches_of(const vk::Snapshot& device, const std::vector<ops::Op>& ops) {
-    const Ladder ladder = ladder_of(device);
+std::vector<Launch> launches_of(const vk::Snapshot& device, const std::vector<ops::Op>& ops,
+                                bool deterministic = false) {
+    Ladder ladder = ladder_of(device);
+    ladder.deterministic = deterministic;
     const Tuning tuning;
     Lowering lowering(device, ladder, tuning, 0);
     for (const ops::Op& op : ops) lowering.add(op);
@@ -115,9 +117,35 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
         }
     }
     for (const vk::Snapshot& device : invented_devices()) {
-        for (const Launch& launch : launches_of(device, ops)) {
-            const PipelineKey& key = launch.pipeline;
-            ASSERT_EQ(why_unfit(key, device), "") << key.shader << " " << key.format << " on " << device.product;
+        for (const bool deterministic : {false, true}) {
+            for (const Launch& launch : launches_of(device, ops, deterministic)) {
+                const PipelineKey& key = launch.pipeline;
+                ASSERT_EQ(why_unfit(key, device), "") << key.shader << " " << key.format << " on " << device.product;
+            }
+        }
+    }
+}
+
+TEST(DeterministicProducts, HaveTheSamePartsForAnyTokens) {
+    for (const uint32_t lanes : {8, 32, 64}) {
+        for (const vk::Snapshot& device : {card_with(lanes), card_with(lanes, 128, 16384)}) {
+            Ladder ladder = ladder_of(device);
+            const auto parts_of = [&](uint32_t outputs, uint32_t columns, bool gated) {
+                std::set<uint32_t> parts;
+                for (uint32_t tokens = 1; tokens < 3000; tokens += 1 + tokens / 16) {
+                    parts.insert(
+                        matrix_tiling(device, ladder, {&formats::q4_k, outputs, columns, tokens, gated}).parts());
+                }
+                return parts.size();
+            };
+            EXPECT_GT(parts_of(1024, 4096, false), 1) << device.product;
+            ladder.deterministic = true;
+            for (const uint32_t outputs : {40, 1024, 14336, 151936}) {
+                for (const uint32_t columns : {32, 576, 4096, 28672}) {
+                    EXPECT_EQ(parts_of(outputs, columns, false) * parts_of(outputs, columns, true), 1)
+                        << outputs << "x" << columns << " on " << device.product;
+                }
+            }
         }
     }
 }

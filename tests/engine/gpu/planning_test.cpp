@@ -103,6 +103,13 @@ vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shar
 
 const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, true, kSixteens, kSixteens};
 
+/// The highest and the lowest, in both modes.
+std::vector<Ladder> ladders() {
+    std::vector<Ladder> all{kFullLadder, kFullLadder, {}, {}};
+    all[1].deterministic = all[3].deterministic = true;
+    return all;
+}
+
 /// Hands out regions that are far apart.
 struct Addresses {
     Region region() { return {next += uint64_t{1} << 32, 1 << 30}; }
@@ -197,7 +204,7 @@ bool declares(const Stage& stage, uint64_t address) {
 // No driver or layer would show a barrier that is missing because a stage left a range out.
 TEST(Lowering, DeclaresEveryAddressThatItPasses) {
     int checked = 0;
-    for (const Ladder& ladder : {kFullLadder, Ladder{}}) {
+    for (const Ladder& ladder : ladders()) {
         for (const uint32_t rows : {1, 3, 200}) {
             for (const Stage& stage : lowered(one_of_each_op(rows), ladder)) {
                 for (const Launch& launch : stage.launches) {
@@ -217,9 +224,9 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
     EXPECT_GT(checked, 300);
 }
 
-std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops) {
+std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops, const Ladder& ladder) {
     std::set<PipelineKey> keys;
-    for (const Stage& stage : lowered(ops)) {
+    for (const Stage& stage : lowered(ops, ladder)) {
         for (const Launch& launch : stage.launches) keys.insert(launch.pipeline);
     }
     return keys;
@@ -228,9 +235,11 @@ std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops) {
 TEST(Lowering, NeedsNoNewPipelineForASmallerStep) {
     std::vector<ops::Op> largest = one_of_each_op(600);
     for (const ops::Op& op : one_of_each_op(600)) std::ranges::move(smaller_variants(op), std::back_inserter(largest));
-    const std::set<PipelineKey> built = pipelines_of(largest);
-    for (uint32_t rows = 1; rows < 600; ++rows) {
-        EXPECT_TRUE(std::ranges::includes(built, pipelines_of(one_of_each_op(rows)))) << rows << " rows";
+    for (const Ladder& ladder : ladders()) {
+        const std::set<PipelineKey> built = pipelines_of(largest, ladder);
+        for (uint32_t rows = 1; rows < 600; ++rows) {
+            EXPECT_TRUE(std::ranges::includes(built, pipelines_of(one_of_each_op(rows), ladder))) << rows << " rows";
+        }
     }
 }
 
@@ -277,7 +286,7 @@ TEST(KnownAnswers, RunTheVeryPipelinesOfAModel) {
     const ops::Matrix odd_head = at.matrix(formats::q6_k, 49153, 512);
     largest.emplace_back(ops::Matmul{{gate, gate}, {}, {}, ops::Epilogue::kSiluGate, at.region(), at.region(), 200});
     largest.emplace_back(ops::Matmul{{odd_head}, {}, {}, ops::Epilogue::kStore, at.region(), at.region(), 20});
-    for (const Ladder& ladder : {kFullLadder, Ladder{}}) {
+    for (const Ladder& ladder : ladders()) {
         std::set<PipelineKey> wanted;
         std::set<PipelineKey> run;
         for (const ops::Op& whole : largest) {
