@@ -95,11 +95,11 @@ MatrixTiling one_token_tiling(const vk::Snapshot& device, const Ladder& ladder, 
     wider.subgroups = kSubgroups;
     if (fits(device, ladder, wider)) tiling = wider;
 
-    // The token's floats must fit the registers, and its halves and its norm's sums the shared memory.
+    // The token's floats must fit the registers, and its halves and the notes on them the shared memory.
     const uint32_t lanes = device.features.subgroup_size;
     const uint32_t columns = round_up(size.columns, ladder.matrix_products.front().slots() * kBlockColumns);
-    tiling.narrows = columns <= 64 * tiling.subgroups * lanes &&
-                     fits(device, ladder, tiling, 2 * columns + 4 * ceil_div(columns, 8 * lanes));
+    const uint32_t notes = round_up(tiling.subgroups + ceil_div(columns, 8 * lanes), 4U);
+    tiling.narrows = columns <= 64 * tiling.subgroups * lanes && fits(device, ladder, tiling, 2 * columns + 4 * notes);
     return tiling;
 }
 
@@ -195,8 +195,7 @@ uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
     const uint32_t slabs = tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
     const uint32_t team_totals = tiling.turns > 1 ? tiling.a_tiles * tiling.b_tiles * shape.m * shape.n * 4 : 0;
-    const uint32_t for_narrowing = 4 * tiling.subgroups + 32;  // is declared even where it is not used
-    return std::max(slabs, tiling.subgroups / tiling.split * team_totals) + for_narrowing;
+    return std::max(slabs, tiling.subgroups / tiling.split * team_totals);
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {

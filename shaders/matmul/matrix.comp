@@ -41,15 +41,7 @@ const uint STEPS = CEIL_DIV(CEIL_DIV(COLUMNS, 32), SLOTS);
 const uint OUTPUT_TILES = GATED ? A_TILES / 2 : A_TILES;
 const uint PARTS = SPLIT * TURNS;
 
-#include "matmul/narrow_token.glsl"
-
-// If NARROWS. The halves are [step][group][slot], and stand in every line of the operand.
-shared uvec4 token_halves[NARROWS ? TOKEN_GROUPS : 1];
-float token_scale;
-
-void store_group(uint block, uint group, uvec4 halves) {
-    token_halves[(block / SLOTS * 4 + group) * SLOTS + block % SLOTS] = halves;
-}
+#include "matmul/slabs.glsl"
 
 // A *panel* is one step's activations for this workgroup. These two count 16-byte vectors.
 const uint GROUP = 8 * SLOTS;  // 8 columns of each block, of 8 tokens
@@ -65,6 +57,7 @@ uvec2 unit_place(uint unit, uint lines, uint line_step, uint slot_step) {
 uint in_panel(uvec2 place) { return place.x / 8 * OCTET + place.x % 8 * SLOTS + place.y; }
 
 uint first_output, first_token;
+float token_scale;  // if NARROWS
 Sums sums[A_TILES * B_TILES];
 HalfBlock weights[A_TILES * A_UNITS];
 Block next_weights[A_TILES * A_UNITS];
@@ -87,8 +80,8 @@ void prefetch_halves(uint step, uint group) {
     Words4 panel = Words4(advanced(args.source, (octet * OCTET + in_panel(own)) * 16));
     [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint unit = 0; unit < B_UNITS; unit++) {
         const uvec2 at = unit_place(unit, N, B_LINE_STEP, B_SLOT_STEP);
-        if (NARROWS) {
-            next_halves[j * B_UNITS + unit] = token_halves[(min(step, STEPS - 1) * 4 + group) * SLOTS + own.y + at.y];
+        if (NARROWS) {  // the token stands in every line
+            next_halves[j * B_UNITS + unit] = slabs[halves_at(min(step, STEPS - 1), group, own.y + at.y)];
         } else {
             next_halves[j * B_UNITS + unit] = panel.at[j * N / 8 * OCTET + in_panel(at) + group * GROUP];
         }
@@ -125,6 +118,7 @@ void multiply_step(uint step) {
 }
 
 #include "matmul/store_sums.glsl"
+#include "matmul/totals.glsl"
 
 void main() {
     const uint part = gl_SubgroupID % SPLIT;
@@ -140,6 +134,7 @@ void main() {
     prefetch_halves(part, 0);
     load_format_tables();
     if (TURNS > 1 && part == 0) clear_totals();
+    // With a second call of multiply_step(), even a dead one, NVIDIA's driver makes this kernel several times slower.
     [[dont_unroll]] for (uint turn = 0;; turn++) {
         [[dont_unroll]] for (uint step = turn * SPLIT + part; step < STEPS; step += PARTS) multiply_step(step);
         if (TURNS == 1 || turn + 1 == TURNS) break;

@@ -19,6 +19,10 @@ layout(push_constant) uniform Args {
 
 #include "matmul/narrow_token.glsl"
 
+shared uint notes[NOTES];
+void note(uint index, uint bits) { notes[index] = bits; }
+uint noted(uint index) { return notes[index]; }
+
 void store_group(uint block, uint group, uvec4 halves) {
     const uint token = WORKGROUP.x, octet = (block / SLOTS * args.padded_tokens + token) / 8;
     OutWords4(args.halves).at[((octet * 4 + group) * 8 + token % 8) * SLOTS + block % SLOTS] = halves;

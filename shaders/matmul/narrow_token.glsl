@@ -4,13 +4,14 @@
 #include "lib/quads.glsl"
 #include "lib/scaling.glsl"
 
-// The includer defines this. A *group* is 8 columns, so a block has four.
+// The includer defines these. A *group* is 8 columns, so a block has four. The notes are NOTES words of shared memory.
 void store_group(uint block, uint group, uvec4 halves);
+void note(uint index, uint bits);
+uint noted(uint index);
 
 const uint TOKEN_GROUPS = STEPS * SLOTS * 4;
-const uint STRETCHES = NORM ? CEIL_DIV(TOKEN_GROUPS, LANES) : 1;  // of a group for each lane
-shared uint partial_largest[SUBGROUPS];
-shared float partial_squares[STRETCHES];
+const uint STRETCHES = NORM ? CEIL_DIV(TOKEN_GROUPS, LANES) : 0;  // of a group for each lane
+const uint NOTES = SUBGROUPS + STRETCHES;  // each subgroup's largest magnitude, then each stretch's sum of squares
 
 float squares_of(vec4 a, vec4 b) {
     precise const vec4 pairs = fma(a, a, b * b);
@@ -22,28 +23,34 @@ float squares_of(vec4 a, vec4 b) {
 float narrow_token(Address source, Address norm_weight, uint token, float epsilon) {
     const uint ROUNDS = CEIL_DIV(TOKEN_GROUPS, THREADS);
     const uint thread = gl_SubgroupID * LANES + gl_SubgroupInvocationID;
-    vec4 quads[2 * ROUNDS];
-    float own_squares[ROUNDS];
-    uint largest = 0;
+    vec4 quads[2 * ROUNDS], weights[2 * ROUNDS];
+    [[unroll]] for (uint i = 0; i < 2 * ROUNDS; i++) {
+        const uint quad = (i / 2 * THREADS + thread) * 2 + i % 2;
+        quads[i] = load_quad(source, token, quad);
+        if (NORM) weights[i] = load_quad(norm_weight, 0, quad);
+    }
+    float squares[ROUNDS];
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
-        const uint quad = (r * THREADS + thread) * 2;
-        [[unroll]] for (uint i = 0; i < 2; i++) quads[2 * r + i] = load_quad(source, token, quad + i);
-        if (NORM) own_squares[r] = squares_of(quads[2 * r], quads[2 * r + 1]);
-        [[unroll]] for (uint i = 0; i < 2; i++) {
-            if (NORM) quads[2 * r + i] *= load_quad(norm_weight, 0, quad + i);
-            largest = max(largest, magnitude_bits(quads[2 * r + i]));
+        if (NORM) squares[r] = lanes_sum(squares_of(quads[2 * r], quads[2 * r + 1]), 1, LANES);
+    }
+    uint largest = 0;
+    [[unroll]] for (uint i = 0; i < 2 * ROUNDS; i++) {
+        if (NORM) quads[i] *= weights[i];
+        largest = max(largest, magnitude_bits(quads[i]));
+    }
+    largest = lanes_max(largest, 1, LANES);
+    if (subgroupElect()) {
+        note(gl_SubgroupID, largest);
+        [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
+            const uint stretch = r * SUBGROUPS + gl_SubgroupID;
+            if (NORM && stretch < STRETCHES) note(SUBGROUPS + stretch, floatBitsToUint(squares[r]));
         }
     }
-
-    largest = lanes_max(largest, 1, LANES);
-    if (subgroupElect()) partial_largest[gl_SubgroupID] = largest;
-    [[unroll]] for (uint r = 0; r < (NORM ? ROUNDS : 0); r++) {
-        const uint stretch = r * SUBGROUPS + gl_SubgroupID;
-        const float sum = lanes_sum(own_squares[r], 1, LANES);
-        if (gl_SubgroupInvocationID == 0 && stretch < STRETCHES) partial_squares[stretch] = sum;
-    }
     barrier();
-    [[unroll]] for (uint s = 0; s < SUBGROUPS; s++) largest = max(largest, partial_largest[s]);
+    [[unroll]] for (uint s = 0; s < SUBGROUPS; s++) largest = max(largest, noted(s));
+    precise float mean_square = 0;
+    [[unroll]] for (uint s = 0; s < STRETCHES; s++) mean_square += uintBitsToFloat(noted(SUBGROUPS + s));
+    mean_square *= 1.0 / COLUMNS;
 
     const Scaling scaling = scaling_for(largest);
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
@@ -51,9 +58,5 @@ float narrow_token(Address source, Address norm_weight, uint token, float epsilo
         const uvec4 halves = pack_halves(quads[2 * r] * scaling.down, quads[2 * r + 1] * scaling.down);
         if (group < TOKEN_GROUPS) store_group(group / 4, group % 4, halves);
     }
-    if (!NORM) return scaling.up;
-    precise float mean_square = 0;
-    [[unroll]] for (uint s = 0; s < STRETCHES; s++) mean_square += partial_squares[s];
-    mean_square *= 1.0 / COLUMNS;
-    return scaling.up * inverse_rms(mean_square, 1, epsilon);
+    return scaling.up * (NORM ? inverse_rms(mean_square, 1, epsilon) : 1);
 }

@@ -224,7 +224,7 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
     EXPECT_GT(checked, 300);
 }
 
-std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops, const Ladder& ladder) {
+std::set<PipelineKey> pipelines_of(const std::vector<ops::Op>& ops, const Ladder& ladder = kFullLadder) {
     std::set<PipelineKey> keys;
     for (const Stage& stage : lowered(ops, ladder)) {
         for (const Launch& launch : stage.launches) keys.insert(launch.pipeline);
