@@ -15,8 +15,8 @@ VULKAN = ["--device", "Vulkan0"]
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """The second layer's cache takes all that the first computes."""
-    return draft().write(tmp_path_factory.mktemp("determinism") / "model.gguf")
+    """The second layer's cache takes all that the first computes. Lavapipe sums 1,280 columns in several parts."""
+    return draft(ffn=1280).write(tmp_path_factory.mktemp("determinism") / "model.gguf")
 
 
 def alone(driver, model, flags):

@@ -22,8 +22,8 @@ protected:
 };
 
 TEST_F(DeterministicKernels, GiveTheSameProductForAnyTurnsOfTheSameParts) {
-    // The parts have uneven numbers of steps.
-    const ops::Case test = ops::matmul_case({.segments = {{&formats::q8_0, 75}}, .columns = 608, .rows = 21});
+    // Lavapipe takes these columns in 12 steps, so the parts are uneven.
+    const ops::Case test = ops::matmul_case({.segments = {{&formats::q8_0, 43}}, .columns = 2848, .rows = 19});
     const Tuning in_turn{.matrix = MatrixTiling{.subgroups = 2, .split = 1, .a_tiles = 2, .b_tiles = 2, .turns = 8}};
     MatrixTiling side_by_side{.subgroups = 8, .split = 8, .a_tiles = 1, .b_tiles = 1};
     expect_twins(test, in_turn, {.matrix = side_by_side});
