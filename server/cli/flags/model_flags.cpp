@@ -87,6 +87,8 @@ Flags device_flags(Options& options) {
         {"-dev --device", "LLAMA_ARG_DEVICE", "NAME", "A name from `vkserve devices`, or none for the CPU",
          text_into(load.device)},
         {"-t --threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU", count_into(load.threads)},
+        {"--deterministic", "VKSERVE_DETERMINISTIC", "", "Results do not depend on the batch or the prefix cache",
+         switch_into(load.deterministic)},
     };
 }
 
@@ -107,8 +109,6 @@ Flags compute_flags(Options& options) {
          }},
         cache_type_flag("-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "keys", load.cache_types.keys),
         cache_type_flag("-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "values", load.cache_types.values),
-        {"--deterministic", "VKSERVE_DETERMINISTIC", "", "Results do not depend on the batch or the prefix cache",
-         switch_into(load.deterministic)},
         {"--check-results", "", "", "Compare each op with the reference; very slow", switch_into(load.check_results)},
     };
 }
