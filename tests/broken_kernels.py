@@ -12,9 +12,9 @@ STORE = "store_result(token, first_output,"
 
 def dropped_term(when: str) -> tuple[str, str]:
     return (
-        "sums[t] += vec2(dot(a, x), dot(b, x));",
+        "sums[t] = plus_products(sums[t], a, b, x);",
         f"const vec4 kept = vec4(x.xyz, block == 2 && quad == 5 && {when} ? 0 : x.w); "
-        "sums[t] += vec2(dot(a, kept), dot(b, kept));",
+        "sums[t] = plus_products(sums[t], a, b, kept);",
     )
 
 

@@ -74,12 +74,21 @@ def assert_every_shader_ran(*reports):
     assert set(shader_modules()) - ran == NOT_FOR_OPS
 
 
+def deterministic_report(selftest, env=None):
+    """That mode shares most of its code, so a product and attention with a window and sinks stand for the rest."""
+    cases = ["--case", "Q8_0:131 x416 bias residual", "--case", "window 37"]
+    report, log = selftest(256, "--deterministic", *cases, env=env)
+    assert "Vulkan validation" not in log
+    assert_passed(report, {"baseline", "subgroups", "matrices"}, [])
+    return report
+
+
 @pytest.mark.parametrize("width", [128, 256, 512], ids="at{}".format)
 def test_width(selftest, width):
     report, _ = selftest(width, validate=width == 256)  # which has every kernel
     assert_passed(report, *WIDTHS[width])
     if width == 256:
-        assert_every_shader_ran(report)
+        assert_every_shader_ran(report, deterministic_report(selftest))
         assert report["system"]["subnormal_halves"] == "used in matrix products"
 
 
@@ -105,7 +114,7 @@ def test_gpu_assisted_validation_is_silent(selftest):
     report, log = selftest(256, env=GPU_ASSISTED)
     assert "Vulkan validation" not in log
     assert_passed(report, *WIDTHS[256])
-    assert_every_shader_ran(report)
+    assert_every_shader_ran(report, deterministic_report(selftest, GPU_ASSISTED))
 
 
 def test_gpu_assisted_validation_catches_a_false_alignment(selftest, tmp_path):
