@@ -57,9 +57,13 @@ void split_for_arithmetic(const vk::Snapshot& device, const Work& work, MatrixTi
     }
 }
 
+/// See shaders/matmul/slabs.glsl.
 bool fits(const vk::Snapshot& device, const Ladder& ladder, const MatrixTiling& tiling, uint32_t more_bytes = 0) {
-    return tiling.subgroups <= most_subgroups(device) &&
-           shared_bytes(ladder.matrix_products[tiling.shape].shape, tiling) + more_bytes <= room(device);
+    const vk::MatrixShape shape = ladder.matrix_products[tiling.shape].shape;
+    const uint32_t matrices = tiling.turns > 1 ? tiling.subgroups / tiling.split * tiling.a_tiles * tiling.b_tiles : 0;
+    const uint32_t totals = matrices * round_up(shape.m * shape.n, 4 * device.features.subgroup_size) * 4;
+    const uint32_t bytes = std::max(shared_bytes(shape, tiling), totals) + more_bytes;
+    return tiling.subgroups <= most_subgroups(device) && bytes <= room(device);
 }
 
 MatrixTiling fastest_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
@@ -193,9 +197,7 @@ uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {
-    const uint32_t slabs = tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
-    const uint32_t team_totals = tiling.turns > 1 ? tiling.a_tiles * tiling.b_tiles * shape.m * shape.n * 4 : 0;
-    return std::max(slabs, tiling.subgroups / tiling.split * team_totals);
+    return tiling.subgroups * shape.n * (tiling.a_tiles * shape.m + 4) * 4;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling) {

@@ -83,7 +83,7 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
                                           uint32_t rows);
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling);
-/// Without the token that the tiling may narrow.
+/// For one turn, and without narrowing.
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling);
