@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <set>
 #include <utility>
 
@@ -67,6 +68,14 @@ std::string continued_text(const ChatInput& input) {
     const Json& last = input.messages->back();
     const bool continued = last["role"] == "assistant" && last.value("tool_calls", Json()).empty();
     return continued ? chat::text_of(last) : std::string();
+}
+
+/// As Llama 3.1's template wants it, which otherwise gives a day in 2024.
+std::string today() {
+    const std::time_t now = std::time(nullptr);
+    std::tm local{};
+    std::array<char, 32> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", localtime_r(&now, &local))};
 }
 
 std::string_view without_trailing_space(std::string_view text) {
@@ -140,7 +149,9 @@ ChatPrompt Dialect::prompt(const ChatInput& input, const TurnRules& rules) const
     }
     Json variables = input.variables != nullptr && input.variables->is_object() ? *input.variables : Json::object();
     if (rules.reasoning_budget == 0U) variables["enable_thinking"] = false;
-    if (!parts_->format.reasoning.opening.empty()) variables.emplace("enable_thinking", true);  // as llama-server does
+    // These defaults are llama-server's.
+    if (!parts_->format.reasoning.opening.empty()) variables.emplace("enable_thinking", true);
+    variables.emplace("date_string", today());
     ChatInput adapted = input;
     adapted.variables = &variables;
     return parts_->prompter.render(adapted, rules.tool_choice != ToolChoice::kNone);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from chat_driver import reference
@@ -106,7 +107,8 @@ def test_a_conversation_that_a_template_takes_is_left_as_it_is(build_dir, test_d
     calling = say("assistant", "", tool_calls=[call("weather", {"city": "Oslo"}, id="a1b2c3d4e")])
     messages = [QUESTION, calling, say("tool", "sun", tool_call_id="a1b2c3d4e", name="weather")]
     settings = {"bos_token": "<s>", "eos_token": "</s>", "enable_thinking": True, "add_generation_prompt": True}
-    wanted = reference(model.source).render(messages=messages, tools=TOOLS, **settings)
+    today = time.strftime("%d %b %Y")
+    wanted = reference(model.source).render(messages=messages, tools=TOOLS, date_string=today, **settings)
     assert model.one(messages=messages, tools=TOOLS)["prompt"] == wanted
 
 
