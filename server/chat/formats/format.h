@@ -23,7 +23,7 @@ struct CallSyntax {
     Phrase next;
     Phrase after_name;
     Phrase after_arguments;
-    Phrase closing{"\n"};
+    Phrase closing{"\n\n"};  // so that a model that would talk on ends its turn, and is not led to another call
 };
 
 /// Both are empty if the model does not reason.

@@ -1,4 +1,6 @@
-// Tools for templates that have none, in the words and tags that most models have met in training.
+// Tools for templates that have none. Calls are in the tags that most models have met in training. The other words were
+// chosen with SmolLM2-135M, which copies placeholders, echoes a result in tags, and repeats a call unless it is asked
+// for an answer.
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -10,57 +12,73 @@
 namespace vkserve::chat {
 namespace {
 
-constexpr std::string_view kInstructions = R"(You can use these functions:
-<tools>
-{}</tools>
+constexpr std::string_view kInstructions =
+    "You can call these functions:\n<tools>\n{}</tools>\n\n"
+    "If one of them helps with the request, begin your reply with <tool_call> and call it like this:\n{}";
 
-To use one, write its name and its arguments like this:
-<tool_call>
-{{"name": "the name", "arguments": {{"a parameter": "its value"}}}}
-</tool_call>
-Its result will come in <tool_response> tags. Use it to answer the user. If you need no function, just answer.)";
+constexpr std::string_view kAfterResults = "Please give me the answer in plain words, unless more steps are needed.";
+
+const Json& function_of(const Json& tool) { return tool.contains("function") ? tool["function"] : tool; }
+
+std::string spell_call(const Json& function, std::string_view arguments) {
+    return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", text_of(function, "name"),
+                       arguments.empty() ? "{}" : arguments);
+}
 
 /// Arguments that are text stay as they are, so the model meets its own tokens again.
-std::string spell_call(const Json& function) {
-    const Json arguments = function.value("arguments", Json());
-    std::string text = arguments.is_structured() ? dump_json(arguments) : text_of(function, "arguments");
-    if (text.empty()) text = "{}";
-    return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", text_of(function, "name"),
-                       text);
+std::string spell_past_call(const Json& function) {
+    const bool parsed = function.contains("arguments") && function["arguments"].is_structured();
+    return spell_call(function, parsed ? dump_json(function["arguments"]) : text_of(function, "arguments"));
+}
+
+std::string spell_example(const Json& function) {
+    std::string members;
+    if (function.contains("parameters") && function["parameters"].contains("properties")) {
+        for (const auto& [name, schema] : function["parameters"]["properties"].items()) {
+            members += fmt::format("{}{}: ...", members.empty() ? "" : ", ", dump_json(name));
+        }
+    }
+    return spell_call(function, "{" + members + "}");
 }
 
 }  // namespace
 
 void spell_out_calls(Json& messages) {
     Json plain = Json::array();
-    bool after_result = false;
+    std::string results;
+    const auto end_results = [&] {
+        if (results.empty()) return;
+        plain.push_back({{"role", "user"}, {"content", std::exchange(results, {}).append(kAfterResults)}});
+    };
     for (Json& message : messages) {
-        const bool is_result = message["role"] == "tool";
-        if (is_result) {
-            if (!after_result) plain.push_back({{"role", "user"}, {"content", ""}});
-            plain.back()["content"].get_ref<std::string&>() +=
-                fmt::format("{}<tool_response>\n{}\n</tool_response>", after_result ? "\n" : "", text_of(message));
-        } else if (message.contains("tool_calls")) {
+        if (message["role"] == "tool") {
+            const std::string name = text_of(message, "name");
+            results += fmt::format("Result of {}: {}\n\n", name.empty() ? "a function" : name, text_of(message));
+            continue;
+        }
+        end_results();
+        if (message.contains("tool_calls")) {
             std::string content = text_of(message);
             for (const Json& call : message["tool_calls"]) {
-                content.append(content.empty() ? "" : "\n").append(spell_call(call.at("function")));
+                content.append(content.empty() ? "" : "\n").append(spell_past_call(function_of(call)));
             }
             message["content"] = std::move(content);
             message.erase("tool_calls");
         }
-        if (!is_result) plain.push_back(std::move(message));
-        after_result = is_result;
+        plain.push_back(std::move(message));
     }
+    end_results();
     messages = std::move(plain);
 }
 
 void describe_tools(Json& messages, const Json& tools) {
     std::string list;
-    for (const Json& tool : tools) list += dump_json(tool.contains("function") ? tool["function"] : tool) + "\n";
+    for (const Json& tool : tools) list += dump_json(function_of(tool)) + "\n";
     if (messages.empty() || messages[0]["role"] != "system") {
         messages.insert(messages.begin(), Json{{"role", "system"}});
     }
-    messages[0]["content"] = joined(text_of(messages[0]), fmt::format(kInstructions, list));
+    const std::string instructions = fmt::format(kInstructions, list, spell_example(function_of(tools.front())));
+    messages[0]["content"] = joined(text_of(messages[0]), instructions);
 }
 
 }  // namespace vkserve::chat

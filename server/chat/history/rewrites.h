@@ -37,7 +37,7 @@ void alternate_roles(Json& messages);
 /// Spells calls and results in the generic format, as messages of the assistant and the user.
 void spell_out_calls(Json& messages);
 
-/// Describes the tools, and the generic format, in the system message.
+/// Describes the tools, of which there is at least one, and the generic format, in the system message.
 void describe_tools(Json& messages, const Json& tools);
 
 // For the files that implement these.
