@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <utility>
 
 #include "server/chat/history/rewrites.h"
@@ -17,6 +18,8 @@ constexpr std::string_view kInstructions =
     "If one of them helps with the request, begin your reply with <tool_call> and call it like this:\n{}";
 
 constexpr std::string_view kAfterResults = "Please give me the answer in plain words, unless more steps are needed.";
+
+constexpr size_t kMaxExamples = 4;  // a small model calls only what it has seen called
 
 const Json& function_of(const Json& tool) { return tool.contains("function") ? tool["function"] : tool; }
 
@@ -77,8 +80,11 @@ void describe_tools(Json& messages, const Json& tools) {
     if (messages.empty() || messages[0]["role"] != "system") {
         messages.insert(messages.begin(), Json{{"role", "system"}});
     }
-    const std::string instructions = fmt::format(kInstructions, list, spell_example(function_of(tools.front())));
-    messages[0]["content"] = joined(text_of(messages[0]), instructions);
+    std::string examples;
+    for (size_t i = 0; i < std::min(tools.size(), kMaxExamples); ++i) {
+        examples = joined(examples, spell_example(function_of(tools[i])), "\nor like this:\n");
+    }
+    messages[0]["content"] = joined(text_of(messages[0]), fmt::format(kInstructions, list, examples));
 }
 
 }  // namespace vkserve::chat

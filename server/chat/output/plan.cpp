@@ -6,7 +6,8 @@ namespace vkserve::chat {
 namespace {
 
 /// A grammar needs a state for each byte of a trigger. With more names than this, a trigger ends before the name.
-constexpr size_t kMaxNameBytesInTriggers = 2048;
+constexpr size_t kMaxNamesInTriggers = 32;
+constexpr size_t kMaxNameBytesInTriggers = 768;
 
 }  // namespace
 
@@ -15,9 +16,10 @@ void Plan::offer(std::vector<Tool> offered) {
     if (tools.empty()) return;
     size_t name_bytes = 0;
     for (const Tool& tool : tools) name_bytes += tool.name.size();
+    const bool too_many = tools.size() > kMaxNamesInTriggers || name_bytes > kMaxNameBytesInTriggers;
     for (const std::string& trigger : format->calls.triggers) {
         const size_t at = trigger.find('@');
-        if (at == std::string::npos || name_bytes > kMaxNameBytesInTriggers) {
+        if (at == std::string::npos || too_many) {
             triggers.push_back(trigger.substr(0, at));
             continue;
         }

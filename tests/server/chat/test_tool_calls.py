@@ -255,6 +255,16 @@ def test_odd_tools_sink_neither_the_request_nor_the_others(build_dir, test_data,
     assert model.log.count("\n") == 1 and "odd\\" in model.log
 
 
+def test_bare_calls_are_told_by_any_number_of_names(build_dir, test_data):
+    choose = random.Random(1)
+    letters = [chr(code) for code in range(0x23, 0x250) if chr(code).isalnum()]
+    sizes = [(3, 128), (32, 12), (32, 16), (33, 1), (100, 10), (500, 2)]
+    sets = [["".join(choose.choices(letters, k=length)) for _ in range(count)] for count, length in sizes]
+    cases = [{"tools": [*map(tool, names)], "output": f'So: {{"name": "{names[-1]}", "parameters": {{}}}}'} for names in sets]
+    for names, answer in zip(sets, published(build_dir, test_data, NATIVE["Llama 3"]).run(*cases), strict=True):
+        assert (answer.get("calls"), answer.get("may_end")) == ([[names[-1], "{}"]], True), answer.get("error")
+
+
 def test_a_tool_without_parameters_takes_an_empty_object(build_dir):
     tools = [tool("a"), tool("b", {}), tool("c", {"type": "object", "properties": {}})]
     walks = Model(build_dir, OWN_TEMPLATE).one(tools=tools, choice=REQUIRED, budget=0, walks=20)["walks"]
