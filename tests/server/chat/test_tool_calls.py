@@ -258,9 +258,11 @@ def test_odd_tools_sink_neither_the_request_nor_the_others(build_dir, test_data,
 def test_bare_calls_are_told_by_any_number_of_names(build_dir, test_data):
     choose = random.Random(1)
     letters = [chr(code) for code in range(0x23, 0x250) if chr(code).isalnum()]
-    sizes = [(3, 128), (32, 12), (32, 16), (33, 1), (100, 10), (500, 2)]
+    sizes = [(3, 128), (8, 6), (8, 128), (9, 1), (20, 8), (100, 10), (500, 2)]
     sets = [["".join(choose.choices(letters, k=length)) for _ in range(count)] for count, length in sizes]
-    cases = [{"tools": [*map(tool, names)], "output": f'So: {{"name": "{names[-1]}", "parameters": {{}}}}'} for names in sets]
+    cases = [
+        {"tools": [*map(tool, names)], "output": f'So: {{"name": "{names[-1]}", "parameters": {{}}}}'} for names in sets
+    ]
     for names, answer in zip(sets, published(build_dir, test_data, NATIVE["Llama 3"]).run(*cases), strict=True):
         assert (answer.get("calls"), answer.get("may_end")) == ([[names[-1], "{}"]], True), answer.get("error")
 
