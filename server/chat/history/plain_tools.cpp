@@ -21,7 +21,7 @@ constexpr std::string_view kAfterResults = "Please give me the answer in plain w
 
 constexpr size_t kMaxExamples = 4;  // a small model calls only what it has seen called
 
-const Json& function_of(const Json& tool) { return tool.contains("function") ? tool["function"] : tool; }
+Json function_of(const Json& tool) { return tool.contains("function") ? tool["function"] : tool; }
 
 std::string spell_call(const Json& function, std::string_view arguments) {
     return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", text_of(function, "name"),
