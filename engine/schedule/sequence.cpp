@@ -53,7 +53,7 @@ void Sequence::grow(PagePool& pool) {
 }
 
 std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows) {
-    if (length() == max_length_ || planned_ == length() || postponed_) return std::nullopt;
+    if (length() == max_length_ || planned_ == length() || postponed_ || budget == 0) return std::nullopt;
     tokens_.resize(length(), kPendingToken);
     const std::span<const Token> tokens = tokens_;
     const bool scores = !embeds_ && reported_from_ < reported_to_;

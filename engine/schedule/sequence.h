@@ -57,7 +57,7 @@ public:
     void grow(PagePool& pool);
 
     /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
-    /// last token it may have is being drawn, or while it is postponed.
+    /// last token it may have is being drawn, while it is postponed, or for a budget of 0.
     /// The chunk points into this sequence, and is valid until the next call that changes it.
     std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows);
 

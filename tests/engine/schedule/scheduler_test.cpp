@@ -335,6 +335,16 @@ TEST(Masks, OneThatIsLateHoldsUpOnlyItsOwnSequence) {
     EXPECT_EQ(rig.computed_tokens, (16 + 1 + 2) + (5 + 19));
 }
 
+TEST(Masks, MoreMayArriveAtOnceThanAPacedStepHolds) {
+    Rig rig({.step_tokens = 1024, .sequences = 800, .pages = 1024, .context = 64});
+    rig.is_late = [](RequestId) { return true; };
+    rig.add(make_request(0, 1, 40));
+    for (Token first = 1; first < 800; ++first) rig.add(constrained(first, 1, 1));
+    while (rig.collected < 3) rig.advance();
+    rig.is_late = [](RequestId) { return false; };
+    rig.finish();
+}
+
 TEST(Scheduler, ScoresAsManyRowsAsTheStreamsLeave) {
     Rig rig(kRoomy);
     rig.add(make_request(100, 2, 3));
