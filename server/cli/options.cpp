@@ -112,6 +112,19 @@ void apply(const Setting& setting, Options& options) {
     }
 }
 
+/// Any other backslash stays.
+std::string unescaped(std::string_view text) {
+    constexpr std::string_view kLetters = R"(nrt'"\)";
+    constexpr std::string_view kMeanings = "\n\r\t'\"\\";
+    std::string result;
+    for (size_t i = 0; i < text.size(); ++i) {
+        const size_t escape = text[i] == '\\' && i + 1 < text.size() ? kLetters.find(text[i + 1]) : kLetters.size();
+        result += escape < kLetters.size() ? kMeanings[escape] : text[i];
+        if (escape < kLetters.size()) ++i;
+    }
+    return result;
+}
+
 void check_model_source(const ModelSource& model) {
     if (model.path.empty() == model.repository.empty()) fail("name one model, with -m PATH or -hf REPO");
     if (!model.file.empty() && model.repository.empty()) fail("--hf-file needs -hf REPO");
@@ -155,6 +168,10 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
         settings = combine(flags, read_config_file(flags, config->value), settings);
     }
     for (const Setting& setting : settings) apply(setting, options);
+    if (const Setting* escape = find_setting(settings, flags, "--escape");
+        escape == nullptr || to_switch(escape->value) != escape->spelling.negates) {
+        for (std::string& stop : options.backend.defaults.stop) stop = unescaped(stop);
+    }
 
     if (takes_model(options.command)) check_model_source(options.model);
     if (options.command == Command::kPerplexity) settle_bases(options.perplexity);

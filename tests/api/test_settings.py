@@ -138,6 +138,9 @@ def test_a_flag_beats_a_variable_that_would_be_refused(start):
         ("temperature = 2", "temperature is set twice"),
         ("[server]", "the file is flat"),
         ("alias =", "the value is missing"),
+        ("api-key = []", "the value is missing"),
+        ('api-key = [""]', "api-key holds no key"),
+        (f'api-key = ["a" "{SECRET}"]', "put the value in straight quotes"),
         ("config = 'b.toml'", "one file cannot name another"),
         (r'alias = "C:\models"', "a backslash"),
         (f'api-key = "{SECRET}', "a string or an array must end"),
@@ -192,6 +195,23 @@ def test_flags_beat_variables_which_beat_the_example_file(own_server, model, tmp
     offered = {"a#b": 200, "cd": 200, "with,%41": 200, "with": 401, "# old": 401, "": 401}
     assert {key: server.anonymous.get("/props", headers={"X-Api-Key": key}).status_code for key in offered} == offered
     assert "no effect" not in server.output
+
+
+def stop_strings(server, *arguments: str) -> list[str]:
+    server.spawn(["--port", str(server.port), "-c256", *arguments])
+    return server.wait().get("/props")["default_generation_settings"]["params"]["stop"]
+
+
+def test_strings_in_the_config_file_read_as_in_toml(own_server, model, tmp_path):
+    text = r"""reverse-prompt = ["[INST]", '[[a, b]]', 'B"(ab)"', "\t\"\u00e9\U0001F600\\", 'a\n', ' ', "#,", ]"""
+    (tmp_path / "a.toml").write_text(text, encoding="utf-8")
+    stops = stop_strings(own_server, "-m", str(model.path), "--config", str(tmp_path / "a.toml"), "--no-escape")
+    assert stops == tomllib.loads(text)["reverse-prompt"]
+
+
+def test_a_stop_string_has_escapes_as_in_llama_server(own_server, model):
+    stops = stop_strings(own_server, "-m", str(model.path), "-r", r"\nUser:", "-r", r"\\n\t\q" + "\\")
+    assert stops == ["\nUser:", "\\n\t\\q\\"]
 
 
 def test_listening_beyond_loopback_without_a_key_is_warned_of(start):

@@ -1,10 +1,12 @@
-// CLI11 reads the values. It counts no lines and skips what it does not understand, so it gets one line at a time.
+// CLI11 reads only the escapes. Its own reader counts no lines, skips what it does not understand, and changes strings:
+// "[INST]" comes out as "[[IINNSSTT]]".
 
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
 #include <set>
 #include <sstream>
+#include <stdexcept>
 
 #include "engine/base/error.h"
 #include "engine/base/strings.h"
@@ -15,6 +17,9 @@
 
 namespace vkserve::cli {
 namespace {
+
+constexpr std::string_view kUnclosed = "a string or an array must end on the line where it begins";
+constexpr std::string_view kUnquoted = "put the value in straight quotes";
 
 /// Fails unless every string and array in `text` is closed, and returns what comes before a comment.
 std::string_view without_comment(std::string_view text) {
@@ -34,29 +39,52 @@ std::string_view without_comment(std::string_view text) {
             ++end;
         }
     }
-    if (quote != 0 || depth != 0) fail("a string or an array must end on the line where it begins");
+    if (quote != 0 || depth != 0) fail("{}", kUnclosed);
     return trimmed(text.substr(0, end));
 }
 
-std::vector<std::string> read_values(std::string text) {
-    if (text.empty()) fail("the value is missing");
-    const bool is_quoted = text.starts_with('"') || text.starts_with('\'');
-    const bool is_array = text.starts_with('[') && text.ends_with(']');
-    const bool is_word = std::ranges::all_of(text, [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || std::string_view("+-._:/").find(letter) != std::string_view::npos;
-    });
-    if (!is_array && !is_word && !(is_quoted && text.back() == text.front())) fail("put the value in straight quotes");
-    if (text.find_first_not_of("0123456789_") == std::string::npos) std::erase(text, '_');
-
-    std::istringstream line("key = " + text);
-    std::vector<std::string> values;
+/// Takes a string in quotes off the front of `text`.
+std::string take_string(std::string_view& text) {
+    const bool has_escapes = text.front() == '"';
+    const std::string_view quotes = text.substr(0, text.starts_with(std::string(3, text.front())) ? 3 : 1);
+    size_t end = quotes.size();
+    while (end < text.size() && !text.substr(end).starts_with(quotes)) end += has_escapes && text[end] == '\\' ? 2 : 1;
+    if (end >= text.size()) fail("{}", kUnclosed);
+    const std::string inner(text.substr(quotes.size(), end - quotes.size()));
+    text.remove_prefix(end + quotes.size());
     try {
-        values = CLI::ConfigTOML().from_config(line).at(0).inputs;
-    } catch (const CLI::Error&) {
+        return has_escapes ? CLI::detail::remove_escaped_characters(inner) : inner;
+    } catch (const std::invalid_argument&) {
         fail("a backslash begins an unknown escape; single quotes take a text as it is");
     }
-    if (is_array) std::erase(values, "");
-    if (!is_array && values.size() != 1) fail("several values need brackets");
+}
+
+/// The same for a number, a switch or any other plain word.
+std::string take_word(std::string_view& text) {
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || std::string_view("+-._:/").find(letter) != std::string_view::npos;
+    };
+    std::string word(text.begin(), std::ranges::find_if_not(text, is_plain));
+    if (word.empty()) fail("{}", kUnquoted);
+    text.remove_prefix(word.size());
+    if (word.find_first_not_of("0123456789_") == std::string::npos) std::erase(word, '_');
+    return word;
+}
+
+/// Never gives none, so that a list of keys that came out empty does not leave the server open.
+std::vector<std::string> read_values(std::string_view text) {
+    const bool is_array = text.starts_with('[') && text.ends_with(']');
+    if (is_array) text = trimmed(text.substr(1, text.size() - 2));
+    if (text.empty()) fail("the value is missing");
+    std::vector<std::string> values;
+    while (!text.empty()) {
+        values.push_back(text.front() == '"' || text.front() == '\'' ? take_string(text) : take_word(text));
+        text = trimmed(text);
+        if (text.empty()) break;
+        if (text.front() != ',') fail("{}", kUnquoted);
+        if (!is_array) fail("several values need brackets");
+        text = trimmed(text.substr(1));
+    }
     return values;
 }
 
@@ -99,7 +127,7 @@ Settings read_config_file(const Flags& flags, const std::filesystem::path& path)
             const std::string key = key_of(line);
             const Spelling spelling = find_key(flags, key);
             if (!seen.insert(spelling.flag).second) fail("{} is set twice", key);
-            for (std::string& value : read_values(std::string(trimmed(line.substr(line.find('=') + 1))))) {
+            for (std::string& value : read_values(trimmed(line.substr(line.find('=') + 1)))) {
                 settings.push_back({spelling, std::move(value), fmt::format("{} {}", place, key)});
             }
         } catch (const Error& error) {

@@ -53,7 +53,6 @@ std::vector<Group> ignored_tuning() {
         {"the log has one format",
          {"--log-colors", "--log-prefix ! --no-log-prefix LOG_PREFIX",
           "--log-timestamps ! --no-log-timestamps LOG_TIMESTAMPS"}},
-        {"the texts of flags are taken as they are", {"-e --escape ! --no-escape"}},
         {"the port is never shared", {"--reuse-port REUSE_PORT"}},
     };
 }

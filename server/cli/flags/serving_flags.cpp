@@ -91,6 +91,8 @@ Flags sampling_flags(Options& options) {
              sampling.penalty_window = tokens < 0 ? kMaxPenaltyWindow : tokens;
          }},
         {"-r --reverse-prompt", "", "TEXT", "End an answer at this text; may be repeated", stop_into(defaults.stop)},
+        {"-e --escape", "", "", R"(Read \n, \r, \t, \', \" and \\ in those texts as escapes; default: on)", to_switch,
+         "--no-escape"},
         {"--ignore-eos", "", "", "Never draw a token that ends the answer", switch_into(defaults.ignore_eos)},
         {"--cache-prompt", "LLAMA_ARG_CACHE_PROMPT", "", "Reuse what earlier prompts left in the KV cache; default: on",
          switch_into(defaults.cache_prompt), "--no-cache-prompt"},
