@@ -130,6 +130,21 @@ struct Dialect::Parts {
                           : maker;
     }
 
+    /// Whether a GBNF grammar names the reasoning's closing marker, or takes it after free text.
+    [[nodiscard]] bool may_close_reasoning(const std::string& gbnf, const ConstraintMaker& make_constraint) const {
+        const std::string closing = format.markers.spell(format.reasoning.closing);
+        const std::vector<Token> tokens = tokenizer.encode("Okay, so.\n" + closing, {.parse_special = true});
+        const auto names = [&](const std::string& text) { return gbnf.find(text) != std::string::npos; };
+        if (names(closing) || names(fmt::format("<[{}]>", tokens.back()))) return true;
+        try {
+            const auto constraint = make_constraint();
+            for (const Token token : tokens) constraint->accept(token);
+            return true;
+        } catch (const Error&) {
+            return false;
+        }
+    }
+
     const Tokenizer& tokenizer;
     chat::Prompter prompter;
     chat::Format format;
@@ -172,6 +187,10 @@ Turn Dialect::prepare(const ChatInput& input, const TurnRules& rules) const {
     if (rules.tool_choice != ToolChoice::kNone || !parts_->format.is_generic) plan->offer(std::move(tools));
     find_start(*plan, turn.prompt, input);
     turn.make_constraint = parts_->constraint(plan, rules);
+    // All that such a grammar allows would pass for reasoning, and leave no answer.
+    if (free_form && !plan->opened_with.empty() && !parts_->may_close_reasoning(rules.grammar, turn.make_constraint)) {
+        plan->start = Start::kInContent;
+    }
     turn.make_parser = [plan]() -> std::unique_ptr<TurnParser> { return plan->format->make_parser(plan); };
     return turn;
 }

@@ -114,3 +114,15 @@ def test_a_grammar_binds_the_reasoning_too(build_dir):
     text = "<think>\nHm.\n</think>\n\nYes."
     (walk,) = Model(build_dir, OWN_TEMPLATE, False).one(grammar=f"root ::= {json.dumps(text)}", walks=1)["walks"]
     assert (walk["text"], walk["reasoning"], walk["content"]) == (text, "Hm.", "Yes.")
+
+
+@each_vocabulary
+def test_a_grammar_that_cannot_close_the_prompts_reasoning_gives_the_answer(build_dir, test_data, controls):
+    reasoned = "Hm.</think>yes"
+    answer, named, free = published(build_dir, test_data, R1, controls).run(
+        {"grammar": 'root ::= "yes" | "{" [^}]* "}"', "output": "yes"},
+        {"grammar": 'root ::= "Hm." </think> "yes"', "output": reasoned},
+        {"grammar": "root ::= (!<｜User｜>)*", "output": reasoned},
+    )
+    assert (answer["reasoning"], answer["content"]) == ("", "yes")
+    assert [(each["reasoning"], each["content"]) for each in (named, free)] == [("Hm.", "yes")] * 2
