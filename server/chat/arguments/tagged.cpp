@@ -33,6 +33,7 @@ public:
     /// Whether a value that begins so is a string, however it goes on.
     [[nodiscard]] bool must_be_string(std::string_view start) const {
         if (start.empty()) return false;
+        if (takes("string") && kWhiteSpace.find(start.front()) != std::string_view::npos) return true;
         if (start.front() == '{') return !takes("object");
         if (start.front() == '[') return !takes("array");
         if (std::string_view("-0123456789").find(start.front()) != std::string_view::npos) {
@@ -64,6 +65,7 @@ public:
     TaggedReader(const ArgumentTags& tags, const Json& parameters)
         : tags_(tags),
           properties_(member(root_schema(parameters), "properties", Json::value_t::object)),
+          others_(member(root_schema(parameters), "additionalProperties", Json::value_t::object)),
           variants_(parameters),
           value_ends_{tags.value_padding + tags.value_closing, tags.value_closing} {}
 
@@ -105,7 +107,8 @@ private:
         input.take(marker_size);
         json += "\":";
         const bool known = properties_ != nullptr && properties_->contains(text_);
-        typer_ = known ? Typer(variants_.of(properties_->at(text_))) : Typer();
+        const Json* schema = known ? &properties_->at(text_) : others_;
+        typer_ = schema != nullptr ? Typer(variants_.of(*schema)) : Typer();
         text_.clear();
         return go(&TaggedReader::before_value);
     }
@@ -161,6 +164,7 @@ private:
 
     const ArgumentTags& tags_;
     const Json* properties_;
+    const Json* others_;
     Variants variants_;
     std::vector<std::string> value_ends_;
     State state_ = &TaggedReader::before_key;

@@ -19,9 +19,17 @@ const Json* referent(const Json& schema, const Json& document) {
     }
 }
 
+/// Some clients write a keyword that is absent as null.
+bool has_keyword(const Json& schema, const char* keyword) {
+    return schema.contains(keyword) && !schema[keyword].is_null();
+}
+
+bool lists_values(const Json& schema) { return schema.contains("const") || has_keyword(schema, "enum"); }
+
 std::vector<Variant> split_by_type(const Json& schema) {
     std::vector<Variant> variants;
-    if (schema.contains("const") || schema.contains("enum")) {
+    if (schema.value("nullable", Json()) == true) variants.push_back({"null", {{"type", "null"}}});
+    if (lists_values(schema)) {
         Json by_type = Json::object();
         for (const Json& value : schema.contains("const") ? Json::array({schema["const"]}) : schema["enum"]) {
             by_type[value.type_name()].push_back(value);
@@ -54,7 +62,7 @@ std::vector<const Variant*> Variants::of(const Json& schema) {
 
 bool Variants::collect(const Json& schema, size_t& visits, std::vector<const Variant*>& variants) {
     if (++visits > kMaxVisits) return false;
-    if (schema.contains("const") || schema.contains("enum") || schema.contains("type")) {
+    if (lists_values(schema) || has_keyword(schema, "type")) {
         const auto [entry, is_new] = split_.try_emplace(&schema);
         if (is_new) entry->second = split_by_type(schema);
         for (const Variant& variant : entry->second) variants.push_back(&variant);

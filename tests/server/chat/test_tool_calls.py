@@ -201,6 +201,10 @@ def test_tagged_values_take_their_types_from_the_schema(build_dir, test_data):
     cases = [
         ({"type": ["string", "null"]}, "None", None),
         ({"type": ["string", "null"]}, "True", "True"),
+        ({"type": ["string", "null"]}, " 12", " 12"),
+        ({"type": "string", "nullable": True}, "null", None),
+        ({"type": "string", "enum": None}, "12", "12"),
+        ({"type": None, "anyOf": [{"type": "string"}]}, "12", "12"),
         ({"type": ["string", "integer"]}, "12", 12),
         ({"type": ["string", "integer"]}, "12 monkeys", "12 monkeys"),
         ({"type": ["string", "integer"]}, "1.5", "1.5"),
@@ -218,6 +222,9 @@ def test_tagged_values_take_their_types_from_the_schema(build_dir, test_data):
         *({"tools": [tool("f", record(x=schema))], "output": frame.format(text)} for schema, text, _ in cases)
     )
     assert [(calls_of(a), a["may_end"]) for a in answers] == [([("f", {"x": value})], True) for *_, value in cases]
+    free_keys = tool("f", {"additionalProperties": {"type": "string"}})
+    answer = published(build_dir, test_data, "Qwen3-Coder").one(tools=[free_keys], output=frame.format("12"))
+    assert calls_of(answer) == [("f", {"x": "12"})]
 
 
 def test_text_that_only_looks_like_a_call_stays_text(build_dir, test_data):
