@@ -115,10 +115,14 @@ ChatPrompt ChatTemplate::render(const ChatInput& input) const {
         if (continued) messages.back()["content"].get_ref<std::string&>().append(kContinueMark).append(" ");
         try {
             return run(messages, tools, input, continued);
+        } catch (const jinja::Exhausted&) {
+            throw;
         } catch (const Error&) {
             if (!fill_gaps(messages, tools, habits_)) throw;
             return run(messages, tools, input, continued);
         }
+    } catch (const jinja::Exhausted& error) {
+        throw jinja::Exhausted(fmt::format("chat template: {}", error.what()));
     } catch (const Error& error) {
         fail("chat template: {}", error.what());
     }

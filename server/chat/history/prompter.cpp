@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "server/chat/history/rewrites.h"
+#include "server/chat/jinja/template.h"
 
 namespace vkserve::chat {
 namespace {
@@ -102,6 +103,8 @@ ChatPrompt Prompter::render_or_repair(Json& messages, ChatInput input) const {
     input.messages = &messages;
     try {
         return template_->render(input);
+    } catch (const jinja::Exhausted&) {
+        throw;  // each further try would cost as much
     } catch (const Error& first) {
         alternate_roles(messages);
         const Json tools = input.tools == nullptr ? Json() : renderable_tools(*input.tools);
@@ -123,6 +126,8 @@ Json Prompter::renderable_tools(const Json& tools) const {
         try {
             const Json alone = Json::array({tool});
             static_cast<void>(template_->render({.messages = &question, .tools = &alone}));
+        } catch (const jinja::Exhausted&) {
+            throw;
         } catch (const Error&) {
             Json& function = tool["function"];
             const std::string schema = "The JSON Schema of its arguments: " + dump_json(function["parameters"]);

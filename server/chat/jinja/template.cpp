@@ -14,6 +14,8 @@ Text Template::render(const Dict& variables) const {
         return interpreter.render(*body_);
     } catch (const Raised&) {
         throw;
+    } catch (const Exhausted& error) {
+        throw Exhausted(fmt::format("line {}: {}", interpreter.line(), error.what()));
     } catch (const Error& error) {
         fail_at(interpreter.line(), error.what());
     }

@@ -17,6 +17,12 @@ public:
     using Error::Error;
 };
 
+/// A rendering has used up its steps or its memory.
+class Exhausted : public Error {
+public:
+    using Error::Error;
+};
+
 /// Jinja as Hugging Face transformers sets it up: trim_blocks, lstrip_blocks, loop controls, no autoescape.
 /// Every Error but Raised begins with "line N: ".
 class Template {

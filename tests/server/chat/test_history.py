@@ -158,3 +158,13 @@ def test_no_rewriting_makes_a_control_token_of_a_requests_text(build_dir, test_d
 
     honest, forged = model.run(case("text"), case(" ".join(model.controls)))
     assert forged["prompt_controls"] == honest["prompt_controls"]
+
+
+def test_a_conversation_that_exhausts_the_template_is_not_tried_again(build_dir):
+    def answer(failure):
+        source = "{% if messages[1] is defined and messages[1].content == 'Hello' %}" + failure + "{% endif %}ok"
+        return Model(build_dir, source).run({"messages": [QUESTION, QUESTION]})[0]
+
+    assert answer("{{ raise_exception('roles must alternate') }}")["prompt"] == "ok"
+    searches = "{% set s = 'x' * 1000000 %}{% for i in range(99999) %}{{ 'y' in s }}{% endfor %}"
+    assert "steps" in answer(searches)["error"]
