@@ -32,6 +32,7 @@ def refusal(server, path=CHAT, **fields) -> dict:
     [
         ("functions", [{"name": "f"}], []),
         ("guided_regex", "a+", None),
+        ("grammar_lazy", True, False),
         ("best_of", 2, 1),
         ("n_probs", 2, 0),
         ("return_progress", True, False),

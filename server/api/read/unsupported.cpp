@@ -29,6 +29,7 @@ constexpr Unsupported kUnsupported[] = {
     {"structured_outputs", "a constraint in vLLM's form"},
     {"guided_regex", "a constraint in vLLM's form"},
     {"guided_choice", "a constraint in vLLM's form"},
+    {"grammar_lazy", "a grammar that waits for a trigger", "[false]"},
 
     {"best_of", "the best of several choices", "[1]"},
     {"use_beam_search", "beam search", "[false]"},
