@@ -105,6 +105,12 @@ Json schema_format(const Field& schema) {
     return {{"type", "json_schema"}, {"json_schema", {{"name", "answer"}, {"schema", schema.object()}}}};
 }
 
+void set_format(Json format, const Field& source, Json& chat) {
+    Json& current = chat["response_format"];
+    if (!current.is_null() && current != format) source.reject("cannot be enforced beside another format");
+    current = std::move(format);
+}
+
 void skip_hosted_tool(std::string_view type) { spdlog::debug("left out a tool of type '{}'", printable(type)); }
 
 Json passed_fields(const Field& body, std::initializer_list<std::string_view> own) {

@@ -70,6 +70,9 @@ Json function_choice(const std::string& name);
 /// A chat's "response_format" that enforces the schema in this field.
 Json schema_format(const Field& schema);
 
+/// Sets a chat's "response_format", which `source` asks for. Rejects that if the chat has another one.
+void set_format(Json format, const Field& source, Json& chat);
+
 /// Logs that a tool is left out because only its API's own servers can run it.
 void skip_hosted_tool(std::string_view type);
 

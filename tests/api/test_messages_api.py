@@ -250,6 +250,10 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
             {"output_config": {"format": {"type": "json_schema", "schema": {"$ref": "#/nowhere"}}}},
             "'$ref' at # cannot be enforced",
         ),
+        (
+            {"response_format": {"type": "json_object"}, "output_format": {"type": "json_schema", "schema": {}}},
+            "'output_format' cannot be enforced beside",
+        ),
     ],
 )
 def test_a_refusal_names_the_clients_field(server, fields, words):

@@ -258,6 +258,7 @@ def test_logprobs_cover_the_text_and_not_the_reasoning(server, stream):
         ({"text": {"format": {"type": "xml"}}}, "text.format.type"),
         ({"top_p": 2}, "top_p"),
         ({"mirostat": 2}, "mirostat"),
+        ({"text": {"format": {"type": "json_object"}}, "response_format": {"type": "json_schema"}}, "text.format"),
     ],
 )
 def test_a_refusal_names_the_clients_field(server, fields, param):

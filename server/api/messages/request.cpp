@@ -190,7 +190,7 @@ Restated restate(const Field& body) {
     for (const Field& format : {body["output_format"], body["output_config"]["format"]}) {
         if (!format) continue;
         one_of(format["type"], {"json_schema"});
-        chat["response_format"] = schema_format(format["schema"]);
+        set_format(schema_format(format["schema"]), format, chat);
     }
     return {std::move(chat), kAliases};
 }

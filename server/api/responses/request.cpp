@@ -92,8 +92,8 @@ void restate_input(const Field& body, Json& chat) {
 void restate_format(const Field& format, Json& chat) {
     if (!format) return;
     const std::string type = one_of(format["type"], {"text", "json_object", "json_schema"});
-    if (type == "json_object") chat["response_format"] = {{"type", type}};
-    if (type == "json_schema") chat["response_format"] = schema_format(format["schema"]);
+    if (type == "json_object") set_format({{"type", type}}, format, chat);
+    if (type == "json_schema") set_format(schema_format(format["schema"]), format, chat);
 }
 
 void restate_logprobs(const Field& body, Json& chat) {
