@@ -130,6 +130,9 @@ def check_against_transformers(build_dir, monkeypatch, name, source):
     compiled = reference(source)
     requests = [case(messages, source, **settings) for messages in CONVERSATIONS for settings in SETTINGS]
     sent = [request | {"messages": as_clients_send(request["messages"])} for request in requests]
+    if isinstance(render_with_transformers(monkeypatch, compiled, case([USER], source)), TypeError):
+        # A template that takes no None for tools gets an empty list.
+        requests = [request | {"tools": request["tools"] or []} for request in requests]
     rendered = 0
     for request, answer in zip(requests, drive(build_dir, sent), strict=True):
         wanted = render_with_transformers(monkeypatch, compiled, request)
