@@ -15,10 +15,13 @@ endfunction()
 
 # Precompiles the headers that most files parse, and any that are given, which takes a third off a cold build.
 # A compiler cache could not keep the results, so it goes without.
+#
+# GCC instantiates the templates of a precompiled header again in every file, used or not. That takes 0.6 s for
+# <chrono> and for spdlog, which includes it, and 0.7 s for nlohmann. So only targets that mostly need them list them.
 function(vkserve_precompile target)
     if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
         target_precompile_headers(${target} PRIVATE
-            <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <optional> <set> <span> <string>
-            <variant> <vector> <fmt/format.h> <fmt/ranges.h> <spdlog/spdlog.h> <nlohmann/json.hpp> ${ARGN})
+            <algorithm> <cmath> <filesystem> <functional> <map> <memory> <optional> <set> <span> <string>
+            <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
     endif()
 endfunction()

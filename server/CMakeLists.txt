@@ -1,5 +1,5 @@
 vkserve_library(vkserve_server)
-vkserve_precompile(vkserve_server)
+vkserve_precompile(vkserve_server <spdlog/spdlog.h> <nlohmann/json.hpp>)
 target_link_libraries(vkserve_server PUBLIC vkserve_engine PRIVATE CLI11::CLI11 httplib::httplib PkgConfig::utf8proc)
 target_compile_definitions(vkserve_server PRIVATE VKSERVE_VERSION="${PROJECT_VERSION}")
 # They run once, and CLI11 and long tables are slow to optimise.
