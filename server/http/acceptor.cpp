@@ -111,9 +111,9 @@ void Acceptor::run(int socket, const std::string& peer, bool is_spare) {
     } catch (const std::exception& error) {
         spdlog::error("dropped a connection: {}", error.what());
     }
-    std::unique_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     --(is_spare ? spare_ : served_);
-    std::notify_all_at_thread_exit(ended_, std::move(lock));
+    ended_.notify_all();  // under the lock, as the acceptor may be destroyed once that is free
 }
 
 Problem too_many_connections() {
