@@ -99,12 +99,20 @@ std::vector<ops::Op> Stage::ops_for(const models::StepShape& shape) const {
 
 void Stage::prepare(const models::StepShape& largest) { executor_->prepare(ops_for(largest)); }
 
+void Stage::make_room_for(const models::StepShape& shape) {
+    const auto has_prompt = [](const auto& entry) { return entry.first.longer.rows > 0; };
+    const bool among_prompts =
+        shape.longer.rows > 0 && std::cmp_equal(std::ranges::count_if(programs_, has_prompt), kMaxPromptPrograms);
+    if (!among_prompts && programs_.size() < kMaxPrograms) return;
+    programs_.erase(std::ranges::min_element(programs_, {}, [&](const auto& entry) {
+        return among_prompts && !has_prompt(entry) ? UINT64_MAX : entry.second.last_use;
+    }));
+}
+
 const std::shared_ptr<ops::Program>& Stage::program(const models::StepShape& shape) {
     auto entry = programs_.find(shape);
     if (entry == programs_.end()) {
-        if (programs_.size() == kMaxPrograms) {
-            programs_.erase(std::ranges::min_element(programs_, {}, [](const auto& e) { return e.second.last_use; }));
-        }
+        make_room_for(shape);
         entry = programs_.emplace(shape, CachedProgram{executor_->compile(ops_for(shape))}).first;
     }
     entry->second.last_use = ++uses_;

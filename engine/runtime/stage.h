@@ -18,6 +18,8 @@ namespace vkserve::runtime {
 class Stage {
 public:
     static constexpr size_t kMaxPrograms = 256;
+    /// Of those, for steps with prompts. Their shapes are countless and seldom recur, so more would only take memory.
+    static constexpr size_t kMaxPromptPrograms = 32;
 
     /// Loads the weights and allocates everything else.
     Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
@@ -51,6 +53,7 @@ private:
         uint64_t last_use = 0;
     };
 
+    void make_room_for(const models::StepShape& shape);
     void write_and_run(ops::Region to, std::span<const std::byte> from, const models::StepShape& shape,
                        ops::Depths depths);
 

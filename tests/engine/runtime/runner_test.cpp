@@ -208,6 +208,24 @@ TEST(Stage, DropsTheLeastRecentlyUsedProgram) {
     EXPECT_EQ(counts.compiles, Stage::kMaxPrograms + 2);
 }
 
+TEST(Stage, KeepsFewProgramsForPromptsAndNeverAtTheCostOfDecoding) {
+    auto executor = std::make_unique<QueuedExecutor>();
+    const QueuedExecutor::Counts& counts = executor->counts;
+    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, 0).cpu}, kLimits, true);
+    const auto compiles = [&](const models::StepShape& shape) {
+        const uint32_t before = counts.compiles;
+        stage.program(shape);
+        return counts.compiles > before;
+    };
+    const auto prompt = [](uint32_t context) { return models::StepShape{.longer = {2, 1, 2, context}}; };
+    const models::StepShape decoding{.single = {1, 1, 1, 1}};
+    EXPECT_TRUE(compiles(decoding));
+    for (uint32_t context = 2; context <= Stage::kMaxPromptPrograms + 2; ++context) stage.program(prompt(context));
+    EXPECT_FALSE(compiles(decoding));
+    EXPECT_FALSE(compiles(prompt(3)));
+    EXPECT_TRUE(compiles(prompt(2)));
+}
+
 TEST(Runner, TakesTheLongestListsInEverySlot) {
     Sampling sampling{.temperature = 0, .biases = std::vector<LogitBias>(kMaxLogitBiases, {0, 0})};
     sampling.biases.back() = {11, 1000};
