@@ -20,7 +20,7 @@ class Person(pydantic.BaseModel):
 
 
 def check_tool_loop(llm) -> None:
-    """Left to itself, so small a model seldom calls a tool. Its final answer is the result, repeated."""
+    """Left to itself, so small a model seldom calls a tool. Its final answer draws on the result."""
     messages = [HumanMessage("What is the weather in Paris?")]
     asking = llm.bind_tools([get_weather], tool_choice="required", parallel_tool_calls=False).invoke(messages)
     (call,) = asking.tool_calls

@@ -17,7 +17,7 @@ constexpr std::string_view kInstructions =
     "You can call these functions:\n<tools>\n{}</tools>\n\n"
     "If one of them helps with the request, begin your reply with <tool_call> and call it like this:\n{}";
 
-constexpr std::string_view kAfterResults = "Please give me the answer in plain words, unless more steps are needed.";
+constexpr std::string_view kAfterResults = "If that is enough, answer my question now in plain words.";
 
 constexpr size_t kMaxExamples = 4;  // a small model calls only what it has seen called
 
