@@ -105,7 +105,9 @@ TEST(Reflection, ReadsAModulesInterface) {
 TEST(Reflection, SizesTheWorkgroupAndItsMemoryByTheConstants) {
     const Interface narrow = reflect(spirv_of("matmul/narrow"), std::array{384U, 16U});
     EXPECT_EQ(narrow.threads, 384);
-    EXPECT_EQ(narrow.shared_bytes, 384 / 16 * 8);
+    EXPECT_EQ(narrow.shared_bytes, 384 / 16 * 4);  // a word for each subgroup
+    const Interface normed = reflect(spirv_of("matmul/narrow"), std::array{384U, 16U, 640U, 1U, 1U, 5U, 4U});
+    EXPECT_EQ(normed.shared_bytes, (384 / 16 + 640 / 8 / 16) * 4);  // and for each stretch of 16 groups
 }
 
 TEST(Reflection, NamesWhatADeviceLacksForAModule) {
