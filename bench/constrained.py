@@ -105,7 +105,7 @@ class Client:
 
     def speed(self, fields: Fields, clients: int, constrained: bool) -> float:
         """Tokens a second of all clients together: the median of three rounds."""
-        speeds = []
+        speeds: list[float] = []
         with ThreadPoolExecutor(clients) as pool:
             for _ in range(3):
                 requests = [self.request(fields, constrained) for _ in range(clients)]

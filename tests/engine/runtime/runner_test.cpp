@@ -285,7 +285,9 @@ TEST(Runner, SeveralRowsOfAChunkGiveTheLogitsThatEachWouldAtItsEnd) {
 TEST(Runner, DrawsOnlyOnceTheMasksAreGiven) {
     const Sampling greedy{.temperature = 0};
     const std::vector<Token> tokens = counting(4);
-    const auto only = [](std::vector<uint32_t> words) { return std::make_shared<const std::vector<uint32_t>>(words); };
+    const auto only = [](const std::vector<uint32_t>& words) {
+        return std::make_shared<const std::vector<uint32_t>>(words);
+    };
     for (const int32_t split : {-1, 1}) {
         const Rig rig(split);
         std::vector chunks{chunk(0, 0, tokens, &greedy), chunk(1, 0, tokens, &greedy), chunk(2, 0, tokens, &greedy)};
