@@ -52,7 +52,7 @@ def test_data() -> Path:
 @pytest.fixture(scope="session")
 def real_model() -> Path:
     """A folder with a real chat model's weights, configuration and tokenizer, kept in Hugging Face's cache."""
-    from huggingface_hub import snapshot_download  # slow to import, and few tests need it
+    from huggingface_hub import hf_hub_download  # slow to import, and few tests need it
 
     files = [
         "config.json",
@@ -62,7 +62,9 @@ def real_model() -> Path:
         "tokenizer.json",
         "tokenizer_config.json",
     ]
-    return Path(snapshot_download(REAL_MODEL, allow_patterns=files))
+    # Each by its name, as not every mirror can list a revision's files.
+    (folder,) = {Path(hf_hub_download(REAL_MODEL, name)).parent for name in files}
+    return folder
 
 
 @pytest.fixture(scope="session")
