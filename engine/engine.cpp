@@ -57,7 +57,7 @@ public:
         auto channel = std::make_shared<Generation::Channel>(request);
         const std::lock_guard lock(mutex_);
         if (failure_ || stopping_) {
-            post_error(*channel, failure_.value_or(kStoppedMessage));
+            turn_away(*channel);
         } else if (unfinished_ < capacity_) {
             arrivals_.push_back({std::move(request), channel});
             ++unfinished_;
@@ -113,14 +113,16 @@ private:
         bool postponed = false;                    // see Scheduler::postpone()
     };
 
-    static void post_error(Generation::Channel& channel, const std::string& message) {
-        channel.post({.finish = Finish::kError}, Clock::now(), message);
+    /// Under the lock, after a failure or a stop.
+    void turn_away(Generation::Channel& channel) const {
+        const Finish finish = failure_ ? Finish::kError : Finish::kEngineStopped;
+        channel.post({.finish = finish}, Clock::now(), failure_.value_or(kStoppedMessage));
     }
 
     void run() {
         try {
             while (take_arrivals()) advance();
-            fail_all(kStoppedMessage);
+            turn_all_away();
             // The runner is destroyed next, and no device may still be using its memory then.
             if (const size_t masks = scheduler_.awaited_masks().size()) runner_->draw(std::vector<TokenMask>(masks));
             for (uint32_t step = scheduler_.steps_in_flight(); step > 0; --step) runner_->collect();
@@ -129,7 +131,7 @@ private:
                 const std::lock_guard lock(mutex_);
                 failure_ = error.what();
             }
-            fail_all(error.what());
+            turn_all_away();
             if (on_failure_) on_failure_();
         }
     }
@@ -275,10 +277,10 @@ private:
         }
     }
 
-    void fail_all(const std::string& message) {
+    void turn_all_away() {
         const std::lock_guard lock(mutex_);
-        for (const Arrival& arrival : arrivals_) post_error(*arrival.channel, message);
-        for (const auto& [id, request] : active_) post_error(*request.channel, message);
+        for (const Arrival& arrival : arrivals_) turn_away(*arrival.channel);
+        for (const auto& [id, request] : active_) turn_away(*request.channel);
         arrivals_.clear();
         active_.clear();
         started_.clear();

@@ -33,7 +33,7 @@ struct Events {
     std::vector<float> embedding;  // with the finish: [width], or [prompt tokens][width] for Pooling::kNone
     std::vector<GeneratedToken> tokens;
     std::optional<Finish> finish;  // if set, no token follows these, and later looks repeat it
-    std::string error;             // the cause, with Finish::kError and Finish::kConstraintFailed
+    std::string error;             // the cause, with kError, kConstraintFailed and kEngineStopped
     Usage usage;                   // the totals so far
 };
 
@@ -98,7 +98,7 @@ public:
     [[nodiscard]] Runner::Limits limits() const;
 
     /// Queues a request, or returns nothing if the queue is full. Throws Error if the request breaks a rule that
-    /// Request states. After a failure or a stop, the generation ends at once with Finish::kError.
+    /// Request states. After a failure or a stop, the generation ends at once, with kError or kEngineStopped.
     [[nodiscard]] std::optional<Generation> submit(Request request);
 
     /// A value for Request::cache_scope that no request has had.
@@ -112,7 +112,7 @@ public:
     /// The message of the runner's exception, once it has thrown one. The engine does not recover.
     [[nodiscard]] std::optional<std::string> failure() const;
 
-    /// Ends what is unfinished with Finish::kError and joins the thread. The destructor does the same.
+    /// Ends what is unfinished with Finish::kEngineStopped and joins the thread. The destructor does the same.
     void stop();
 
 private:

@@ -15,6 +15,9 @@ void check_request(const Request& request, uint32_t context) {
     }
     if (request.pooling && (request.scores_prompt || request.constraint))
         fail("an embedding has no tokens or logprobs");
+    if (request.chooser && (request.constraint || request.sampling.logprobs)) {
+        fail("a chooser goes with neither a constraint nor logprobs");
+    }
     if (request.max_tokens == 0) fail("max_tokens must be at least 1");
 
     const Sampling& sampling = request.sampling;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -15,6 +16,10 @@ namespace vkserve {
 /// How the final states of a prompt's tokens, after the model's last norm, become an embedding.
 enum class Pooling : uint8_t { kNone, kMean, kFirst, kLast };
 
+/// Picks the token at a position from the likeliest ones. It runs on the engine's thread: it is quick, and never
+/// throws.
+using Chooser = std::function<Token(const Logprobs& likeliest, uint32_t position)>;
+
 /// One sequence to generate. Its maker checks that every token, those of the biases too, is in the vocabulary.
 struct Request {
     std::vector<Token> prompt;  // not empty, and shorter than the context
@@ -28,6 +33,9 @@ struct Request {
     /// no token and leaves the prefix cache alone.
     std::optional<Pooling> pooling;
     std::shared_ptr<Constraint> constraint;  // this request's own, or null
+    /// If set, it takes the place of `sampling`, and there is no constraint and no logprob. The sequence's steps cannot
+    /// overlap, as each needs the choice from the one before.
+    Chooser chooser;
 };
 
 /// Throws Error if the request breaks a rule above, or a limit of base/sampling.h.
@@ -43,6 +51,7 @@ enum class Finish : uint8_t {
     kLength,     // max_tokens was reached, or the prompt and the generated tokens fill the context
     kCancelled,
     kConstraintFailed,  // its constraint threw, which is the request's fault
+    kEngineStopped,
     kError,
 };
 

@@ -172,8 +172,8 @@ void Scheduler::apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results)
     Update update{.id = sequence.id()};
     std::ranges::move(results.first(chunk.prompt_rows), std::back_inserter(update.prompt_rows));
     if (chunk.draws && !chunk.postponed) {
-        update.drawn = GeneratedToken{results.back().token, results.back().logprobs};
-        update.finish = sequence.accept(results.back().token);
+        update.drawn = sequence.token_from(results.back());
+        update.finish = sequence.accept(update.drawn->token);
     }
     if (sequence.is_embedded_by(chunk.end)) update.finish = Finish::kLength;
     if (update.finish) end(chunk.sequence);

@@ -10,6 +10,7 @@ namespace vkserve::schedule {
 Sequence::Sequence(RequestId id, Request request, uint32_t context)
     : id_(id),
       sampling_(std::move(request.sampling)),
+      chooser_(std::move(request.chooser)),
       stop_tokens_(std::move(request.stop_tokens)),
       use_cache_(request.use_cache && !request.pooling),
       cache_scope_(request.cache_scope),
@@ -20,7 +21,9 @@ Sequence::Sequence(RequestId id, Request request, uint32_t context)
       tokens_(std::move(request.prompt)),
       accepted_(prompt_length_),
       reported_from_(request.pooling == Pooling::kLast ? prompt_length_ - 1 : 0),
-      reported_to_(embeds_ ? prompt_length_ : (request.scores_prompt ? prompt_length_ - 1 : 0)) {}
+      reported_to_(embeds_ ? prompt_length_ : (request.scores_prompt ? prompt_length_ - 1 : 0)) {
+    if (chooser_) sampling_ = {.temperature = 0, .logprobs = true};  // the cheapest draw, as it is dropped
+}
 
 std::span<const Token> Sequence::reusable_tokens() const {
     if (!use_cache_) return {};
@@ -54,6 +57,7 @@ void Sequence::grow(PagePool& pool) {
 
 std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows) {
     if (length() == max_length_ || planned_ == length() || postponed_ || budget == 0) return std::nullopt;
+    if (chooser_ && draws_in_flight_ > 0) return std::nullopt;
     tokens_.resize(length(), kPendingToken);
     const std::span<const Token> tokens = tokens_;
     const bool scores = !embeds_ && reported_from_ < reported_to_;
@@ -89,6 +93,11 @@ void Sequence::publish(uint32_t computed, PagePool& pool) {
         const PageTokens tokens = std::span(tokens_).subspan(published_pages_ * kPageTokens).first<kPageTokens>();
         published_prefix_ = pool.publish(pages_[published_pages_], published_prefix_, tokens);
     }
+}
+
+GeneratedToken Sequence::token_from(const Drawn& row) const {
+    if (chooser_ && row.logprobs) return {.token = chooser_(*row.logprobs, accepted_)};
+    return {row.token, row.logprobs};
 }
 
 std::optional<Finish> Sequence::accept(Token token) {

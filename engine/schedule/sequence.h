@@ -57,7 +57,7 @@ public:
     void grow(PagePool& pool);
 
     /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
-    /// last token it may have is being drawn, while it is postponed, or for a budget of 0.
+    /// last token it may have is being drawn, while it is postponed or awaits its chooser, or for a budget of 0.
     /// The chunk points into this sequence, and is valid until the next call that changes it.
     std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows);
 
@@ -70,6 +70,9 @@ public:
 
     /// Offers the prefix cache the full pages among the first `computed` positions.
     void publish(uint32_t computed, PagePool& pool);
+
+    /// The token that a row's result stands for: the runner's draw, or the chooser's.
+    [[nodiscard]] GeneratedToken token_from(const Drawn& row) const;
 
     /// Appends a token that was drawn for it, and says whether that ends it.
     std::optional<Finish> accept(Token token);
@@ -86,6 +89,7 @@ private:
 
     RequestId id_;
     Sampling sampling_;
+    Chooser chooser_;
     std::vector<Token> stop_tokens_;
     bool use_cache_;
     uint64_t cache_scope_;

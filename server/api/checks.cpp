@@ -20,6 +20,7 @@ void check_prompt_length(size_t tokens, const Backend& backend, bool continued) 
 
 void check_events(const Events& events) {
     if (events.finish == Finish::kError) throw http::ProblemError({.status = 500, .message = events.error});
+    if (events.finish == Finish::kEngineStopped) throw http::ProblemError(http::shutting_down());
     if (events.finish == Finish::kConstraintFailed) throw http::ProblemError({.status = 400, .message = events.error});
 }
 

@@ -6,8 +6,10 @@
 #include <random>
 
 #include "engine/base/error.h"
+#include "engine/text/infill_sampler.h"
 #include "server/api/checks.h"
 #include "server/api/wire.h"
+#include "server/http/error.h"
 
 namespace vkserve::api {
 namespace {
@@ -41,8 +43,25 @@ Request request_for(const Settings& settings, const Tokenizer& tokenizer, bool c
         set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(),
                  request.sampling.biases);
     }
-    request.stop_tokens.insert(request.stop_tokens.end(), ends.begin(), ends.end());
+    request.stop_tokens.insert(request.stop_tokens.begin(), ends.begin(), ends.end());
     return request;
+}
+
+/// That sampler sees the raw model's likeliest tokens alone, and may end the text with one that is not among them.
+void check_infill_sampling(const Settings& settings, bool constrained) {
+    const std::pair<bool, const char*> conflicts[] = {
+        {constrained, "a grammar, a schema or tools"},
+        {settings.sampling.has_penalties(), "penalties"},
+        {!settings.sampling.biases.empty(), "'logit_bias'"},
+        {settings.ignore_eos, "'ignore_eos'"},
+        {settings.sampling.logprobs, "logprobs"},
+    };
+    for (const auto& [is_asked_for, what] : conflicts) {
+        if (!is_asked_for) continue;
+        throw http::ProblemError({.message = fmt::format("the 'infill' sampler cannot be used with {}", what),
+                                  .code = "unsupported_parameter",
+                                  .param = "samplers"});
+    }
 }
 
 /// The first choice gets the request's seed. A stride of 1 would repeat the choices of the neighbouring seeds.
@@ -68,6 +87,7 @@ Completion::Completion(Backend& backend, std::vector<std::vector<Token>> prompts
         prompt_tokens += prompt.size();
     }
     if (settings.scores_prompt) check_logprob_count(prompt_tokens * settings.choices);
+    if (settings.samples_for_infill) check_infill_sampling(settings, static_cast<bool>(form.make_constraint));
 
     Request common = request_for(settings, *tokenizer_, static_cast<bool>(form.make_constraint));
     if (settings.lists_end_token) listed_end_tokens_.swap(common.stop_tokens);
@@ -88,12 +108,17 @@ void Completion::start_choices(Backend& backend, Request request, const OutputFo
         request.sampling.seed = seed_of_choice(settings_.seed, choice);
         request.scores_prompt = settings_.scores_prompt && choice == 0;
         if (form.make_constraint) request.constraint = form.make_constraint();
+        if (settings_.samples_for_infill) {
+            const auto& ends = settings_.lists_end_token ? listed_end_tokens_ : request.stop_tokens;
+            request.chooser = InfillSampler(*tokenizer_, request.sampling, ends);
+        }
         std::optional<Generation> generation = backend.engine.submit(request);
         if (!generation) refuse_for_full_queue();
         choices_.push_back({
             .generation = std::move(generation),
             .text = {OutputText(settings_.stop, settings_.keeps_stop_string),
                      form.make_parser ? form.make_parser() : nullptr},
+            .indentation = IndentationWatch(settings_.least_indentation),
             .usage = {.prompt_tokens = static_cast<uint32_t>(request.prompt.size())},
             .awaits_prompt_logprobs = settings_.scores_prompt,
         });
@@ -173,14 +198,14 @@ void Completion::take(size_t index, Events events) {
     if (events.tokens.empty() && !events.finish) return;
     if (events.tokens.empty()) check_events(events);
     if (choice.awaits_prompt_logprobs) share_prompt_logprobs(index, std::move(events.prompt_logprobs));
-    if (settings_.max_tokens == 0U) return end(index, /*stopped=*/false);  // the engine draws at least one
+    if (settings_.max_tokens == 0U) return end(index, FinishReason::kLength);  // the engine draws at least one
 
     for (const GeneratedToken& token : events.tokens) {
-        if (take_token(index, token)) return end(index, /*stopped=*/true);
+        if (const std::optional<FinishReason> reason = take_token(index, token)) return end(index, *reason);
     }
     check_events(events);  // only now, as what goes wrong past a choice's end does not matter
     if (events.finish == Finish::kStopToken) ++choice.usage.generated_tokens;
-    if (events.finish) end(index, events.finish == Finish::kStopToken);
+    if (events.finish) end(index, events.finish == Finish::kStopToken ? FinishReason::kStop : FinishReason::kLength);
 }
 
 void Completion::share_prompt_logprobs(size_t first, std::vector<Logprobs> logprobs) {
@@ -192,27 +217,36 @@ void Completion::share_prompt_logprobs(size_t first, std::vector<Logprobs> logpr
     }
 }
 
-bool Completion::take_token(size_t index, const GeneratedToken& token) {
+std::optional<FinishReason> Completion::take_token(size_t index, const GeneratedToken& token) {
     Choice& choice = choices_[index];
     Delta& delta = choice.pending;
     ++choice.usage.generated_tokens;
     delta.tokens.push_back(token.token);
     if (token.logprobs) delta.scored.push_back({*token.logprobs, choice.characters});
-    if (std::ranges::count(listed_end_tokens_, token.token) > 0) return true;
+    if (std::ranges::count(listed_end_tokens_, token.token) > 0) return FinishReason::kStop;
 
-    const std::string_view bytes = tokenizer_->bytes(token.token);
+    std::string_view bytes = tokenizer_->bytes(token.token);
     const bool is_control = tokenizer_->is_control(token.token);
+    const std::optional<size_t> end_of_block = is_control ? std::nullopt : choice.indentation.find_end(bytes);
+    if (end_of_block) bytes = bytes.substr(0, *end_of_block);
     if (!is_control) choice.characters += characters_begun(bytes);
     choice.text.add(bytes, is_control, delta);
     if (!delta.text.empty() || !delta.parts.empty() || !delta.scored.empty()) release(index);
-    return choice.text.stopped();
+    if (choice.text.stopped()) return FinishReason::kStop;
+    if (end_of_block || (is_overdue(choice) && bytes.find('\n') != std::string_view::npos))
+        return FinishReason::kLength;
+    return std::nullopt;
 }
 
-void Completion::end(size_t index, bool stopped) {
+bool Completion::is_overdue(const Choice& choice) const {
+    return settings_.patience && std::chrono::duration<double>(choice.usage.generation_seconds) > *settings_.patience;
+}
+
+void Completion::end(size_t index, FinishReason reason) {
     Choice& choice = choices_[index];
     choice.generation.reset();
     choice.text.finish(choice.pending);
-    choice.pending.finish = stopped || choice.text.stopped() ? FinishReason::kStop : FinishReason::kLength;
+    choice.pending.finish = choice.text.stopped() ? FinishReason::kStop : reason;
     release(index);
 }
 

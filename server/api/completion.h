@@ -12,6 +12,7 @@
 #include "server/api/backend.h"
 #include "server/api/choice_text.h"
 #include "server/api/delta.h"
+#include "server/api/indentation.h"
 #include "server/api/settings.h"
 
 namespace vkserve::api {
@@ -52,6 +53,7 @@ private:
     struct Choice {
         std::optional<Generation> generation;  // gone once the choice has ended
         ChoiceText text;
+        IndentationWatch indentation;
         Usage usage;    // counts only the tokens that were taken, not those drawn past a stop string
         Delta pending;  // the tokens that have brought nothing yet
         size_t characters = 0;
@@ -64,9 +66,10 @@ private:
 
     void take(size_t index, Events events);
     void share_prompt_logprobs(size_t first, std::vector<Logprobs> logprobs);
-    /// Returns whether the token ends the choice.
-    bool take_token(size_t index, const GeneratedToken& token);
-    void end(size_t index, bool stopped);
+    /// Returns a reason if the token ends the choice.
+    std::optional<FinishReason> take_token(size_t index, const GeneratedToken& token);
+    [[nodiscard]] bool is_overdue(const Choice& choice) const;
+    void end(size_t index, FinishReason reason);
     void release(size_t index);
 
     const Tokenizer* tokenizer_;

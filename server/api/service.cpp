@@ -103,7 +103,7 @@ void Service::close() {
 
 std::shared_ptr<Backend> Service::ready_backend() const {
     const std::scoped_lock lock(mutex_);
-    if (closed_) unavailable("the server is shutting down", "shutting_down");
+    if (closed_) throw http::ProblemError(http::shutting_down());
     if (!backend_) unavailable("Loading model", "loading");  // scripts wait on llama-server's words
     if (backend_->engine.failure())
         unavailable("the engine has failed; the server's log has the cause", "engine_failed");

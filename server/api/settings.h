@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -36,6 +37,10 @@ struct Settings {
     std::vector<Token> stop_tokens;      // besides the model's end tokens
     bool keeps_stop_string = false;      // in the text
     bool ignore_eos = false;             // bans the tokens that end generation
+    bool samples_for_infill = false;     // see InfillSampler
+    uint32_t least_indentation = 0;      // see IndentationWatch
+    /// So long after the first token, the next line break ends the text.
+    std::optional<std::chrono::milliseconds> patience;
     bool cache_prompt = true;
     uint32_t choices = 1;          // for each prompt
     uint32_t alternatives = 0;     // with Sampling::logprobs: how many the reply lists for each token

@@ -53,7 +53,7 @@ bool Connection::receive() {
     while (true) {
         const Wait wait = wait_for(POLLIN, deadline_);
         if (wait == Wait::kStopped) {
-            interruption_ = {.status = 503, .message = "the server is shutting down", .code = "shutting_down"};
+            interruption_ = shutting_down();
             return false;
         }
         if (wait == Wait::kTimedOut) {

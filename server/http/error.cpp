@@ -35,6 +35,8 @@ std::string Problem::json() const {
     return dump_json({{"error", std::move(error)}});
 }
 
+Problem shutting_down() { return {.status = 503, .message = "the server is shutting down", .code = "shutting_down"}; }
+
 Problem current_problem() {
     try {
         throw;

@@ -33,6 +33,8 @@ private:
     Problem problem_;
 };
 
+Problem shutting_down();
+
 /// The reply to the exception that is being handled.
 Problem current_problem();
 

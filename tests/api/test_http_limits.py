@@ -237,10 +237,9 @@ def test_what_outlasts_the_drain_ends_with_an_error(own_server):
             assert time.monotonic() < deadline
         assert server.error(server.http.post("/v1/completions", json=endless), 429)["code"] == "queue_full"
         server.process.terminate()
-        assert "error" in json.loads(stream.reply()[1].strip().split(b"\n")[-1].removeprefix(b"data: "))
-        response, body = whole.reply()
-        assert response.status >= 500 and json.loads(body)["error"]["message"]
-        assert late.refusal(503)["code"] == "shutting_down"
+        last_event = json.loads(stream.reply()[1].strip().split(b"\n")[-1].removeprefix(b"data: "))
+        for error in (last_event["error"], whole.refusal(503), late.refusal(503)):
+            assert error["code"] == "shutting_down"
     assert server.process.wait(10) == 0
 
 

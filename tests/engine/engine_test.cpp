@@ -306,7 +306,9 @@ TEST_F(EngineTest, StopEndsRequestsAndCollectsTheStepsInFlight) {
     EXPECT_FALSE(engine->failure());
     engine.reset();
     EXPECT_EQ(device.steps_abandoned, 0);
-    EXPECT_EQ(read_all(generation).error, "the engine has been stopped");
+    const Events events = read_all(generation);
+    EXPECT_EQ(events.finish, Finish::kEngineStopped);
+    EXPECT_EQ(events.error, "the engine has been stopped");
 }
 
 TEST_F(EngineTest, ServesSeveralThreads) {

@@ -8,6 +8,8 @@
 #include <limits>
 #include <map>
 
+#include "server/api/read/samplers.h"
+
 namespace vkserve::api {
 namespace {
 
@@ -120,11 +122,17 @@ Settings read_settings(const Field& body, const Backend& backend) {
     read_number(body["min_p"], kProbabilities, sampling.min_p);
     if (const Field top_k = body["top_k"]) sampling.top_k = std::max<int64_t>(top_k.integer(-1, kMostCount), 0);
     read_penalties(body, backend.engine.limits().context, sampling);
+    if (const Field samplers = body["samplers"]) read_samplers(samplers, settings);
     if (const Field biases = body["logit_bias"]) sampling.biases = read_biases(biases, backend);
     if (const Field seed = body["seed"]) settings.seed = read_seed(seed);
     if (const Field stop = body["stop"]) settings.stop = read_stops(stop);
     if (const Field stop = body["stop_token_ids"]) settings.stop_tokens = read_stop_tokens(stop, backend);
     settings.keeps_stop_string = body["include_stop_str_in_output"].boolean_or(false);
+    if (const Field least = body["n_indent"]) settings.least_indentation = least.integer(0, kMostCount);
+    if (const Field limit = body["t_max_predict_ms"]) {
+        if (const int64_t time = limit.integer(-1, kMostCount); time > 0)
+            settings.patience = std::chrono::milliseconds(time);
+    }
     for (const char* name : {"n", "n_cmpl"}) {
         if (const Field choices = body[name]) settings.choices = choices.integer(1, kMaxChoicesOfPrompt);
     }

@@ -45,8 +45,6 @@ constexpr Unsupported kUnsupported[] = {
     {"return_token_ids", "token ids in the reply", "[false]"},
 
     {"min_tokens", "a least number of tokens", "[0]"},
-    {"n_indent", "stopping by indentation", "[0]"},
-    {"t_max_predict_ms", "a time limit", "[0, -1]"},
     {"return_progress", "progress reports", "[false]"},
 
     {"typical_p", "locally typical sampling", "[1]"},
@@ -62,9 +60,6 @@ constexpr Unsupported kUnsupported[] = {
     {"allowed_token_ids", "a list of allowed tokens"},
     {"bad_words", "a list of banned words", "[[]]"},
     {"min_keep", "a least number of candidates", "[0, 1]"},
-    {"samplers", "another order of samplers", R"([
-        ["penalties", "top_k", "top_p", "min_p", "temperature"],
-        ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"]])"},
 };
 
 }  // namespace

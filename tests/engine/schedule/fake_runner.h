@@ -41,6 +41,14 @@ inline Token choose(uint64_t history, const Sampling& sampling, std::span<const 
     return token;
 }
 
+/// The likeliest token is the greedy draw.
+inline Logprobs logprobs_of(Token drawn) { return {.chosen = {drawn, -1}, .top = {{{drawn, -1}}}}; }
+
+/// A Chooser that never takes the runner's draw.
+inline Token choose_another(const Logprobs& likeliest, uint32_t position) {
+    return static_cast<Token>((likeliest.top[0].token + 1 + position % 5) % kVocabulary);
+}
+
 /// A row's state, and with a target its logprob.
 inline float figure_of(uint64_t history, Token target = 0) { return static_cast<float>(mix(history, target) % 4096); }
 
@@ -89,8 +97,11 @@ inline Outcome expected_outcome(const Request& request, uint32_t context) {
     for (size_t seen = 0; tokens.size() < context && outcome.tokens.size() < request.max_tokens;) {
         for (; seen < tokens.size(); ++seen) history = mix(history, cell_of(history, tokens[seen], seen));
         const TokenMask mask = request.constraint ? mask_after(outcome.tokens.empty() ? 0 : tokens.back()) : nullptr;
-        const Token next = choose(history, request.sampling, std::span(tokens).last(std::min(window, seen)), mask);
+        Token next = request.chooser
+                         ? choose(history, {}, {}, nullptr)
+                         : choose(history, request.sampling, std::span(tokens).last(std::min(window, seen)), mask);
         if (next < 0) return {outcome.tokens, Finish::kError};
+        if (request.chooser) next = request.chooser(logprobs_of(next), static_cast<uint32_t>(seen));
         tokens.push_back(next);
         outcome.tokens.push_back(next);
         if (std::ranges::count(request.stop_tokens, next) > 0) return {outcome.tokens, Finish::kStopToken};
@@ -154,7 +165,7 @@ public:
             const uint64_t history = run(work, results);
             if (!work.sampling) continue;
             Drawn drawn{.token = choose(history, *work.sampling, work.recent, work.mask)};
-            if (work.sampling->logprobs) drawn.logprobs = Logprobs{.chosen = {drawn.token, -1}};
+            if (work.sampling->logprobs) drawn.logprobs = logprobs_of(drawn.token);
             latest_[work.slot] = std::max(drawn.token, 0);
             results.push_back(drawn);
         }

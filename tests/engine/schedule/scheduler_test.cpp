@@ -502,6 +502,7 @@ public:
         } else {
             request.scores_prompt = one_in(6);
             if (one_in(3)) request.constraint = std::make_shared<fake::Sevens>();
+            if (!request.constraint && !request.sampling.logprobs && one_in(3)) request.chooser = fake::choose_another;
         }
         return request;
     }
