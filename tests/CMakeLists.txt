@@ -10,6 +10,7 @@ foreach(folder IN LISTS folders)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(${name} ${sources})
     vkserve_configure(${name})
+    vkserve_group_by_folder(${name} ${sources})
     target_compile_options(${name} PRIVATE -O0)  # halves the time to build them
     target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main rapidcheck
                                           $<IF:$<BOOL:$<FILTER:${folder},INCLUDE,^server>>,vkserve_server,vkserve_engine>)
@@ -36,6 +37,7 @@ endforeach()
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_targets})
 vkserve_configure(fuzz_targets)
+set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)  # each has the same entry point
 target_compile_options(fuzz_targets PRIVATE -O0)
 target_link_libraries(fuzz_targets PRIVATE vkserve_server)
 

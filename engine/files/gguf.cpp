@@ -18,7 +18,7 @@ constexpr uint64_t kMaxKeys = 1 << 16;
 constexpr uint64_t kMaxTensors = 1 << 20;
 constexpr uint64_t kMaxNameBytes = 1 << 16;  // of a key or a tensor
 constexpr uint64_t kMaxArrayValues = 1 << 24;
-constexpr uint32_t kMaxRank = 4;
+constexpr uint32_t kMaxDimensions = 4;
 constexpr uint32_t kDefaultAlignment = 32;
 
 /// The types of metadata values, in the order of their ids.
@@ -227,7 +227,7 @@ TensorSet::Entry read_tensor_entry(Cursor& cursor, uint32_t alignment) {
     const std::string_view name = cursor.string(kMaxNameBytes);
     cursor.enter("tensor", name);
     FileTensor tensor{.name = std::string(name)};
-    tensor.dims.resize(cursor.count<uint32_t>("dimensions", kMaxRank));
+    tensor.dims.resize(cursor.count<uint32_t>("dimensions", kMaxDimensions));
     for (uint64_t& dim : tensor.dims) dim = cursor.number<uint64_t>();
     tensor.format = read_format(cursor);
     const auto offset = cursor.number<uint64_t>();

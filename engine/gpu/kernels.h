@@ -34,7 +34,7 @@ struct Copy {
     };
 };
 
-struct Tally {
+struct CountUp {
     static constexpr std::string_view kShader = "rows/tally";
     using Constants = Workgroup;
     struct Args {

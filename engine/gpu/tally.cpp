@@ -6,7 +6,7 @@ namespace vkserve::gpu {
 namespace {
 
 Launch count_launch(uint64_t counter, uint64_t report) {
-    return launch<kernels::Tally>({}, {counter, report}, {1, 1, 1});
+    return launch<kernels::CountUp>({}, {counter, report}, {1, 1, 1});
 }
 
 }  // namespace

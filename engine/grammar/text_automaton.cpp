@@ -6,7 +6,7 @@
 namespace vkserve::grammar {
 namespace {
 
-using State = AutomatonRules::State;
+using RuleState = AutomatonRules::State;
 constexpr uint32_t kNowhere = TextAutomaton::kNowhere;
 
 /// Drops the states from which nothing is accepted.
@@ -85,9 +85,9 @@ std::vector<uint32_t> TextAutomaton::distances() const {
 
 TextAutomaton explore(const AutomatonRules& rules, Budget& budget) {
     TextAutomaton automaton{.symbols = rules.symbols};
-    std::map<State, uint32_t> numbers{{rules.start, 0}};
-    std::vector<const State*> found{&numbers.begin()->first};
-    State state;
+    std::map<RuleState, uint32_t> numbers{{rules.start, 0}};
+    std::vector<const RuleState*> found{&numbers.begin()->first};
+    RuleState state;
     for (size_t i = 0; i < found.size(); ++i) {
         if (found.size() > kMaxAutomatonStates) fail("it needs more than {} states", kMaxAutomatonStates);
         automaton.accepting.push_back(rules.accepts(*found[i]));
@@ -113,7 +113,7 @@ TextAutomaton one_of(std::vector<std::u32string> words, Budget& budget) {
     std::ranges::sort(words);
     // A state is a length, and the run of words that begin with the text so far.
     AutomatonRules rules{.symbols = letters_of(words, budget), .start = {0, 0, static_cast<uint32_t>(words.size())}};
-    rules.step = [&](State& state, size_t symbol) {
+    rules.step = [&](RuleState& state, size_t symbol) {
         const auto letter = [&](const std::u32string& word) {
             return state[0] < word.size() ? int64_t{word[state[0]]} : -1;
         };
@@ -123,14 +123,14 @@ TextAutomaton one_of(std::vector<std::u32string> words, Budget& budget) {
                  static_cast<uint32_t>(run.end() - words.begin())};
         return !run.empty();
     };
-    rules.accepts = [&](const State& state) { return state[1] < state[2] && words[state[1]].size() == state[0]; };
+    rules.accepts = [&](const RuleState& state) { return state[1] < state[2] && words[state[1]].size() == state[0]; };
     return explore(rules, budget);
 }
 
 TextAutomaton free_of(const std::vector<std::u32string>& markers, Budget& budget) {
     // A state is the longest end of the text that begins a marker.
     AutomatonRules rules{.symbols = letters_of(markers, budget)};
-    rules.step = [&](State& state, size_t symbol) {
+    rules.step = [&](RuleState& state, size_t symbol) {
         std::u32string text(state.begin(), state.end());
         text += rules.symbols[symbol].first();
         budget.spend(text.size() * markers.size());
@@ -141,7 +141,7 @@ TextAutomaton free_of(const std::vector<std::u32string>& markers, Budget& budget
         state.assign(end.begin(), end.end());
         return true;
     };
-    rules.accepts = [](const State&) { return true; };
+    rules.accepts = [](const RuleState&) { return true; };
     return explore(rules, budget);
 }
 
@@ -168,11 +168,11 @@ TextAutomaton intersect(const TextAutomaton& a, const TextAutomaton& b, Budget& 
         budget.spend(sets.size() / 2);
         origins.emplace_back(a.symbol_of(symbol.first()), b.symbol_of(symbol.first()));
     }
-    rules.step = [&](State& state, size_t symbol) {
+    rules.step = [&](RuleState& state, size_t symbol) {
         state = {a.next(state[0], origins[symbol].first), b.next(state[1], origins[symbol].second)};
         return state[0] != kNowhere && state[1] != kNowhere;
     };
-    rules.accepts = [&](const State& state) { return a.accepting[state[0]] && b.accepting[state[1]]; };
+    rules.accepts = [&](const RuleState& state) { return a.accepting[state[0]] && b.accepting[state[1]]; };
     return explore(rules, budget);
 }
 
@@ -180,10 +180,10 @@ TextAutomaton minimize(const TextAutomaton& automaton, Budget& budget) {
     std::vector<uint32_t> leader(automaton.states());  // the first state of each state's class
     while (true) {
         budget.spend(2 * automaton.table.size());
-        std::map<State, uint32_t> leaders;
+        std::map<RuleState, uint32_t> leaders;
         std::vector<uint32_t> refined;
         for (uint32_t state = 0; state < automaton.states(); ++state) {
-            State behaviour{automaton.accepting[state] ? 1U : 0U};
+            RuleState behaviour{automaton.accepting[state] ? 1U : 0U};
             for (size_t symbol = 0; symbol < automaton.symbols.size(); ++symbol) {
                 const uint32_t next = automaton.next(state, symbol);
                 behaviour.push_back(next == kNowhere ? kNowhere : leader[next]);
@@ -193,13 +193,13 @@ TextAutomaton minimize(const TextAutomaton& automaton, Budget& budget) {
         if (refined == leader) break;
         leader = std::move(refined);
     }
-    const auto step = [&](State& state, size_t symbol) {
+    const auto step = [&](RuleState& state, size_t symbol) {
         const uint32_t next = automaton.next(state[0], symbol);
         if (next != kNowhere) state[0] = leader[next];
         return next != kNowhere;
     };
-    return explore({automaton.symbols, {0}, step, [&](const State& state) { return automaton.accepting[state[0]]; }},
-                   budget);
+    return explore(
+        {automaton.symbols, {0}, step, [&](const RuleState& state) { return automaton.accepting[state[0]]; }}, budget);
 }
 
 }  // namespace vkserve::grammar

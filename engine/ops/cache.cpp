@@ -16,7 +16,7 @@
 namespace vkserve::ops {
 namespace {
 
-constexpr uint16_t kNan = 0x7FFF;  // as a half and as a bfloat
+constexpr uint16_t kNarrowNan = 0x7FFF;  // as a half and as a bfloat
 constexpr float kMaxBfloat = bfloat_to_float(0x7F7F);
 constexpr float kLeastScale = 1e-30F;    // zero as a half, and its inverse is still finite
 constexpr uint32_t kHadamardBound = 64;  // wider blocks gain nothing: see docs/models.md
@@ -38,7 +38,7 @@ void check_inside(const CacheLayout& layout, size_t bytes, uint64_t cell) {
 }
 
 uint16_t narrow(CacheType type, float value) {
-    if (!std::isfinite(value)) return kNan;
+    if (!std::isfinite(value)) return kNarrowNan;
     if (type == CacheType::kF16) return float_to_half_saturating(value);
     return float_to_bfloat(std::clamp(value, -kMaxBfloat, kMaxBfloat));
 }
@@ -70,7 +70,8 @@ uint16_t encode_block(const CacheLayout& layout, std::span<const float> block, s
         }
         write(codes, first / in_word, word);
     }
-    return std::ranges::all_of(block, [](float value) { return std::isfinite(value); }) ? float_to_half(scale) : kNan;
+    return std::ranges::all_of(block, [](float value) { return std::isfinite(value); }) ? float_to_half(scale)
+                                                                                        : kNarrowNan;
 }
 
 }  // namespace

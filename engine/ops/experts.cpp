@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <vector>
 
 #include "engine/ops/checks.h"
+#include "engine/ops/floats.h"
 #include "engine/ops/host_executor.h"
 
 namespace vkserve::ops {
 namespace {
 
 using Vector = std::vector<double>;
-
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 double sum(const Vector& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "engine/ops/checks.h"
+#include "engine/ops/floats.h"
 #include "engine/ops/host_executor.h"
 
 namespace vkserve::ops {
 namespace {
 
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
 void check_table(const Table& table) {

@@ -16,7 +16,7 @@
 namespace vkserve {
 namespace {
 
-constexpr std::string_view kSpaceMark = "\u2581";
+constexpr std::string_view kMetaspace = "\u2581";
 
 /// A value in a file, which may be absent. Its errors name the file.
 class Value {
@@ -156,7 +156,7 @@ void read_byte_level_steps(const Value& root, PreTokenizer& result) {
 }
 
 SpacePrefix read_metaspace(const Value& step) {
-    if (!step["type"].is("Metaspace") || !step["replacement"].is(kSpaceMark) || step["split"].flag(true)) {
+    if (!step["type"].is("Metaspace") || !step["replacement"].is(kMetaspace) || step["split"].flag(true)) {
         step.refuse("with byte_fallback, this pre-tokenizer");
     }
     const Value scheme = step["prepend_scheme"];
@@ -174,10 +174,10 @@ SpacePrefix read_sentence_piece_steps(const Value& root) {
     if (!pre_tokenizers.empty()) root["pre_tokenizer"].refuse("with byte_fallback, this pre-tokenizer");
 
     const auto prepends = [](const Value& step) {
-        return step["type"].is("Prepend") && step["prepend"].is(kSpaceMark);
+        return step["type"].is("Prepend") && step["prepend"].is(kMetaspace);
     };
     const auto replaces = [](const Value& step) {
-        return step["type"].is("Replace") && step["pattern"]["String"].is(" ") && step["content"].is(kSpaceMark);
+        return step["type"].is("Replace") && step["pattern"]["String"].is(" ") && step["content"].is(kMetaspace);
     };
     if (normalizers.size() == 1 && replaces(normalizers[0])) return SpacePrefix::kNever;
     if (normalizers.size() == 2 && prepends(normalizers[0]) && replaces(normalizers[1])) return SpacePrefix::kEveryRun;

@@ -4,17 +4,15 @@
 
 #include <array>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "engine/base/half.h"
 #include "engine/base/integers.h"
 #include "engine/ops/cases/trial.h"
+#include "engine/ops/floats.h"
 
 namespace vkserve::ops {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 enum class Pixels : uint8_t {
     kOrdinary,
@@ -35,7 +33,7 @@ std::string describe(const Patches& patches, Pixels pixels) {
 }
 
 std::vector<float> numbers(size_t count, Pixels pixels, Random& random) {
-    static constexpr std::array kExtremes{1e9F, -1e9F, kInfinity, -kInfinity, std::numeric_limits<float>::quiet_NaN()};
+    static constexpr std::array kExtremes{1e9F, -1e9F, kInfinity, -kInfinity, kNan};
     std::vector<float> values = random.normals(count, 1, pixels == Pixels::kNegative ? -4 : 0.5F);
     for (float& value : values) {
         if (pixels == Pixels::kWholeNumbers) value = random.sign() * static_cast<float>(1 + random.below(9));

@@ -5,18 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <tuple>
 
 #include "engine/base/half.h"
 #include "engine/ops/cases/trial.h"
 #include "engine/ops/cases/weights.h"
+#include "engine/ops/floats.h"
 
 namespace vkserve::ops {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 /// A result that starts far from anything expected, for an op that must write NaN in places.
 Region marked_output(Trial& trial, size_t count) { return trial.updated(std::vector<float>(count, 1e20F)); }

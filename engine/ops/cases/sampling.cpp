@@ -5,16 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <utility>
 
 #include "engine/ops/cases/trial.h"
+#include "engine/ops/floats.h"
 
 namespace vkserve::ops {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr double kLogprobTolerance = 1e-4;  // absolute; a float near 100 is exact to 4e-6
 
 enum class Logits : uint8_t {
@@ -25,7 +24,7 @@ enum class Logits : uint8_t {
     kHigh,      // their exponentials overflow
     kNegative,  // all of them
     kFalling,   // low ids lead, as in real vocabularies, so the best ones are neighbours
-    kNan,
+    kWithNan,
     kPlusInfinity,
     kMinusInfinity,
 };
@@ -48,7 +47,7 @@ std::vector<float> make_logits(Logits kind, uint32_t vocabulary, Random& random)
         logits[token] -= 4 * std::log1p(static_cast<float>(token));
     }
     float& spoiled = logits[random.below(vocabulary)];
-    if (kind == kNan) spoiled = std::numeric_limits<float>::quiet_NaN();
+    if (kind == kWithNan) spoiled = kNan;
     if (kind == kPlusInfinity) spoiled = kInfinity;
     if (kind == kMinusInfinity) spoiled = -kInfinity;
     return logits;
@@ -111,7 +110,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {.temperature = kHot, .top_k = 4, .top_p = 0.9F, .biases = Biases::kBanLeaders},
     {.temperature = kHot, .biases = Biases::kBanLeaders},
     {.top_k = 40, .biases = Biases::kMany},
-    {.logits = Logits::kNan},
+    {.logits = Logits::kWithNan},
     {.temperature = 0, .logits = Logits::kPlusInfinity},
     {.top_k = 40, .logits = Logits::kMinusInfinity},
     {.temperature = 0, .mask = Mask::kOne},
@@ -120,7 +119,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {.temperature = kHot, .top_p = 0.9F, .mask = Mask::kFirstWord},
     {.temperature = kHot, .mask = Mask::kHalf},
     {.temperature = 0.8F, .top_k = 40, .min_p = 0.05F, .repeat = 1.3F, .recent = 8, .mask = Mask::kNearlyAll},
-    {.logits = Logits::kNan, .mask = Mask::kOne},
+    {.logits = Logits::kWithNan, .mask = Mask::kOne},
 });
 
 /// Biases and penalties are aimed at the largest logits, where they change the outcome.
@@ -262,10 +261,10 @@ Case score_case(uint32_t vocabulary) {
         using enum Logits;
         std::vector<float> logits;
         std::vector<Token> chosen;
-        for (const Logits kind : {kSpread, kTied, kNan, kEqual, kFlat, kHigh, kNegative, kFalling}) {
+        for (const Logits kind : {kSpread, kTied, kWithNan, kEqual, kFlat, kHigh, kNegative, kFalling}) {
             const std::vector<float> row = make_logits(kind, vocabulary, random);
             logits.insert(logits.end(), row.begin(), row.end());
-            chosen.push_back(kind == kNan ? kNonFiniteLogits : static_cast<Token>(random.below(vocabulary)));
+            chosen.push_back(kind == kWithNan ? kNonFiniteLogits : static_cast<Token>(random.below(vocabulary)));
         }
         return Score{trial.input(logits), trial.input(chosen), trial.output<Logprobs>(chosen.size()),
                      static_cast<uint32_t>(chosen.size()), vocabulary};

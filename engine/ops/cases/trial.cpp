@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
+#include "engine/ops/floats.h"
 #include "engine/ops/reference.h"
 
 namespace vkserve::ops {
@@ -88,7 +88,6 @@ Case make_case(std::string op, std::string name, double tolerance, Setup setup, 
 }
 
 double worst_row_error(std::span<const float> actual, std::span<const float> expected, size_t width) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
     double worst = 0;
     for (size_t first = 0; first < expected.size(); first += width) {
         double error = 0;

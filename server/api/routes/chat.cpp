@@ -9,7 +9,7 @@
 namespace vkserve::api {
 namespace {
 
-constexpr ChoicesReply::Format kFormat{
+constexpr ChoicesReply::Format kChatFormat{
     .id_prefix = "chatcmpl-",
     .whole_object = "chat.completion",
     .chunk_object = "chat.completion.chunk",
@@ -24,7 +24,7 @@ void append_text(Json& member, const std::string& text) {
 class ChatReply final : public ChoicesReply {
 public:
     explicit ChatReply(const Call& call)
-        : ChoicesReply(call.body, Answer(call.backend, call.body), kFormat), calls_(answer().choices()) {}
+        : ChoicesReply(call.body, Answer(call.backend, call.body), kChatFormat), calls_(answer().choices()) {}
 
 private:
     Entry write_entry(const Delta& delta) override {

@@ -18,7 +18,7 @@
 namespace vkserve::api {
 namespace {
 
-constexpr ChoicesReply::Format kFormat{
+constexpr ChoicesReply::Format kTextFormat{
     .id_prefix = "cmpl-", .whole_object = "text_completion", .chunk_object = "text_completion"};
 
 /// The value of a choice's "logprobs": four arrays with an item for each token.
@@ -97,7 +97,7 @@ class TextReply final : public ChoicesReply {
 public:
     /// `echoes` is empty, or has one for each prompt.
     TextReply(const Field& body, Answer answer, std::vector<Echo> echoes)
-        : ChoicesReply(body, std::move(answer), kFormat),
+        : ChoicesReply(body, std::move(answer), kTextFormat),
           echoes_(std::move(echoes)),
           has_begun_(this->answer().choices()) {}
 

@@ -12,7 +12,6 @@
 namespace vkserve::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
 constexpr size_t kNowhere = std::string_view::npos;
 
 /// Jinja reads every line ending as \n, and drops the last one.
@@ -46,12 +45,12 @@ public:
                 read_tag();
             }
         }
-        emit(Kind::kEnd, "");
+        emit(Lexeme::Kind::kEnd, "");
         return std::move(lexemes_);
     }
 
 private:
-    void emit(Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
+    void emit(Lexeme::Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
 
     std::string_view take(size_t size) {
         const std::string_view taken = rest_.substr(0, size);
@@ -81,7 +80,7 @@ private:
             const bool starts_line = line_start > 0 || rest_.data() == source_.data() || rest_.data()[-1] == '\n';
             if (starts_line && data.size() - trailing_space(data) <= line_start) data = data.substr(0, line_start);
         }
-        if (!data.empty()) emit(Kind::kData, data);
+        if (!data.empty()) emit(Lexeme::Kind::kData, data);
         take(size);
     }
 
@@ -141,12 +140,12 @@ private:
         const bool is_block = opening == "{%";
         const std::string_view closing = is_block ? "%}" : "}}";
         const uint32_t first_line = line_;
-        emit(Kind::kSymbol, opening);
+        emit(Lexeme::Kind::kSymbol, opening);
         int open_braces = 0;  // within them, }} closes two dicts and not the tag
         while (take(leading_space(rest_)), !rest_.empty()) {
             const size_t control = rest_[0] == '-' || (is_block && rest_[0] == '+') ? 1 : 0;
             if (open_braces <= 0 && rest_.substr(control).starts_with(closing)) {
-                emit(Kind::kSymbol, closing);
+                emit(Lexeme::Kind::kSymbol, closing);
                 close_tag(control + 2, is_block);
                 return;
             }
@@ -160,14 +159,14 @@ private:
     void read_lexeme() {
         if (rest_[0] == '"' || rest_[0] == '\'') return read_string();
         if (starts_with_digit(rest_)) return read_number();
-        if (const size_t size = size_of_word(); size > 0) return emit(Kind::kName, take(size));
+        if (const size_t size = size_of_word(); size > 0) return emit(Lexeme::Kind::kName, take(size));
         for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
-            if (skip(pair)) return emit(Kind::kSymbol, pair);
+            if (skip(pair)) return emit(Lexeme::Kind::kSymbol, pair);
         }
         if (std::string_view("+-*/%~[](){}<>=.:|,").find(rest_[0]) == kNowhere) {
             fail_at(line_, fmt::format("unexpected '{}'", printable(take(first_character(rest_).size))));
         }
-        emit(Kind::kSymbol, take(1));
+        emit(Lexeme::Kind::kSymbol, take(1));
     }
 
     [[nodiscard]] size_t size_of_word() const {
@@ -185,12 +184,12 @@ private:
         const bool has_base = rest_.starts_with("0x") || rest_.starts_with("0o") || rest_.starts_with("0b");
         const auto digits = [&] { return take(rest_.find_first_not_of("0123456789_")); };
         std::string number(has_base ? take(size_of_word()) : digits());
-        Kind kind = Kind::kInteger;
+        Lexeme::Kind kind = Lexeme::Kind::kInteger;
         for (const std::string_view part : {".", "e", "e+", "e-", "E", "E+", "E-"}) {
             if (!after_dot && rest_.starts_with(part) && starts_with_digit(rest_.substr(part.size()))) {
                 number += take(part.size());
                 number += digits();
-                kind = Kind::kFloat;
+                kind = Lexeme::Kind::kFloat;
             }
         }
         std::erase(number, '_');
@@ -205,7 +204,7 @@ private:
             if (rest_.size() < 2) fail_at(first_line, "a string is not closed");
             text += skip("\\") ? read_escape() : std::string(take(1));
         }
-        lexemes_.push_back({Kind::kString, std::move(text), first_line});
+        lexemes_.push_back({Lexeme::Kind::kString, std::move(text), first_line});
     }
 
     /// What follows a backslash, as in Python. An unknown escape keeps its backslash.
