@@ -15,7 +15,7 @@ function(vkserve_library target)
 endfunction()
 
 # With CMAKE_UNITY_BUILD, compiles the files of each folder as one. Most of a small file's time goes to the templates of
-# the libraries, so that halves a cold build. In turn, the private names of a folder's files must differ.
+# the libraries, so that halves a cold build. In turn, a file sees the private names of its neighbours.
 function(vkserve_group_by_folder target)
     set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
     foreach(source IN LISTS ARGN)

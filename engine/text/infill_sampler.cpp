@@ -27,9 +27,9 @@ void normalise(std::vector<Candidate>& candidates) {
 
 }  // namespace
 
-InfillSampler::InfillSampler(const Tokenizer& tokenizer, Sampling sampling, std::vector<Token> end_tokens)
-    : tokenizer_(&tokenizer), sampling_(std::move(sampling)), end_tokens_(std::move(end_tokens)) {
-    if (end_tokens_.empty()) fail("the 'infill' sampler needs a model with an end token");
+InfillSampler::InfillSampler(const Tokenizer& tokenizer, Sampling sampling, std::vector<Token> ends_of_gap)
+    : tokenizer_(&tokenizer), sampling_(std::move(sampling)), ends_of_gap_(std::move(ends_of_gap)) {
+    if (tokenizer.end_tokens().empty()) fail("the 'infill' sampler needs a model with an end token");
 }
 
 std::vector<Candidate> InfillSampler::odds(const Logprobs& likeliest) const {
@@ -43,7 +43,7 @@ std::vector<Candidate> InfillSampler::odds(const Logprobs& likeliest) const {
 
     Candidates leaders = joined(candidates);
     const size_t texts = drop_text_below(kLeastShareOfText, leaders);
-    if (texts == 0) return {{end_tokens_.front(), 1}};
+    if (texts == 0) return {{tokenizer_->end_tokens().front(), 1}};
     drop_text_below(1.0 / static_cast<double>(texts + 1), leaders);  // those far behind the rest
     std::erase_if(candidates, [&](const Candidate& candidate) {
         return std::ranges::find(leaders, candidate.token, &Candidate::token) == leaders.end();
@@ -65,7 +65,7 @@ Token InfillSampler::operator()(const Logprobs& likeliest, uint32_t position) co
 }
 
 bool InfillSampler::ends(const Candidate& candidate) const {
-    return std::ranges::find(end_tokens_, candidate.token) != end_tokens_.end();
+    return tokenizer_->ends_generation(candidate.token) || std::ranges::count(ends_of_gap_, candidate.token) > 0;
 }
 
 /// Top-k, top-p, min-p and the temperature. The likeliest is first, and always stays.

@@ -22,8 +22,9 @@ public:
         double share;
     };
 
-    /// Takes the filters and the seed of `sampling`. The tokenizer must outlive it. Fails if there is no end token.
-    InfillSampler(const Tokenizer& tokenizer, Sampling sampling, std::vector<Token> end_tokens);
+    /// Takes the filters and the seed of `sampling`. The tokenizer must outlive it. Fails if that has no end token.
+    /// `ends_of_gap` count as end tokens too.
+    InfillSampler(const Tokenizer& tokenizer, Sampling sampling, std::vector<Token> ends_of_gap);
 
     /// A draw, which is a function of the seed and the position.
     Token operator()(const Logprobs& likeliest, uint32_t position) const;
@@ -43,7 +44,7 @@ private:
 
     const Tokenizer* tokenizer_;
     Sampling sampling_;
-    std::vector<Token> end_tokens_;
+    std::vector<Token> ends_of_gap_;
 };
 
 }  // namespace vkserve

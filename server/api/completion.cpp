@@ -43,7 +43,7 @@ Request request_for(const Settings& settings, const Tokenizer& tokenizer, bool c
         set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(),
                  request.sampling.biases);
     }
-    request.stop_tokens.insert(request.stop_tokens.begin(), ends.begin(), ends.end());
+    request.stop_tokens.insert(request.stop_tokens.end(), ends.begin(), ends.end());
     return request;
 }
 
@@ -109,8 +109,7 @@ void Completion::start_choices(Backend& backend, Request request, const OutputFo
         request.scores_prompt = settings_.scores_prompt && choice == 0;
         if (form.make_constraint) request.constraint = form.make_constraint();
         if (settings_.samples_for_infill) {
-            const auto& ends = settings_.lists_end_token ? listed_end_tokens_ : request.stop_tokens;
-            request.chooser = InfillSampler(*tokenizer_, request.sampling, ends);
+            request.chooser = InfillSampler(*tokenizer_, request.sampling, backend.infill_tokens.ends_of_gap());
         }
         std::optional<Generation> generation = backend.engine.submit(request);
         if (!generation) refuse_for_full_queue();
@@ -193,6 +192,7 @@ uint32_t Completion::reasoning_tokens() const {
 
 void Completion::take(size_t index, Events events) {
     Choice& choice = choices_[index];
+    const double seconds_before = choice.usage.generation_seconds;
     events.usage.generated_tokens = choice.usage.generated_tokens;
     choice.usage = events.usage;
     if (events.tokens.empty() && !events.finish) return;
@@ -200,8 +200,13 @@ void Completion::take(size_t index, Events events) {
     if (choice.awaits_prompt_logprobs) share_prompt_logprobs(index, std::move(events.prompt_logprobs));
     if (settings_.max_tokens == 0U) return end(index, FinishReason::kLength);  // the engine draws at least one
 
+    // Tokens that have piled up are taken to have come at an even pace.
+    const double gap = (events.usage.generation_seconds - seconds_before) /
+                       static_cast<double>(std::max<size_t>(events.tokens.size(), 1));
+    Seconds time{seconds_before};
     for (const GeneratedToken& token : events.tokens) {
-        if (const std::optional<FinishReason> reason = take_token(index, token)) return end(index, *reason);
+        time += Seconds(gap);
+        if (const std::optional<FinishReason> reason = take_token(index, token, time)) return end(index, *reason);
     }
     check_events(events);  // only now, as what goes wrong past a choice's end does not matter
     if (events.finish == Finish::kStopToken) ++choice.usage.generated_tokens;
@@ -217,7 +222,7 @@ void Completion::share_prompt_logprobs(size_t first, std::vector<Logprobs> logpr
     }
 }
 
-std::optional<FinishReason> Completion::take_token(size_t index, const GeneratedToken& token) {
+std::optional<FinishReason> Completion::take_token(size_t index, const GeneratedToken& token, Seconds time) {
     Choice& choice = choices_[index];
     Delta& delta = choice.pending;
     ++choice.usage.generated_tokens;
@@ -233,13 +238,9 @@ std::optional<FinishReason> Completion::take_token(size_t index, const Generated
     choice.text.add(bytes, is_control, delta);
     if (!delta.text.empty() || !delta.parts.empty() || !delta.scored.empty()) release(index);
     if (choice.text.stopped()) return FinishReason::kStop;
-    if (end_of_block || (is_overdue(choice) && bytes.find('\n') != std::string_view::npos))
-        return FinishReason::kLength;
+    const bool is_last_line = settings_.patience && time > *settings_.patience;
+    if (end_of_block || (is_last_line && bytes.find('\n') != std::string_view::npos)) return FinishReason::kLength;
     return std::nullopt;
-}
-
-bool Completion::is_overdue(const Choice& choice) const {
-    return settings_.patience && std::chrono::duration<double>(choice.usage.generation_seconds) > *settings_.patience;
 }
 
 void Completion::end(size_t index, FinishReason reason) {

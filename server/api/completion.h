@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -50,6 +51,8 @@ public:
     [[nodiscard]] uint32_t reasoning_tokens() const;
 
 private:
+    using Seconds = std::chrono::duration<double>;
+
     struct Choice {
         std::optional<Generation> generation;  // gone once the choice has ended
         ChoiceText text;
@@ -66,9 +69,8 @@ private:
 
     void take(size_t index, Events events);
     void share_prompt_logprobs(size_t first, std::vector<Logprobs> logprobs);
-    /// Returns a reason if the token ends the choice.
-    std::optional<FinishReason> take_token(size_t index, const GeneratedToken& token);
-    [[nodiscard]] bool is_overdue(const Choice& choice) const;
+    /// Returns a reason if the token, drawn `time` after the first, ends the choice.
+    std::optional<FinishReason> take_token(size_t index, const GeneratedToken& token, Seconds time);
     void end(size_t index, FinishReason reason);
     void release(size_t index);
 

@@ -19,6 +19,14 @@ std::optional<Gguf> metadata_of(const models::Model& model) {
 
 }  // namespace
 
+std::vector<Token> InfillTokens::ends_of_gap() const {
+    std::vector<Token> ends;
+    for (const std::optional<Token>& mark : {repository, file, padding}) {
+        if (mark) ends.push_back(*mark);
+    }
+    return ends;
+}
+
 InfillTokens find_infill_tokens(const models::Model& model) {
     const std::optional<Gguf> file = metadata_of(model);
     const std::vector<Piece>& pieces = model.vocabulary.pieces;

@@ -3,6 +3,7 @@
 // What a model's files say about its use for embeddings and for filling in the middle.
 
 #include <optional>
+#include <vector>
 
 #include "engine/models/model.h"
 #include "engine/schedule/request.h"
@@ -16,6 +17,9 @@ struct InfillTokens {
     std::optional<Token> repository;  // before its name
     std::optional<Token> file;        // before each file's name
     std::optional<Token> padding;
+
+    /// Those of the last three that there are. Each shows that the gap is filled.
+    [[nodiscard]] std::vector<Token> ends_of_gap() const;
 };
 
 /// By the ids in a GGUF file, or else by the customary spellings.

@@ -103,6 +103,13 @@ def test_the_infill_sampler_goes_on_from_its_own_tokens(ours):
     assert max(lengths) == 6 > min(lengths)
 
 
+def test_a_stop_token_is_no_likelier_for_being_one(ours):
+    body = EDITOR | {"n_predict": 1, "n": 16, "seed": 1, "return_tokens": True, "response_fields": ["tokens"]}
+    for case in range(8):
+        expected = ours.post("/completion", prompt=[case], **body)
+        assert ours.post("/completion", prompt=[case], stop_token_ids=list(b"abcxyz"), **body) == expected
+
+
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
@@ -113,8 +120,8 @@ def test_the_infill_sampler_goes_on_from_its_own_tokens(ours):
         ({"samplers": "ei", "repeat_penalty": 1.1}, "penalties"),
         ({"samplers": ["infill", "top_k"]}, "order"),
         ({"samplers": ["top_p", "top_p"]}, "order"),
-        ({"samplers": ["top_q"]}, "a sampler other than"),
-        ({"samplers": "k\0"}, "a sampler other than"),
+        ({"samplers": ["top_q"]}, "unknown sampler"),
+        ({"samplers": "k\0"}, "unknown sampler"),
     ],
 )
 def test_samplers_that_cannot_be_had_are_refused(ours, fields, named):

@@ -116,10 +116,7 @@ std::vector<Token> read_infill(const Field& body, const Backend& backend) {
 
 void stop_at_end_of_gap(const Backend& backend, Settings& settings) {
     if (settings.ignore_eos) return;
-    const InfillTokens& marks = backend.infill_tokens;
-    for (const std::optional<Token>& mark : {marks.repository, marks.file, marks.padding}) {
-        if (mark) settings.stop_tokens.push_back(*mark);
-    }
+    append(settings.stop_tokens, backend.infill_tokens.ends_of_gap());
 }
 
 }  // namespace vkserve::api

@@ -31,6 +31,7 @@ constexpr Sampler kSamplers[] = {
     {"typical_p", 0, kLacking},
     {"tfs_z", 'f', kLacking},
     {"xtc", 'x', kLacking},
+    {"adaptive_p", 'a', kLacking},
 };
 
 constexpr const char* kKnown = "penalties, top_k, top_p, min_p, temperature, infill";
@@ -39,13 +40,16 @@ constexpr const char* kKnown = "penalties, top_k, top_p, min_p, temperature, inf
 std::vector<Stage> read_stages(const Field& field) {
     std::vector<Stage> stages;
     const auto add = [&](const Sampler* sampler) {
-        if (sampler == std::end(kSamplers)) field.refuse_feature(fmt::format("a sampler other than {}", kKnown));
+        if (sampler == std::end(kSamplers))
+            field.refuse_feature(fmt::format("an unknown sampler (not one of {})", kKnown));
         stages.push_back(sampler->stage);
     };
     if (field.json().is_string()) {
         for (const char letter : field.string()) {
             add(letter == 0 ? std::end(kSamplers) : std::ranges::find(kSamplers, letter, &Sampler::letter));
         }
+    } else if (!field.json().is_array()) {
+        field.reject("must be an array of names or a string of letters");
     } else {
         field.each_item([&](const Field& name) { add(std::ranges::find(kSamplers, name.string(), &Sampler::name)); });
     }
