@@ -107,7 +107,7 @@ def test_a_second_signal_ends_requests_with_an_error(own_server):
         wait_for_log(server, "stopping")
         server.process.terminate()
         last = response.read().strip().split(b"\n")[-1]
-    assert json.loads(last.removeprefix(b"data: "))["error"]["type"] == "server_error"
+    assert json.loads(last.removeprefix(b"data: "))["error"]["code"] == "shutting_down"
     assert server.process.wait(10) == 0
 
 
