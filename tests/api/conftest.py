@@ -31,7 +31,6 @@ import make_model
 
 HERE = Path(__file__).resolve().parent
 TIMEOUT = 120  # seconds, for start-up and for each request
-LAVAPIPE_TIMEOUT = 600  # its emulated cooperative matrices need minutes for a prompt that fills the context
 
 
 class Model:
@@ -65,9 +64,8 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         self.process = None
-        timeout = LAVAPIPE_TIMEOUT if self.on_vulkan else TIMEOUT
         # A new connection for each request, so that a keep-alive fault fails only the test that looks for it.
-        options = {"timeout": timeout, "trust_env": False, "limits": httpx.Limits(max_keepalive_connections=0)}
+        options = {"timeout": TIMEOUT, "trust_env": False, "limits": httpx.Limits(max_keepalive_connections=0)}
         self.anonymous = httpx.Client(base_url=self.url, **options)
         self.http = httpx.Client(base_url=self.url, headers=self.headers, **options)
         self.client = openai.OpenAI(
