@@ -173,6 +173,28 @@ void capture_memory(const Queries& queries, VkPhysicalDevice device, Snapshot& s
     }
 }
 
+void capture_identity(const Queries& queries, Snapshot& snapshot) {
+    if (snapshot.api_minor >= 2 || queries.has(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
+        const auto driver =
+            queries.properties<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+        snapshot.driver = fmt::format("{} {}", driver.driverName, driver.driverInfo);
+        snapshot.second_choice = driver.driverID == VK_DRIVER_ID_AMD_OPEN_SOURCE ||
+                                 driver.driverID == VK_DRIVER_ID_AMD_PROPRIETARY ||
+                                 driver.driverID == VK_DRIVER_ID_MESA_NVK || driver.driverID == VK_DRIVER_ID_MESA_DOZEN;
+    }
+    if (snapshot.api_minor >= 1) {
+        const auto ids =
+            queries.properties<VkPhysicalDeviceIDProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
+        snapshot.uuid = std::to_array(ids.deviceUUID);
+    }
+    if (queries.has(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) {
+        const auto bus = queries.properties<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+        snapshot.pci_address =
+            fmt::format("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus, bus.pciDevice, bus.pciFunction);
+    }
+}
+
 }  // namespace
 
 Snapshot capture(VkInstance instance, VkPhysicalDevice device) {
@@ -190,11 +212,7 @@ Snapshot capture(VkInstance instance, VkPhysicalDevice device) {
                    .allocation_bytes = uint64_t{1} << 30}};  // the least that Vulkan allows
 
     const Queries queries(instance, device);
-    if (snapshot.api_minor >= 2 || queries.has(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
-        const auto driver =
-            queries.properties<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
-        snapshot.driver = fmt::format("{} {}", driver.driverName, driver.driverInfo);
-    }
+    capture_identity(queries, snapshot);
     if (snapshot.api_minor >= 2 || queries.has(VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME)) {
         const auto addresses = queries.features<VkPhysicalDeviceBufferDeviceAddressFeatures>(
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);

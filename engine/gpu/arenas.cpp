@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/error.h"
-#include "engine/base/host.h"
+#include "engine/gpu/budget.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
@@ -12,23 +12,10 @@ namespace {
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kSmallestArena = 16 * kMiB;
 constexpr uint64_t kLargestArena = 256 * kMiB;
-constexpr uint64_t kLargestRegion = 2047 * kMiB;  // a driver may work out an offset as a signed 32-bit number
-constexpr uint64_t kHeadroom = 768 * kMiB;        // for scratch memory, the ends of arenas and the driver
-
-/// The heap of the weights; an empty one if there is none.
-vk::Heap heap_of(const vk::Snapshot& device) {
-    const auto type = vk::choose_memory_type(device, vk::MemoryUse::kDevice);
-    return type ? device.heaps[device.memory_types[*type].heap] : vk::Heap{};
-}
 
 }  // namespace
 
-// Some drivers allow an allocation that is larger than the heap. A buffer has room to align its start.
-uint64_t Arenas::largest_region() const {
-    const vk::Snapshot& snapshot = device_.snapshot();
-    const uint64_t buffer = std::min({snapshot.limits.allocation_bytes, heap_of(snapshot).bytes, kLargestRegion});
-    return (std::max<uint64_t>(buffer / kTileAlignment, 1) - 1) * kTileAlignment;
-}
+uint64_t Arenas::largest_region() const { return largest_region_on(device_.snapshot()); }
 
 ops::Region Arenas::allocate(uint64_t bytes) {
     const uint64_t limit = largest_region();
@@ -61,12 +48,6 @@ void Arenas::release(const Mark& mark) {
     taken_ = mark.taken;
 }
 
-uint64_t Arenas::free_bytes() const {
-    const vk::Snapshot& snapshot = device_.snapshot();
-    const vk::Heap heap = heap_of(snapshot);
-    uint64_t free = heap.free_bytes - std::min(heap.free_bytes, taken_);
-    if (snapshot.kind != vk::DeviceKind::kDiscrete) free = std::min(free, available_memory());
-    return free - std::min({free, kHeadroom, heap.bytes / 8});
-}
+uint64_t Arenas::free_bytes() const { return budget_of(device_.snapshot(), taken_); }
 
 }  // namespace vkserve::gpu
