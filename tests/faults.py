@@ -14,6 +14,7 @@ Each process counts for itself, from 1.
     delay=MS        added to each submission
     budget=B        what the driver gives as each heap's budget,
     usage=B         and as its usage
+    census=1        no fault: logs what each device holds and runs
     hardware=1      the device claims to be an integrated GPU; use a profile without matrices, which would take minutes
 
 A KERNEL is the start of a file's name in build/shaders, such as matmul_one_row or matmul_one_row_q8_0.
@@ -55,6 +56,7 @@ def variables(folder: Path, **faults: object) -> dict[str, str]:
 
 def events(folder: Path, kind: str) -> list[tuple[int, str]]:
     """The process and the details of each "device", "allocation" (bytes), "pipeline" (name and constants), "submit"
-    or, under a watchdog, "took" (milliseconds)."""
+    or, under a watchdog, "took" (milliseconds). A census adds "held" (device and bytes) and "ran" (device, kernel and
+    workgroups), with the devices numbered as they were opened."""
     lines = [[*line.split(" ", 2), ""] for line in (folder / "vulkan.log").read_text().splitlines()]
     return [(int(line[0]), line[2]) for line in lines if line[1] == kind]

@@ -46,6 +46,21 @@ def variables() -> dict[str, str]:
     }
 
 
+def twice() -> dict[str, str]:
+    """Added to variables(), this makes lavapipe both Vulkan0 and Vulkan1, through a copy of its manifest."""
+    original = Path(variables()["VK_DRIVER_FILES"])
+    manifest = json.loads(original.read_text())
+    library = manifest["ICD"]["library_path"]
+    manifest["ICD"]["library_path"] = str(
+        original.parent / library if "/" in library else TEST_PREFIX / "lib" / library
+    )
+    copy = ROOT / "build/second_lavapipe.json"
+    draft = copy.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(manifest))
+    draft.replace(copy)
+    return {"VK_DRIVER_FILES": f"{original}:{copy}"}
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)

@@ -55,10 +55,10 @@ struct Snapshot {
     uint32_t index = 0;  // among the instance's devices
     std::string product;
     std::string driver;
-    std::string pci_address;  // "0000:03:00.0"; empty if the driver does not say
+    std::string pci_address;         // "0000:03:00.0"; empty if the driver does not say
     std::array<uint8_t, 16> uuid{};  // of the hardware, whatever the driver; zeros if that does not say
     bool second_choice = false;      // the driver is one that is slower, or less tested, than a card's usual one
-    uint32_t api_minor = 0;  // Vulkan 1.x
+    uint32_t api_minor = 0;          // Vulkan 1.x
     DeviceKind kind = DeviceKind::kOther;
     uint32_t cores = 1;         // shader cores, never 0: NVIDIA's SMs, AMD's compute units, Arm's cores
     bool cores_guessed = true;  // from `kind`, since the driver does not say

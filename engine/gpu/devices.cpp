@@ -2,8 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include <cstdlib>
+
 #include "engine/base/error.h"
+#include "engine/gpu/budget.h"
 #include "engine/gpu/executor.h"
+#include "engine/gpu/listing.h"
 #include "engine/gpu/opening.h"
 #include "engine/gpu/profiles.h"
 #include "engine/gpu/settings.h"
@@ -19,15 +23,24 @@ std::shared_ptr<const vk::Instance> shared_instance() {
     return instance;
 }
 
-std::string name_of(const vk::Snapshot& device) { return fmt::format("Vulkan{}", device.index); }
+std::optional<std::string_view> visible_devices() {
+    const char* list = std::getenv(kVisibleDevices);
+    return list != nullptr ? std::optional<std::string_view>(list) : std::nullopt;
+}
 
-DeviceReport report_on(const vk::Snapshot& device) {
-    const auto type = vk::choose_memory_type(device, vk::MemoryUse::kDevice);
-    return {.name = name_of(device),
+std::vector<Listed> listed_devices() { return list_devices(shared_instance()->snapshots(), visible_devices()); }
+
+DeviceReport report_on(const Listed& listed, const std::string& profile) {
+    const vk::Snapshot device = apply_profile(listed.snapshot, profile);
+    return {.name = listed.name,
             .description = fmt::format("{} ({}, Vulkan 1.{})", device.product, device.driver, device.api_minor),
             .software = device.kind == vk::DeviceKind::kSoftware,
             .discrete = device.kind == vk::DeviceKind::kDiscrete,
-            .memory_bytes = type ? device.heaps[device.memory_types[*type].heap].bytes : 0,
+            .card = listed.card,
+            .pci_address = device.pci_address,
+            .memory_bytes = weight_heap(device).bytes,
+            .free_bytes = budget_of(device),
+            .largest_region = largest_region_on(device),
             .cores = device.cores,
             .cores_guessed = device.cores_guessed,
             .refusal = why_unusable(device),
@@ -37,9 +50,9 @@ DeviceReport report_on(const vk::Snapshot& device) {
 }
 
 vk::Snapshot usable_device(const std::string& name, const std::string& profile) {
-    for (const vk::Snapshot& found : shared_instance()->snapshots()) {
-        if (name_of(found) != name) continue;
-        vk::Snapshot device = apply_profile(found, profile);
+    for (const Listed& found : listed_devices()) {
+        if (found.name != name) continue;
+        vk::Snapshot device = apply_profile(found.snapshot, profile);
         if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
         return device;
     }
@@ -54,18 +67,19 @@ void warn_of(const std::string& name, std::span<const Rejection> rejections) {
 
 void require_baseline(const std::string& name, const Ladder& ladder) {
     if (ladder.has_baseline()) return;
-    throw UnfitDevice(fmt::format("{} fails on the simplest kernels: {}", name, ladder.rejected.back().reason));
+    throw UnfitDevice(name, fmt::format("{} fails on the simplest kernels: {}", name, ladder.rejected.back().reason));
 }
 
 }  // namespace
 
 Survey survey_devices(const std::string& profile) {
-    Survey survey;
+    Survey survey{.listed_by_user = visible_devices().has_value()};
     try {
-        for (const vk::Snapshot& device : shared_instance()->snapshots()) {
-            survey.devices.push_back(report_on(apply_profile(device, profile)));
+        for (const Listed& device : listed_devices()) survey.devices.push_back(report_on(device, profile));
+        if (survey.devices.empty()) {
+            survey.problem = shared_instance()->snapshots().empty() ? "the Vulkan drivers found no device"
+                                                                    : fmt::format("{} is empty", kVisibleDevices);
         }
-        if (survey.devices.empty()) survey.problem = "the Vulkan drivers found no device";
     } catch (const vk::Error& error) {
         survey.problem = error.what();
     }

@@ -23,16 +23,23 @@ struct DeviceReport {
     std::string description;  // the product, the driver and the Vulkan version
     bool software = false;    // runs on the CPU, so it is used only when named
     bool discrete = false;
+    std::string card;  // its own name, or that of the preferred entry for the same hardware
+    std::string pci_address;
     uint64_t memory_bytes = 0;
+    uint64_t free_bytes = 0;  // this and the next as an executor would give them, were it opened now
+    uint64_t largest_region = UINT64_MAX;
     uint32_t cores = 0;  // shader cores
     bool cores_guessed = false;
     std::string refusal;  // why it cannot be used at all; empty if it can
     std::vector<RungReport> rungs;
+
+    [[nodiscard]] bool is_duplicate() const { return !card.empty() && card != name; }
 };
 
 struct Survey {
     std::vector<DeviceReport> devices;
-    std::string problem;  // why there are none
+    std::string problem;          // why there are none
+    bool listed_by_user = false;  // with GGML_VK_VISIBLE_DEVICES
 };
 
 /// The names that `profile` may take below. A profile lowers a device to the features and limits of a weaker one.
@@ -44,7 +51,12 @@ Survey survey_devices(const std::string& profile);
 /// The device fails on kernels that have no rung below them.
 class UnfitDevice : public Error {
 public:
-    using Error::Error;
+    UnfitDevice(std::string device, const std::string& message) : Error(message), device_(std::move(device)) {}
+
+    [[nodiscard]] const std::string& device() const { return device_; }
+
+private:
+    std::string device_;
 };
 
 /// Gives the device each rung whose sample kernels pass their trials, and logs the others. May throw UnfitDevice.

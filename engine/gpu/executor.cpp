@@ -56,6 +56,13 @@ float typical_magnitude(const Format& format, uint32_t rows, uint32_t columns, s
     return *middle;
 }
 
+/// Settles what follows from the matrix's bound.
+void judge_range(ops::Matrix& matrix, std::span<const std::byte> data) {
+    const bool is_half = matrix.format == &formats::f16;
+    matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
+    if (matrix.fits_half) matrix.typical = typical_magnitude(*matrix.format, matrix.rows, matrix.columns, data);
+}
+
 std::string profile_name(const Launch& one) {
     const PipelineKey& key = one.pipeline;
     if (one.weight_bytes == 0) return std::string(key.shader);
@@ -110,9 +117,18 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
     for (const auto& [piece, first_row] : matrix.pieces()) {
         matrix.bound = std::max(matrix.bound, upload(stream_, piece, &data[first_row * format.row_bytes(columns)]));
     }
-    const bool is_half = &format == &formats::f16;
-    matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
-    if (matrix.fits_half) matrix.typical = typical_magnitude(format, rows, columns, data);
+    judge_range(matrix, data);
+    return matrix;
+}
+
+ops::Matrix Executor::load_into(ops::Region room, const Format& format, uint32_t rows, uint32_t columns,
+                                std::span<const std::byte> data) {
+    const uint64_t bytes = ceil_div(rows, kTileRows) * tile_bytes(format, columns);
+    if (bytes > room.bytes) fail("a matrix of {} bytes does not fit into {}", bytes, room.bytes);
+    ops::Matrix matrix{&format, rows, columns, room.first(bytes)};
+    matrix.codebook = codebook_of(format);
+    matrix.bound = upload(stream_, matrix, data.data());
+    judge_range(matrix, data);
     return matrix;
 }
 

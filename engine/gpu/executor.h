@@ -30,6 +30,8 @@ public:
     [[nodiscard]] uint64_t largest_region() const override { return arenas_.largest_region(); }
     ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
+    ops::Matrix load_into(ops::Region room, const Format& format, uint32_t rows, uint32_t columns,
+                          std::span<const std::byte> data) override;
     void prepare(const std::vector<ops::Op>& largest) override;
     void save_kernels() override { pipelines_.save(); }
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;

@@ -57,6 +57,18 @@ public:
     /// Load the segments of one Matmul one after another: a GPU can then treat them as one.
     virtual Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) = 0;
 
+    /// The same for a matrix whose rows are also looked up, which therefore stays on one device.
+    virtual Matrix load_table(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) {
+        return load(format, rows, columns, data);
+    }
+
+    /// As load(), but queued like a write() to the start of `room`, so that many matrices can take turns there.
+    virtual Matrix load_into(Region room, const Format& format, uint32_t rows, uint32_t columns,
+                             std::span<const std::byte> data) {
+        write(room, data);
+        return {&format, rows, columns, room.first(data.size())};
+    }
+
     /// Builds the kernels and reserves the scratch memory that these ops need, at their row counts and at all smaller
     /// ones. Compiling such ops then costs only the time to record them.
     virtual void prepare(const std::vector<Op>& largest) = 0;

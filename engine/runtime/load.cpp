@@ -1,110 +1,155 @@
 #include "engine/runtime/load.h"
 
-#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <optional>
+#include <set>
 #include <thread>
 
-#include "engine/base/error.h"
-#include "engine/base/utf8.h"
 #include "engine/cpu/executor.h"
 #include "engine/gpu/devices.h"
 #include "engine/ops/reference.h"
-#include "engine/runtime/memory_plan.h"
-#include "engine/runtime/placement.h"
+#include "engine/runtime/fitting.h"
+#include "engine/runtime/row_split.h"
 #include "engine/runtime/staged_runner.h"
+#include "engine/runtime/streaming.h"
 #include "engine/runtime/warm_up.h"
 
 namespace vkserve::runtime {
 namespace {
 
-constexpr std::string_view kNoDevice = "none";
-constexpr std::string_view kReferenceDevice = "reference";
-
-void check_profile(const std::string& profile) {
-    const std::vector<std::string> known = gpu::profile_names();
-    if (profile.empty() || std::ranges::find(known, profile) != known.end()) return;
-    fail("there is no device profile \"{}\"; --device-profile takes one of: {}", printable(profile),
-         fmt::join(known, ", "));
-}
-
-/// Does not touch Vulkan if the options rule a GPU out.
-std::optional<gpu::DeviceReport> find_gpu(const LoadOptions& options) {
-    if (options.gpu_layers == 0 || options.device == kNoDevice || options.device == kReferenceDevice) return {};
-    const gpu::Survey survey = gpu::survey_devices(options.device_profile);
-    const gpu::DeviceReport* device = choose_gpu(survey, options.device);
-    if (device == nullptr) {
-        spdlog::warn("running on the CPU, as there is no usable GPU: {}", explain_no_gpu(survey));
-        return {};
+Machine survey_machine(const LoadOptions& options) {
+    GpuChoice choice = choose_gpus(wants_gpus(options) ? gpu::survey_devices("") : gpu::Survey{}, options);
+    for (const std::string& warning : choice.warnings) spdlog::warn("{}", warning);
+    std::set<std::string> logged;
+    for (ChosenGpu& gpu : choice.gpus) {
+        if (!gpu.profile.empty()) gpu.device = *choose_gpu(gpu::survey_devices(gpu.profile), gpu.device.name);
+        if (logged.insert(gpu.device.name).second) spdlog::info("{}: {}", gpu.device.name, gpu.device.description);
     }
-    spdlog::info("{}: {}", device->name, device->description);
-    return *device;
+    return {ops::make_reference_executor()->free_bytes(), std::move(choice.gpus)};
 }
 
-std::unique_ptr<ops::Executor> open_host(const LoadOptions& options) {
-    if (options.device != kReferenceDevice) return cpu::make_executor(options.threads, options.deterministic);
-    const uint32_t cores = std::max(1U, std::thread::hardware_concurrency());
-    return ops::make_reference_executor(options.threads > 0 ? options.threads : cores);
-}
-
-void log_plan(const MemoryPlan& plan, std::span<const Site> sites, uint32_t layers, ops::CacheTypes types) {
-    for (size_t i = 0; i < sites.size(); ++i) {
-        spdlog::info("{} runs {} of {} layers{}: {}", sites[i].device, sites[i].part.layers, layers,
-                     sites[i].part.head ? " and the output layer" : "", to_string(plan.footprints[i]));
+Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptions& options) {
+    Plan plan = fit_model(model, machine, options);
+    if (options.gpu_layers == kAutoLayers && !machine.gpus.empty() && !plan.sites.front().gpu) {
+        spdlog::warn("GPU memory is too small for the whole model, so the CPU runs a part of it, as with -ngl {}",
+                     plan.gpu_layers());
     }
-    const Runner::Limits& limits = plan.limits;
-    spdlog::info("KV cache of {} tokens; up to {} tokens in a sequence, {} sequences at once, {} tokens in a step",
-                 limits.pages * kPageTokens, limits.context, limits.sequences, limits.step_tokens);
-    if (plan.cut_to_regions) spdlog::info("these are under the defaults, since the device limits the size of a buffer");
-    spdlog::info("keys are cached as {} and values as {}", name_of(types.keys), name_of(types.values));
+    return plan;
 }
 
-std::unique_ptr<ModelRunner> load_on(const std::optional<gpu::DeviceReport>& gpu,
-                                     const std::shared_ptr<const models::Model>& model, const LoadOptions& options) {
-    const Placement placement = place(model->hyper.layers, gpu ? options.gpu_layers : 0);
+/// Opens the devices of a plan, and brings up a stage for each of its homes.
+class Deployer {
+public:
+    Deployer(const std::shared_ptr<const models::Model>& model, const Machine& machine, const LoadOptions& options)
+        : model_(model), machine_(machine), options_(options), deployment_{plan_on(machine, *model, options)} {}
 
-    std::vector<std::unique_ptr<ops::Executor>> executors;
-    std::vector<Site> sites;
-    const auto add_site = [&](std::unique_ptr<ops::Executor> executor, bool is_gpu, const Part& part) {
-        sites.push_back({executor->name(), is_gpu, executor->free_bytes(), part, executor->largest_region()});
-        executors.push_back(std::move(executor));
-    };
-    if (!placement.cpu.empty()) add_site(open_host(options), false, placement.cpu);
-    if (!placement.gpu.empty()) {
-        add_site(gpu::open_device(gpu->name, options.device_profile, options.deterministic), true, placement.gpu);
-    }
+    std::unique_ptr<ModelRunner> deploy() && {
+        for (const std::string& line : describe(plan(), model_->hyper.layers)) spdlog::info("{}", line);
+        spdlog::info("keys are cached as {} and values as {}", name_of(options_.cache_types.keys),
+                     name_of(options_.cache_types.values));
 
-    const MemoryPlan plan = plan_memory(*model, sites, options);
-    log_plan(plan, sites, model->hyper.layers, options.cache_types);
+        // Every device is opened before any weights are read, since one may prove unfit.
+        std::vector<std::unique_ptr<ops::Executor>> executors;
+        for (const Site& site : plan().sites) executors.push_back(site.gpu ? open_gpu(site) : open_host());
 
-    std::vector<std::unique_ptr<Stage>> stages;
-    for (size_t i = 0; i < sites.size(); ++i) {
-        stages.push_back(std::make_unique<Stage>(model, std::move(executors[i]), sites[i], plan.limits,
-                                                 options.flash_attention, options.cache_types));
-        if (sites[i].gpu) {
-            gpu::prove_kernels(stages.back()->executor(), options.device_profile,
-                               largest_ops(*stages.back(), plan.limits));
+        std::vector<std::unique_ptr<Stage>> stages;
+        for (size_t first = 0; first < executors.size();) {
+            Relay::Members members;
+            do {
+                members.push_back(std::move(executors[first + members.size()]));
+            } while (first + members.size() < executors.size() &&
+                     plan().sites[first + members.size()].role != Role::kHome);
+            const std::span<const Site> sites = std::span(plan().sites).subspan(first, members.size());
+            stages.push_back(bring_up(sites, std::move(members)));
+            first += sites.size();
         }
-        warm_up(*stages.back(), plan.limits, sites[i].gpu && !gpu->software);
-        stages.back()->executor().save_kernels();
-        if (options.check_results) stages.back()->check_results(sites[i].part, options.threads);
+        return make_staged_runner(std::move(stages), deployment_, pipelining());
     }
-    return make_staged_runner(std::move(stages), plan.limits);
-}
+
+private:
+    [[nodiscard]] const Plan& plan() const { return deployment_.plan; }
+
+    [[nodiscard]] std::unique_ptr<ops::Executor> open_host() const {
+        if (options_.device != "reference") return cpu::make_executor(options_.threads, options_.deterministic);
+        const uint32_t cores = std::max(1U, std::thread::hardware_concurrency());
+        return ops::make_reference_executor(options_.threads > 0 ? options_.threads : cores);
+    }
+
+    std::unique_ptr<ops::Executor> open_gpu(const Site& site) {
+        return gpu::open_device(site.device, site.profile, options_.deterministic);
+    }
+
+    [[nodiscard]] const gpu::DeviceReport& report_of(const Site& site) const {
+        return std::ranges::find(machine_.gpus, site.device, [](const auto& gpu) { return gpu.device.name; })->device;
+    }
+
+    [[nodiscard]] std::unique_ptr<ops::Executor> join(std::span<const Site> sites, Relay::Members members) const {
+        if (sites.size() == 1) return std::move(members.front());
+        if (sites.back().role == Role::kStreams) {
+            return make_streaming(std::move(members), streamed_weight_bytes(*model_, sites.back().part),
+                                  plan().least_streamed_rows);
+        }
+        std::vector<RowDuty> duties;
+        for (const Site& site : sites) {
+            duties.push_back({site.rows.value_or(RowShare{}), exchange_bytes(*model_, site, plan().limits)});
+        }
+        return make_row_split(std::move(members), duties);
+    }
+
+    /// `sites` are a home and those that serve it.
+    [[nodiscard]] std::unique_ptr<Stage> bring_up(std::span<const Site> sites, Relay::Members members) const {
+        std::vector<ops::Executor*> executors;
+        for (const auto& member : members) executors.push_back(member.get());
+        const Site& home = sites.front();
+        auto stage = std::make_unique<Stage>(model_, join(sites, std::move(members)), home, plan().limits,
+                                             options_.flash_attention, options_.cache_types);
+
+        const std::vector<ops::Op> largest = largest_ops(*stage, plan().limits);
+        auto* relay = dynamic_cast<Relay*>(&stage->executor());
+        const auto divided = relay != nullptr ? relay->divide(largest) : std::vector(1, largest);
+        for (size_t i = 0; i < sites.size(); ++i) {
+            if (sites[i].gpu) gpu::prove_kernels(*executors[i], sites[i].profile, divided[i]);
+        }
+        const auto is_hardware = [this](const Site& site) { return site.gpu && !report_of(site).software; };
+        warm_up(*stage, plan().limits, std::ranges::all_of(sites, is_hardware));
+        stage->executor().save_kernels();
+        if (options_.check_results) stage->check_results(home.part, options_.threads);
+        return stage;
+    }
+
+    /// Two pieces for each stage keep every one busy for over two thirds of a step. Streamed weights would be sent
+    /// once for each piece.
+    [[nodiscard]] Pipelining pipelining() const {
+        const auto stages = static_cast<uint32_t>(std::ranges::count_if(
+            plan().sites, [](const Site& site) { return site.role == Role::kHome && site.part.layers > 0; }));
+        return {.most_pieces = stages > 1 && plan().least_streamed_rows == 0 ? 2 * stages : 1};
+    }
+
+    const std::shared_ptr<const models::Model>& model_;
+    const Machine& machine_;
+    const LoadOptions& options_;
+    Deployment deployment_;
+};
 
 }  // namespace
 
+Plan plan_model(const models::Model& model, const LoadOptions& options) {
+    return plan_on(survey_machine(options), model, options);
+}
+
 std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Model>& model,
                                          const LoadOptions& options) {
-    check_profile(options.device_profile);
-    try {
-        return load_on(find_gpu(options), model, options);
-    } catch (const gpu::UnfitDevice& error) {
-        spdlog::warn("RUNNING ON THE CPU, as {}. `vkserve selftest` shows more.", error.what());
+    Machine machine = survey_machine(options);
+    while (true) {
+        try {
+            return Deployer(model, machine, options).deploy();
+        } catch (const gpu::UnfitDevice& error) {
+            std::erase_if(machine.gpus, [&](const ChosenGpu& gpu) { return gpu.device.name == error.device(); });
+            spdlog::warn("RUNNING {}, as {}. `vkserve selftest` shows more.",
+                         machine.gpus.empty() ? "ON THE CPU" : "WITHOUT " + error.device(), error.what());
+        }
     }
-    return load_on(std::nullopt, model, options);
 }
 
 }  // namespace vkserve::runtime

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
-#include "engine/quant/tiles.h"
-#include "engine/runtime/packed_step.h"
+#include "engine/runtime/footprint.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -17,7 +17,7 @@ struct Defaults {
 
     bool operator==(const Defaults&) const = default;
 };
-constexpr Defaults kCpuDefaults{.sequences = 32, .micro_batch = 512};
+constexpr Defaults kModestDefaults{.sequences = 32, .micro_batch = 512};
 constexpr Defaults kGpuDefaults{.sequences = 64, .micro_batch = 2048};
 
 constexpr uint32_t kMaxSequences = 4096;
@@ -25,60 +25,41 @@ constexpr uint32_t kMaxStepTokens = 16384;
 constexpr uint32_t kMaxCacheTokens = 1U << 30;
 
 constexpr uint32_t kTypicalContext = 2048;  // tokens that the default cache holds for every sequence at once
-constexpr uint32_t kSmallestContext = 512;  // that is chosen without being asked for
-constexpr uint64_t kFixedScratchBytes = uint64_t{64} << 20;
-constexpr uint64_t kScratchHeaderBytes = uint64_t{32} << 10;
 
-std::string format_bytes(uint64_t bytes) {
-    const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-    return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes) : fmt::format("{:.2f} GiB", mebibytes / 1024);
+/// Memory that some sites draw on together.
+struct Pool {
+    std::string name;
+    uint64_t free_bytes = 0;
+    std::vector<size_t> sites;
+};
+
+/// One for each card and for the CPU, and then the host's memory, which GPUs may share with the CPU and each other.
+std::vector<Pool> pools_of(std::span<const Site> sites) {
+    std::vector<Pool> pools;
+    Pool host{.name = "main memory, which the devices share,"};
+    for (size_t i = 0; i < sites.size(); ++i) {
+        const std::string& name = sites[i].card.empty() ? sites[i].device : sites[i].card;
+        auto pool = std::ranges::find(pools, name, &Pool::name);
+        if (pool == pools.end()) pool = pools.insert(pool, {name, sites[i].free_bytes});
+        pool->sites.push_back(i);
+        if (sites[i].free_host_bytes == 0) continue;
+        host.free_bytes = sites[i].free_host_bytes;
+        host.sites.push_back(i);
+    }
+    if (host.sites.size() > 1) pools.push_back(std::move(host));
+    return pools;
 }
 
-std::span<const models::StoredLayer> layers_of(const models::Model& model, const Part& part) {
-    return std::span(model.weights.layers).subspan(part.first_layer, part.layers);
+Footprint drawn_from(const Pool& pool, const Plan& plan) {
+    Footprint sum;
+    for (const size_t site : pool.sites) {
+        const Footprint& one = plan.footprints[site];
+        sum = {sum.weights + one.weights, sum.cache + one.cache, sum.step + one.step};
+    }
+    return sum;
 }
 
-/// As a GPU stores them, which is never less than the file does.
-uint64_t weight_bytes(const models::Model& model, const Part& part) {
-    uint64_t bytes = 0;
-    const auto add = [&](const models::StoredMatrix& matrix) {
-        bytes += ceil_div(matrix.rows, kTileRows) * tile_bytes(*matrix.format, matrix.columns);
-    };
-    if (part.embeddings) add(model.weights.embeddings);
-    for (const models::StoredLayer& layer : layers_of(model, part)) std::ranges::for_each(layer.matrices(), add);
-    if (part.head && (model.weights.output || !part.embeddings)) add(model.weights.head());
-    return bytes;
-}
-
-uint64_t page_bytes(const models::Model& model, const Part& part, ops::CacheTypes types) {
-    return model.hyper.kv_bytes(types) * kPageTokens * part.layers;
-}
-
-/// An executor may copy a matmul's input into its own format.
-uint64_t copied_input_bytes(const models::Hyperparameters& hyper, const Runner::Limits& limits) {
-    return sizeof(float) * limits.step_tokens * std::max({hyper.width, hyper.ffn_width, hyper.query_width()});
-}
-
-/// It may copy the logits too, to adjust them.
-uint64_t copied_logit_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
-    return part.head ? sizeof(float) * limits.sequences * hyper.vocabulary : 0;
-}
-
-uint64_t scratch_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
-    return kFixedScratchBytes + copied_input_bytes(hyper, limits) + copied_logit_bytes(hyper, part, limits);
-}
-
-/// Scratch memory is one buffer, in which a copy has summaries and counters beside it.
-uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits) {
-    const uint64_t copy =
-        std::max(copied_input_bytes(model.hyper, limits), copied_logit_bytes(model.hyper, part, limits));
-    uint64_t largest = std::max(copy + copy / 32 + kScratchHeaderBytes, max_input_bytes(limits));
-    make_workspace(model, part, limits, [&](uint64_t bytes) {
-        largest = std::max(largest, bytes);
-        return ops::Region{};
-    });
-    return largest;
-}
+bool holds_cache(const Site& site) { return site.role == Role::kHome && site.part.layers > 0; }
 
 /// A layer's keys are one buffer, and its values another. This is a page of the larger.
 uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTypes types) {
@@ -88,20 +69,9 @@ uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTy
 uint32_t most_cache_tokens(const models::Model& model, std::span<const Site> sites, ops::CacheTypes types) {
     uint64_t pages = kMaxCacheTokens / kPageTokens;
     for (const Site& site : sites) {
-        if (site.part.layers > 0)
-            pages = std::min(pages, site.largest_region / page_bytes_in_buffer(model.hyper, types));
+        if (holds_cache(site)) pages = std::min(pages, site.largest_region / page_bytes_in_buffer(model.hyper, types));
     }
     return static_cast<uint32_t>(std::max<uint64_t>(pages, 1) * kPageTokens);
-}
-
-Footprint footprint_of(const models::Model& model, const Part& part, const Runner::Limits& limits,
-                       ops::CacheTypes types) {
-    uint64_t step = scratch_bytes(model.hyper, part, limits) + max_input_bytes(limits);
-    make_workspace(model, part, limits, [&](uint64_t bytes) {
-        step += bytes;
-        return ops::Region{};
-    });
-    return {.weights = weight_bytes(model, part), .cache = limits.pages * page_bytes(model, part, types), .step = step};
 }
 
 Runner::Limits limits_for(uint32_t cache_tokens, uint32_t trained_context, const LoadOptions& options,
@@ -134,17 +104,20 @@ Defaults within_regions(const models::Model& model, std::span<const Site> sites,
 
 /// One full context comes first and may take all the memory. Room for many sequences takes no more than half.
 uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> sites, Runner::Limits largest,
-                              ops::CacheTypes types) {
+                              ops::CacheTypes types, uint32_t least_context) {
     largest.pages = 0;
     uint64_t fitting = std::numeric_limits<uint64_t>::max();
-    for (const Site& site : sites) {
-        if (site.part.layers == 0) continue;
-        const uint64_t spare =
-            site.free_bytes - std::min(site.free_bytes, footprint_of(model, site.part, largest, types).total());
-        fitting = std::min(fitting, spare / page_bytes(model, site.part, types) * kPageTokens);
+    for (const Pool& pool : pools_of(sites)) {
+        uint64_t spare = pool.free_bytes;
+        uint64_t page = 0;
+        for (const size_t site : pool.sites) {
+            spare -= std::min(spare, footprint_of(model, sites[site], largest, types).total());
+            page += page_bytes(model, sites[site], types);
+        }
+        if (page > 0) fitting = std::min(fitting, spare / page * kPageTokens);
     }
     const uint64_t trained = model.hyper.context;
-    const uint64_t for_one = std::max(std::min(trained, fitting), std::min<uint64_t>(trained, kSmallestContext));
+    const uint64_t for_one = std::min(trained, std::max<uint64_t>(fitting, least_context));
     const uint64_t half = fitting / 2 / kPageTokens * kPageTokens;
     const uint64_t for_many = std::min(largest.sequences * std::min<uint64_t>(trained, kTypicalContext), half);
     return static_cast<uint32_t>(std::max(for_one, for_many));
@@ -156,19 +129,9 @@ void check_cache_type(std::string_view flag, ops::CacheType type, uint32_t head_
          name_of(type), ops::kCacheBlock, head_size);
 }
 
-void check_fits(const Site& site, const Footprint& footprint, const Runner::Limits& limits) {
-    if (footprint.total() <= site.free_bytes) return;
-    const bool weights_fit = footprint.weights < site.free_bytes;
-    const char* advice = site.gpu ? "Lower -c, -ub, -np or -ngl." : "Lower -c, -ub or -np.";
-    if (!weights_fit) advice = site.gpu ? "Lower -ngl." : "Use a smaller model.";
-    fail("{} has {} free, but the model needs {} there with a cache of {} tokens: {}. {}", site.device,
-         format_bytes(site.free_bytes), format_bytes(footprint.total()), limits.pages * kPageTokens,
-         to_string(footprint), advice);
-}
-
 void check_regions(const models::Model& model, const Site& site, const Runner::Limits& limits, ops::CacheTypes types) {
     const uint64_t page = page_bytes_in_buffer(model.hyper, types);
-    if (site.part.layers > 0 && limits.pages * page > site.largest_region) {
+    if (holds_cache(site) && limits.pages * page > site.largest_region) {
         fail(
             "{} allows {} in one buffer, but a layer's keys or values take {} in a cache of {} tokens. Lower -c to {}.",
             site.device, format_bytes(site.largest_region), format_bytes(limits.pages * page),
@@ -180,58 +143,58 @@ void check_regions(const models::Model& model, const Site& site, const Runner::L
          site.device, format_bytes(site.largest_region), limits.step_tokens, limits.sequences, format_bytes(step));
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options) {
-    if (options.sequences > kMaxSequences) fail("-np is {}, but can be at most {}", options.sequences, kMaxSequences);
-    if (options.context > kMaxCacheTokens) fail("-c is {}, but can be at most {}", options.context, kMaxCacheTokens);
-    check_cache_type("-ctk", options.cache_types.keys, model.hyper.heads.size);
-    check_cache_type("-ctv", options.cache_types.values, model.hyper.heads.size);
-    const uint32_t most_tokens =
-        options.context > 0 ? options.context : most_cache_tokens(model, sites, options.cache_types);
-    const Defaults& usual = std::ranges::all_of(sites, &Site::gpu) ? kGpuDefaults : kCpuDefaults;
+Plan plan_with(const Defaults& usual, const models::Model& model, std::span<const Site> sites,
+               const LoadOptions& options, uint32_t least_context) {
+    const ops::CacheTypes types = options.cache_types;
+    const uint32_t most_tokens = options.context > 0 ? options.context : most_cache_tokens(model, sites, types);
     const Defaults defaults = within_regions(model, sites, options, most_tokens, usual);
     const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper.context, options, defaults); };
 
     const uint32_t cache_tokens =
         options.context > 0 ? options.context
-                            : default_cache_tokens(model, sites, limits(kMaxCacheTokens), options.cache_types);
-    MemoryPlan plan{.limits = limits(std::min(cache_tokens, most_tokens)),
-                    .cut_to_regions = defaults != usual || cache_tokens > most_tokens};
-    for (const Site& site : sites) {
-        plan.footprints.push_back(footprint_of(model, site.part, plan.limits, options.cache_types));
-        check_fits(site, plan.footprints.back(), plan.limits);
-        check_regions(model, site, plan.limits, options.cache_types);
-    }
+                            : default_cache_tokens(model, sites, limits(kMaxCacheTokens), types, least_context);
+    Plan plan{.sites = {sites.begin(), sites.end()},
+              .limits = limits(std::min(cache_tokens, most_tokens)),
+              .cut_to_regions = defaults != usual || cache_tokens > most_tokens};
+    for (const Site& site : sites) plan.footprints.push_back(footprint_of(model, site, plan.limits, types));
     return plan;
 }
 
-models::Workspace make_workspace(const models::Model& model, const Part& part, const Runner::Limits& limits,
-                                 const std::function<ops::Region(uint64_t)>& allocate) {
-    const models::Hyperparameters& hyper = model.hyper;
-    const auto words = [&](uint64_t count) { return count > 0 ? allocate(count * sizeof(float)) : ops::Region{}; };
-    const uint64_t rows = part.layers > 0 ? limits.step_tokens : 0;
-    const uint64_t sampled = part.head ? limits.sequences : 0;
-    const bool fused_gates = std::ranges::all_of(layers_of(model, part), &models::StoredLayer::has_plain_gate);
-    return {
-        .latest = words(2 * limits.sequences),
-        .residual = words(uint64_t{limits.step_tokens} * hyper.width),
-        .qkv = words(rows * hyper.qkv_width()),
-        .queries = words(rows * hyper.query_width()),
-        .attended = words(rows * hyper.query_width()),
-        .gate_up = words(fused_gates ? 0 : rows * 2 * hyper.ffn_width),
-        .hidden = words(rows * hyper.ffn_width),
-        .picked = words(sampled * hyper.width),
-        .logits = words(sampled * hyper.vocabulary),
-        .drawn = words(sampled),
-        .logprobs = words(sampled * sizeof(Logprobs) / sizeof(float)),
-        .masks = words(sampled * mask_words(hyper.vocabulary)),
-    };
+}  // namespace
+
+Plan plan_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
+                 uint32_t least_context) {
+    if (options.sequences > kMaxSequences) fail("-np is {}, but can be at most {}", options.sequences, kMaxSequences);
+    if (options.context > kMaxCacheTokens) fail("-c is {}, but can be at most {}", options.context, kMaxCacheTokens);
+    check_cache_type("-ctk", options.cache_types.keys, model.hyper.heads.size);
+    check_cache_type("-ctv", options.cache_types.values, model.hyper.heads.size);
+    const bool on_gpus = std::ranges::all_of(sites, &Site::gpu);
+    Plan plan = plan_with(on_gpus ? kGpuDefaults : kModestDefaults, model, sites, options, least_context);
+    if (on_gpus && !find_shortage(plan).empty())
+        plan = plan_with(kModestDefaults, model, sites, options, least_context);
+    if (!find_shortage(plan).empty()) return plan;
+    for (const Site& site : sites) check_regions(model, site, plan.limits, options.cache_types);
+    return plan;
 }
 
-std::string to_string(const Footprint& footprint) {
-    return fmt::format("{} of weights, {} of KV cache and {} for a step", format_bytes(footprint.weights),
-                       format_bytes(footprint.cache), format_bytes(footprint.step));
+std::string find_shortage(const Plan& plan) {
+    for (const Pool& pool : pools_of(plan.sites)) {
+        const Footprint needed = drawn_from(pool, plan);
+        if (needed.total() <= pool.free_bytes) continue;
+        return fmt::format("{} has {} free, but the model needs {} there with a cache of {} tokens: {}", pool.name,
+                           format_bytes(pool.free_bytes), format_bytes(needed.total()), plan.limits.pages * kPageTokens,
+                           to_string(needed));
+    }
+    return {};
+}
+
+int64_t spare_bytes(const Plan& plan, size_t site) {
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (const Pool& pool : pools_of(plan.sites)) {
+        if (std::ranges::count(pool.sites, site) == 0) continue;
+        least = std::min(least, static_cast<int64_t>(pool.free_bytes - drawn_from(pool, plan).total()));
+    }
+    return least;
 }
 
 }  // namespace vkserve::runtime

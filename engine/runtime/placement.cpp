@@ -1,61 +1,58 @@
 #include "engine/runtime/placement.h"
 
-#include <fmt/ranges.h>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
 
-#include <vector>
-
-#include "engine/base/error.h"
-#include "engine/base/utf8.h"
+#include "engine/quant/tiles.h"
 
 namespace vkserve::runtime {
-namespace {
 
-const gpu::DeviceReport& named_gpu(const gpu::Survey& survey, const std::string& name) {
-    std::string choices;
-    for (const gpu::DeviceReport& device : survey.devices) {
-        if (device.name != name) {
-            choices += device.name + ", ";
-            continue;
-        }
-        if (!device.refusal.empty()) fail("{} ({}) cannot be used: {}", name, device.description, device.refusal);
-        return device;
+std::vector<uint32_t> deal_layers(uint32_t count, std::span<const float> proportions) {
+    const std::vector<RowShare> shares = deal_rows(proportions);
+    std::vector<uint32_t> counts(shares.size());
+    size_t gpu = 0;
+    for (uint32_t n = 0; n < count; ++n) {
+        // In single precision, 0.1 + 0.2 of a whole ends exactly where 3 of 10 layers do.
+        while (static_cast<float>(n) / static_cast<float>(count) >= static_cast<float>(shares[gpu].end)) ++gpu;
+        ++counts[gpu];
     }
-    fail("there is no device \"{}\"; --device takes one of: {}none, reference{}", printable(name), choices,
-         survey.devices.empty() ? fmt::format(" ({})", survey.problem) : "");
+    return counts;
 }
 
-}  // namespace
-
-Placement place(uint32_t layers, int32_t gpu_layers) {
-    const Part whole{.embeddings = true, .layers = layers, .head = true};
-    if (gpu_layers == 0) return {.cpu = whole};
-    if (gpu_layers < 0 || static_cast<uint32_t>(gpu_layers) > layers) return {.gpu = whole};
-    const uint32_t moved = gpu_layers - 1;
-    return {.cpu = {.embeddings = true, .layers = layers - moved},
-            .gpu = {.first_layer = layers - moved, .layers = moved, .head = true}};
+Placement place(uint32_t layers, std::span<const uint32_t> counts) {
+    uint32_t next = 0;
+    const auto take = [&](uint32_t count) {
+        if (count == 0) return Part{};
+        const bool head = next + count > layers;
+        const Part part{.embeddings = next == 0, .first_layer = next, .layers = count - (head ? 1 : 0), .head = head};
+        next += count;
+        return part;
+    };
+    Placement placement{.cpu = take(layers + 1 - std::accumulate(counts.begin(), counts.end(), 0U))};
+    for (const uint32_t count : counts) placement.gpus.push_back(take(count));
+    return placement;
 }
 
-const gpu::DeviceReport* choose_gpu(const gpu::Survey& survey, const std::string& name) {
-    if (!name.empty()) return &named_gpu(survey, name);
-    const gpu::DeviceReport* integrated = nullptr;
-    for (const gpu::DeviceReport& device : survey.devices) {
-        if (device.software || !device.refusal.empty()) continue;
-        if (device.discrete) return &device;
-        if (integrated == nullptr) integrated = &device;
-    }
-    return integrated;
+RowRange RowShare::of(uint32_t rows) const {
+    constexpr uint32_t kWideTile = 64;  // rows that the matrix kernels take at once
+    const uint32_t unit = rows >= 32 * kWideTile ? kWideTile : kTileRows;
+    const auto row_at = [&](double fraction) {
+        return fraction >= 1 ? rows : std::min(rows, static_cast<uint32_t>(std::lround(fraction * rows / unit)) * unit);
+    };
+    return {row_at(begin), row_at(end) - row_at(begin)};
 }
 
-std::string explain_no_gpu(const gpu::Survey& survey) {
-    if (survey.devices.empty()) return survey.problem;
-    std::vector<std::string> reasons;
-    reasons.reserve(survey.devices.size());
-    for (const gpu::DeviceReport& device : survey.devices) {
-        reasons.push_back(device.refusal.empty()
-                              ? fmt::format("{0} is a software driver, used only with --device {0}", device.name)
-                              : fmt::format("{}: {}", device.name, device.refusal));
+// The last sum is the total to the bit, so the last share that is not empty ends at exactly 1.
+std::vector<RowShare> deal_rows(std::span<const float> proportions) {
+    const double total = std::accumulate(proportions.begin(), proportions.end(), 0.0);
+    std::vector<RowShare> shares;
+    double sum = 0;
+    for (const float proportion : proportions) {
+        shares.push_back({sum / total, (sum + proportion) / total});
+        sum += proportion;
     }
-    return fmt::to_string(fmt::join(reasons, "; "));
+    return shares;
 }
 
 }  // namespace vkserve::runtime

@@ -1,11 +1,10 @@
 #pragma once
 
-// Which device to use, and which layers go to it.
+// Dealing out layers, and the rows of matrices, in given proportions.
 
 #include <cstdint>
-#include <string>
-
-#include "engine/gpu/devices.h"
+#include <span>
+#include <vector>
 
 namespace vkserve::runtime {
 
@@ -20,20 +19,35 @@ struct Part {
     bool operator==(const Part&) const = default;
 };
 
-/// The CPU's part runs first.
+/// The parts run in this order. Any of them may be empty.
 struct Placement {
     Part cpu;
-    Part gpu;
+    std::vector<Part> gpus;
 };
 
-/// `gpu_layers` is as in LoadOptions. The embeddings stay with the first layer.
-Placement place(uint32_t layers, int32_t gpu_layers);
+/// Divides `count` as llama-server does: the nth goes to the GPU in whose share n / count lies. The proportions have a
+/// positive sum.
+std::vector<uint32_t> deal_layers(uint32_t count, std::span<const float> proportions);
 
-/// The device called `name`, which must be usable. With no name: the first usable hardware GPU, a discrete one if
-/// there is any, or null.
-const gpu::DeviceReport* choose_gpu(const gpu::Survey& survey, const std::string& name);
+/// Gives the GPUs the end of the model, so many layers each, with the output layer counting as the last. The embeddings
+/// stay with the first layer. The counts add up to at most `layers` + 1.
+Placement place(uint32_t layers, std::span<const uint32_t> counts);
 
-/// Why choose_gpu() found none.
-std::string explain_no_gpu(const gpu::Survey& survey);
+struct RowRange {
+    uint32_t first = 0;
+    uint32_t count = 0;
+};
+
+/// The same stretch of every matrix's rows, as fractions.
+struct RowShare {
+    double begin = 0;
+    double end = 1;
+
+    [[nodiscard]] double size() const { return end - begin; }
+    /// Cut where a GPU's tiles end, so it may be empty. Neighbouring shares leave no gap.
+    [[nodiscard]] RowRange of(uint32_t rows) const;
+};
+
+std::vector<RowShare> deal_rows(std::span<const float> proportions);
 
 }  // namespace vkserve::runtime

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/runtime/footprint.h"
+
 namespace vkserve::runtime {
 namespace {
 
@@ -17,7 +19,7 @@ public:
         const models::StoredWeights& weights = model_.weights;
         const Part& part = site_.part;
         models::LoadedPart loaded{.cache_types = cache_types};
-        if (part.embeddings) loaded.embeddings = matrix(weights.embeddings);
+        if (part.embeddings) loaded.embeddings = matrix(weights.embeddings, &ops::Executor::load_table);
         for (uint32_t i = 0; i < part.layers; ++i)
             loaded.layers.push_back({layer(weights.layers[part.first_layer + i])});
         if (part.head) {
@@ -40,8 +42,8 @@ public:
     }
 
 private:
-    ops::Matrix matrix(const models::StoredMatrix& stored) {
-        ops::Matrix loaded = executor_.load(*stored.format, stored.rows, stored.columns, stored.data);
+    ops::Matrix matrix(const models::StoredMatrix& stored, decltype(&ops::Executor::load) how = &ops::Executor::load) {
+        ops::Matrix loaded = (executor_.*how)(*stored.format, stored.rows, stored.columns, stored.data);
         loaded.scale = stored.scale;
         if (site_.gpu) model_.files->release(stored.data);
         return loaded;

@@ -8,8 +8,8 @@
 #include "engine/models/forward.h"
 #include "engine/models/model.h"
 #include "engine/ops/executor.h"
-#include "engine/runtime/memory_plan.h"
 #include "engine/runtime/packed_step.h"
+#include "engine/runtime/plan.h"
 #include "engine/selftest/result_checker.h"
 
 namespace vkserve::runtime {

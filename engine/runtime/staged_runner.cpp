@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/runtime/pipeline.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -30,29 +31,32 @@ Drawn final_state(std::span<const float> residual, const models::Model& model) {
     return row;
 }
 
-// An executor works through its queue in order, so steps in flight can share all their buffers on the device.
-// Only the results on the host are a step's own.
 class StagedRunner final : public ModelRunner {
 public:
-    StagedRunner(std::vector<std::unique_ptr<Stage>> stages, const Limits& limits)
-        : limits_(limits), stages_(std::move(stages)) {}
+    StagedRunner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment, const Pipelining& pipelining)
+        : deployment_(std::move(deployment)),
+          pipelining_(pipelining),
+          pipeline_(std::move(stages), limits().sequences) {}
 
-    [[nodiscard]] Limits limits() const override { return limits_; }
+    [[nodiscard]] Limits limits() const override { return deployment_.plan.limits; }
+    [[nodiscard]] const Deployment& deployment() const override { return deployment_; }
 
     void submit(std::span<const Chunk> chunks) override {
         if (in_flight_.size() == kMaxStepsInFlight) fail("a third step was submitted before the first was collected");
         if (!in_flight_.empty() && in_flight_.back().awaited_masks > 0) fail("the latest step still waits for masks");
-        PackedStep step = pack_step(chunks, limits_, last().hyper().vocabulary);
-        run_stages(step);
+        std::vector<PackedStep> pieces = pack(chunks);
+        PackedStep& step = pieces.back();
 
         last_sampled_ = step.shape.sampled;
         Flight& flight = in_flight_.emplace_back(Flight{step.shape, std::move(step.results), step.masks});
-        if (step.shape.keeps_states) {
-            read_into(last().executor(), last().workspace().residual, flight.residual,
-                      size_t{step.shape.rows()} * last().hyper().width);
-        }
-        if (step.masks == 0) read_draws(flight);
-        flight.ticket = last().executor().flush();
+        flight.wait = [] { fail("a step failed to start"); };
+        flight.wait = pipeline_.start(std::move(pieces), [this, &flight, draws = flight.awaited_masks == 0] {
+            if (flight.shape.keeps_states) {
+                read_into(last().executor(), last().workspace().residual, flight.residual,
+                          size_t{flight.shape.rows()} * last().hyper().width);
+            }
+            if (draws) read_draws(flight);
+        });
     }
 
     void draw(std::span<const TokenMask> masks) override {
@@ -60,24 +64,24 @@ public:
             fail("no step waits for {} masks", masks.size());
         }
         const size_t words = mask_words(last().hyper().vocabulary);
-        masks_.clear();
-        for (const TokenMask& mask : masks) {
-            const size_t end = masks_.size() + words;
-            if (mask) masks_.insert(masks_.end(), mask->begin(), mask->end());
-            masks_.resize(end, mask ? 0 : ~0U);
-        }
         Flight& flight = in_flight_.back();
+        for (const TokenMask& mask : masks) {
+            const size_t end = flight.masks.size() + words;
+            if (mask) flight.masks.insert(flight.masks.end(), mask->begin(), mask->end());
+            flight.masks.resize(end, mask ? 0 : ~0U);
+        }
         flight.awaited_masks = 0;
-        last().run_draws(flight.shape, masks_);
-        read_draws(flight);
-        flight.ticket = last().executor().flush();
+        flight.wait = pipeline_.resume([this, &flight] {
+            last().run_draws(flight.shape, flight.masks);
+            read_draws(flight);
+        });
     }
 
     std::vector<Drawn> collect() override {
         if (in_flight_.empty()) fail("there is no step to collect");
         const Flight& flight = in_flight_.front();
         if (flight.awaited_masks > 0) fail("the oldest step still waits for masks");
-        last().executor().wait(flight.ticket);
+        flight.wait();
         std::vector<Drawn> drawn;
         drawn.reserve(flight.results.size());
         const size_t width = last().hyper().width;
@@ -96,7 +100,7 @@ public:
 
     [[nodiscard]] std::string devices() const override {
         std::string names;
-        for (const auto& stage : stages_) names += (names.empty() ? "" : "+") + stage->executor().name();
+        for (const auto& stage : pipeline_.stages()) names += (names.empty() ? "" : "+") + stage->executor().name();
         return names;
     }
 
@@ -108,14 +112,14 @@ public:
     }
 
     void start_profile() override {
-        for (const auto& stage : stages_) stage->executor().start_profile();
+        for (const auto& stage : pipeline_.stages()) stage->executor().start_profile();
     }
 
     std::vector<ops::KernelTime> stop_profile() override {
         std::vector<ops::KernelTime> all;
-        for (const auto& stage : stages_) {
+        for (const auto& stage : pipeline_.stages()) {
             for (ops::KernelTime& kernel : stage->executor().stop_profile()) {
-                if (stages_.size() > 1) kernel.name = stage->executor().name() + " " + kernel.name;
+                if (pipeline_.stages().size() > 1) kernel.name = stage->executor().name() + " " + kernel.name;
                 all.push_back(std::move(kernel));
             }
         }
@@ -128,13 +132,27 @@ private:
         models::StepShape shape;
         std::vector<Result> results;
         uint32_t awaited_masks = 0;
-        ops::Executor::Ticket ticket = 0;
+        Pipeline::Wait wait;
+        std::vector<uint32_t> masks;     // side by side, once they are given
         std::vector<Token> tokens;       // [shape.sampled]
         std::vector<Logprobs> logprobs;  // [shape.sampled], if shape.scored
         std::vector<float> residual;     // [shape.rows()][width], if shape.keeps_states
     };
 
-    [[nodiscard]] Stage& last() const { return *stages_.back(); }
+    [[nodiscard]] Stage& last() const { return pipeline_.last(); }
+
+    [[nodiscard]] std::vector<PackedStep> pack(std::span<const Chunk> chunks) const {
+        const uint32_t vocabulary = last().hyper().vocabulary;
+        std::vector<PackedStep> pieces;
+        pieces.push_back(pack_step(chunks, limits(), vocabulary));  // which checks the step as a whole
+        const uint32_t count = pipelining_.pieces_for(pieces.front().shape.rows());
+        if (count == 1) return pieces;
+        pieces.clear();
+        for (const std::vector<Chunk>& piece : cut_into_micro_batches(chunks, count)) {
+            pieces.push_back(pack_step(piece, limits(), vocabulary));
+        }
+        return pieces;
+    }
 
     void read_draws(Flight& flight) const {
         const models::Workspace& workspace = last().workspace();
@@ -143,40 +161,20 @@ private:
                   flight.shape.scored ? flight.shape.sampled : 0);
     }
 
-    void run_stages(const PackedStep& step) {
-        Stage& first = *stages_.front();
-        if (step.has_pending_token && stages_.size() > 1) {
-            transfer(last(), first, &models::Workspace::latest, limits_.sequences);
-        }
-        first.run(step);
-        const size_t residual_words = size_t{step.shape.rows()} * first.hyper().width;
-        for (size_t i = 1; i < stages_.size(); ++i) {
-            transfer(*stages_[i - 1], *stages_[i], &models::Workspace::residual, residual_words);
-            stages_[i]->run(step);
-        }
-    }
-
-    /// Copies the start of a buffer once `from` has done all its work.
-    void transfer(Stage& from, Stage& to, ops::Region models::Workspace::* buffer, size_t words) {
-        read_into(from.executor(), from.workspace().*buffer, words_, words);
-        from.executor().finish();
-        to.executor().write(to.workspace().*buffer, std::as_bytes(std::span(words_)));
-    }
-
-    Limits limits_;
+    Deployment deployment_;
+    Pipelining pipelining_;
     uint32_t last_sampled_ = 0;
-    std::vector<uint32_t> masks_;
-    // Executors write to these two, so they must outlive the stages.
+    // Executors write to these two, so they must outlive the pipeline.
     std::deque<Flight> in_flight_;
     std::vector<float> words_;
-    std::vector<std::unique_ptr<Stage>> stages_;
+    Pipeline pipeline_;
 };
 
 }  // namespace
 
-std::unique_ptr<ModelRunner> make_staged_runner(std::vector<std::unique_ptr<Stage>> stages,
-                                                const Runner::Limits& limits) {
-    return std::make_unique<StagedRunner>(std::move(stages), limits);
+std::unique_ptr<ModelRunner> make_staged_runner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment,
+                                                const Pipelining& pipelining) {
+    return std::make_unique<StagedRunner>(std::move(stages), std::move(deployment), pipelining);
 }
 
 }  // namespace vkserve::runtime

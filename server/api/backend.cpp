@@ -63,6 +63,11 @@ std::optional<Pooling> pooling_of(const models::Model& model, const BackendOptio
     return choose_pooling(model, options.pooling);
 }
 
+std::unique_ptr<Runner> note_deployment(std::unique_ptr<runtime::ModelRunner> runner, runtime::Deployment& note) {
+    note = runner->deployment();
+    return runner;
+}
+
 }  // namespace
 
 Backend::Backend(const std::filesystem::path& path, const BackendOptions& options)
@@ -79,7 +84,7 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
       chat_template(load_template(tokenizer, options)),
       token_index(tokenizer),
       dialect(chat_template, tokenizer, token_index),
-      engine(runtime::make_runner(model, options.load), options.engine),
+      engine(note_deployment(runtime::make_runner(model, options.load), deployment), options.engine),
       capacity(size_t{options.engine.max_queued} + engine.limits().sequences),
       loaded_at(std::time(nullptr)) {}
 

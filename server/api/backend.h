@@ -67,6 +67,7 @@ struct Backend {
     const ChatTemplate chat_template;
     const grammar::TokenIndex token_index;
     const Dialect dialect;
+    runtime::Deployment deployment;
     Engine engine;            // after all that a constraint refers to
     const size_t capacity;    // the sequences that may run or wait at once
     const int64_t loaded_at;  // seconds since 1970

@@ -34,6 +34,10 @@ void configure_log(const Options& options) {
 }
 
 int run_command(const Options& options) {
+    if (options.lists_devices || options.is_dry_run) {
+        options.lists_devices ? list_devices() : print_plan(options);
+        return kExitSuccess;
+    }
     switch (options.command) {
         case Command::kServe:
             return run_server(options);

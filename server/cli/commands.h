@@ -22,5 +22,7 @@ std::filesystem::path locate_model(const ModelSource& source, std::function<bool
 int run_server(const Options& options);
 void run_chat(const Options& options);
 void run_devices(const std::string& profile);
+void list_devices();
+void print_plan(const Options& options);
 
 }  // namespace vkserve::cli

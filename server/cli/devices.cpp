@@ -1,8 +1,9 @@
-// `vkserve devices`.
+// `vkserve devices`, and --list-devices.
 
 #include "engine/gpu/devices.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "server/cli/commands.h"
 
@@ -18,6 +19,7 @@ void print_device(const gpu::DeviceReport& device) {
     constexpr double kGibibyte = 1 << 30;
     fmt::print("{}: {}\n", device.name, device.description);
     fmt::print("  {:.1f} GiB, {}\n", static_cast<double>(device.memory_bytes) / kGibibyte, kind_of(device));
+    if (device.is_duplicate()) fmt::print("  the same card as {}, so used only when named\n", device.card);
     fmt::print("  shader cores: {}{}\n", device.cores,
                device.cores_guessed ? ", a guess since the driver does not say" : "");
     if (!device.refusal.empty()) fmt::print("  cannot be used: {}\n", device.refusal);
@@ -33,6 +35,18 @@ void run_devices(const std::string& profile) {
     if (survey.devices.empty()) fmt::print("No Vulkan device: {}\n", survey.problem);
     for (const gpu::DeviceReport& device : survey.devices) print_device(device);
     fmt::print("CPU: always there, as --device none\n");
+}
+
+// Scripts that read llama-server's list can read this one.
+void list_devices() {
+    const gpu::Survey survey = gpu::survey_devices("");
+    fmt::print("Available devices:\n");
+    for (const gpu::DeviceReport& device : survey.devices) {
+        if (!device.refusal.empty() || (device.is_duplicate() && !survey.listed_by_user)) continue;
+        fmt::print("  {}: {} ({} MiB, {} MiB free)\n", device.name, device.description, device.memory_bytes >> 20,
+                   device.free_bytes >> 20);
+    }
+    if (survey.devices.empty()) spdlog::warn("there is no Vulkan device: {}", survey.problem);
 }
 
 }  // namespace vkserve::cli

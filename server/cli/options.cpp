@@ -55,10 +55,10 @@ Flags flags_of(Options& options) {
     const std::string config_variable = is(Command::kServe) ? "VKSERVE_CONFIG" : "";
     flags.push_back({"--config", config_variable, "PATH", "A TOML file of settings, which flags and variables beat"});
     add(takes_model(options.command), {model_flags});
-    add(generates || is(Command::kBench) || is(Command::kPerplexity), {device_flags, compute_flags});
+    add(generates || is(Command::kBench) || is(Command::kPerplexity), {device_flags, placement_flags, compute_flags});
     add(is(Command::kSelftest), {device_flags, selftest_flags});
     add(!is(Command::kTokenize), {profile_flags});
-    add(generates, {sampling_flags, chat_flags});
+    add(generates, {dry_run_flags, sampling_flags, chat_flags});
     add(is(Command::kServe), {server_flags, limit_flags});
     add(is(Command::kRun), {run_flags});
     add(is(Command::kBench), {bench_flags});
@@ -173,12 +173,14 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
         for (std::string& stop : options.backend.defaults.stop) stop = unescaped(stop);
     }
 
+    if (options.lists_devices) return options;
     if (takes_model(options.command)) check_model_source(options.model);
     if (options.command == Command::kPerplexity) settle_bases(options.perplexity);
     if (options.penalises_whole_context) check_penalty_window(options.backend);
     if (options.command == Command::kServe) {
         std::ranges::move(unknown_variables(flags), std::back_inserter(options.warnings));
     }
+    if (options.command == Command::kRun) options.backend.load.sequences = 1;
     if (options.backend.alias.empty()) options.backend.alias = options.model.repository;
     return options;
 }

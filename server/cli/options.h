@@ -30,6 +30,8 @@ struct ModelSource {
 /// What the command line, the environment and the config file say. Each command reads its own part.
 struct Options {
     Command command = Command::kServe;
+    bool lists_devices = false;  // this and the next take the place of the command
+    bool is_dry_run = false;
     Verbosity verbosity = Verbosity::kNormal;
     std::string log_file;
     ModelSource model;

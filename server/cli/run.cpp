@@ -47,9 +47,7 @@ std::optional<std::string> read_question() {
 }  // namespace
 
 void run_chat(const Options& options) {
-    api::BackendOptions alone = options.backend;
-    alone.load.sequences = 1;
-    api::Backend backend(locate_model(options.model), alone);
+    api::Backend backend(locate_model(options.model), options.backend);
     Json messages = Json::array();
     if (options.prompt) {
         converse(backend, *options.prompt, messages);

@@ -12,7 +12,7 @@
 #include "engine/base/error.h"
 #include "engine/base/json.h"
 #include "engine/gpu/pipelines.h"
-#include "engine/runtime/placement.h"
+#include "engine/runtime/gpu_choice.h"
 
 namespace vkserve::cli {
 namespace {
@@ -54,6 +54,7 @@ struct Report {
 std::string choose_device(const runtime::LoadOptions& load) {
     if (load.device == "reference") fail("the self-test compares a device with the reference, so name another");
     if (load.device == "none") return {};
+    if (load.device.find(',') != std::string::npos) fail("the self-test takes one device at a time");
     const gpu::Survey survey = gpu::survey_devices(load.device_profile);
     if (const gpu::DeviceReport* device = runtime::choose_gpu(survey, load.device)) return device->name;
     spdlog::warn("testing the CPU, as there is no usable GPU: {}", runtime::explain_no_gpu(survey));

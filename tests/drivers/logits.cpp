@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
+#include <map>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ namespace {
 
 constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
-    [-ctk TYPE] [-ctv TYPE] [--deterministic]
+    [-ctk TYPE] [-ctv TYPE] [--deterministic] [-sm none|layer|row] [-ts N,N] [-mg I] [--op-offload-min-batch N]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
@@ -46,6 +47,23 @@ struct Arguments {
 void append_ids(const std::string& list, std::vector<Token>& tokens) {
     std::istringstream stream(list);
     for (std::string id; std::getline(stream, id, ',');) tokens.push_back(std::stoi(id));
+}
+
+void set_split_option(runtime::LoadOptions& load, const std::string& flag, const std::string& value) {
+    using enum runtime::SplitMode;
+    const std::map<std::string, runtime::SplitMode> modes{{"none", kNone}, {"layer", kLayer}, {"row", kRow}};
+    if (flag == "-sm" && modes.contains(value)) {
+        load.split_mode = modes.at(value);
+    } else if (flag == "-ts") {
+        std::istringstream stream(value);
+        for (std::string number; std::getline(stream, number, ',');) load.tensor_split.push_back(std::stof(number));
+    } else if (flag == "-mg") {
+        load.main_gpu = std::stoi(value);
+    } else if (flag == "--op-offload-min-batch") {
+        load.least_streamed_rows = std::stoul(value);
+    } else {
+        fail("unexpected: {} {}\n{}", flag, value, kUsage);
+    }
 }
 
 void set_option(Arguments& arguments, const std::string& flag, const std::string& value) {
@@ -76,7 +94,7 @@ void set_option(Arguments& arguments, const std::string& flag, const std::string
     } else if (flag == "-t") {
         arguments.load.threads = std::stoul(value);
     } else {
-        fail("unexpected: {} {}\n{}", flag, value, kUsage);
+        set_split_option(arguments.load, flag, value);
     }
 }
 

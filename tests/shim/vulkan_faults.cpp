@@ -109,6 +109,9 @@ struct State {
     std::map<VkShaderModule, Words> modules;
     std::map<VkPipeline, Kernel> pipelines;
     std::map<VkCommandBuffer, std::vector<Kernel>> bound;
+    std::map<VkCommandBuffer, std::vector<std::string>> dispatches;  // the kernel and the workgroups of each
+    std::map<const void*, uint32_t> ordinals;                        // of devices and their queues, from 0
+    uint32_t devices = 0;
     uint64_t submits = 0;
     uint64_t allocations = 0;
     uint64_t allocated_bytes = 0;
@@ -125,6 +128,15 @@ std::vector<VkCommandBuffer> spared_by(const std::string& fault, const VkSubmitI
         return std::ranges::any_of(state.bound[buffer], [&](const Kernel& kernel) { return kernel.suffers(fault); });
     });
     return buffers;
+}
+
+void note_dispatches(VkQueue queue, const VkSubmitInfo& work) {
+    const std::scoped_lock lock(state.mutex);
+    for (uint32_t i = 0; i < work.commandBufferCount; ++i) {
+        for (const std::string& dispatch : state.dispatches[work.pCommandBuffers[i]]) {
+            note("ran " + std::to_string(state.ordinals.at(queue)) + ' ' + dispatch);
+        }
+    }
 }
 
 bool runs_kernel_with(const std::string& fault, const VkSubmitInfo& work) {
@@ -201,6 +213,7 @@ void vkGetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProp
 void vkGetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue* queue) {
     REAL(vkGetDeviceQueue)(device, family, index, queue);
     queue_owner = device;
+    state.ordinals[device] = state.ordinals[*queue] = state.devices++;
     if (setting("wreck")) state.lost = false;  // a new device is sound until it runs that kernel
     note("device");
 }
@@ -214,6 +227,9 @@ VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo* info, con
                           VkDeviceMemory* memory) {
     if (counting() && ++state.allocations == number("refuse")) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     note("allocation " + std::to_string(info->allocationSize));
+    if (setting("census")) {
+        note("held " + std::to_string(state.ordinals.at(device)) + ' ' + std::to_string(info->allocationSize));
+    }
     state.allocated_bytes += info->allocationSize;
     return REAL(vkAllocateMemory)(device, info, allocator, memory);
 }
@@ -271,6 +287,7 @@ VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32
 VkResult vkBeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
     const std::scoped_lock lock(state.mutex);
     state.bound.erase(buffer);
+    state.dispatches.erase(buffer);
     return REAL(vkBeginCommandBuffer)(buffer, info);
 }
 
@@ -280,11 +297,20 @@ void vkCmdBindPipeline(VkCommandBuffer buffer, VkPipelineBindPoint point, VkPipe
     REAL(vkCmdBindPipeline)(buffer, point, pipeline);
 }
 
+void vkCmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
+    if (setting("census")) {
+        const std::scoped_lock lock(state.mutex);
+        state.dispatches[buffer].push_back(state.bound.at(buffer).back().name + ' ' + std::to_string(x * y * z));
+    }
+    REAL(vkCmdDispatch)(buffer, x, y, z);
+}
+
 VkResult vkQueueSubmit(VkQueue queue, uint32_t /*count*/, const VkSubmitInfo* work, VkFence fence) {
     const bool counted = counting();
     state.submits += counted ? 1 : 0;
     const auto now = [&](const std::string& fault) { return counted && state.submits == number(fault); };
     note("submit");
+    note_dispatches(queue, *work);
     state.lost = state.lost || now("lose") || runs_kernel_with("wreck", *work);
     state.stalled = state.stalled || now("stall");
     if (state.lost) return VK_ERROR_DEVICE_LOST;

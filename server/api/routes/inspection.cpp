@@ -54,6 +54,26 @@ Json piece_json(Token token, const Tokenizer& tokenizer) {
     return {{"id", token}, {"piece", valid_utf8_prefix(bytes) == bytes.size() ? Json(bytes) : byte_array(bytes)}};
 }
 
+Json devices_json(const runtime::Plan& plan) {
+    constexpr std::array kRoles{"layers", "rows", "streaming"};
+    Json list = Json::array();
+    for (size_t i = 0; i < plan.sites.size(); ++i) {
+        const runtime::Site& site = plan.sites[i];
+        list.push_back({
+            {"name", site.device},
+            {"role", kRoles.at(static_cast<size_t>(site.role))},
+            {"first_layer", site.part.first_layer},
+            {"layers", site.part.layers},
+            {"output_layer", site.part.head},
+            {"row_share", site.rows.value_or(runtime::RowShare{}).size()},
+            {"weight_bytes", plan.footprints[i].weights},
+            {"cache_bytes", plan.footprints[i].cache},
+            {"step_bytes", plan.footprints[i].step},
+        });
+    }
+    return list;
+}
+
 }  // namespace
 
 http::Response health(const Call& /*call*/) { return {R"({"status":"ok"})"}; }
@@ -78,6 +98,8 @@ http::Response props(const Call& call) {
         {"total_slots", limits.sequences},
         {"model_alias", backend.name},
         {"model_path", backend.model->path.string()},
+        {"n_gpu_layers", backend.deployment.plan.gpu_layers()},
+        {"devices", devices_json(backend.deployment.plan)},
         {"modalities", {{"vision", false}, {"audio", false}}},
         {"endpoint_slots", backend.shows_slots},
         {"endpoint_props", false},

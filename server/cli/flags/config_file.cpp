@@ -1,6 +1,7 @@
 // CLI11 reads only the escapes. Its own reader counts no lines, skips what it does not understand, and changes strings:
 // "[INST]" comes out as "[[IINNSSTT]]".
 
+#include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -127,7 +128,9 @@ Settings read_config_file(const Flags& flags, const std::filesystem::path& path)
             const std::string key = key_of(line);
             const Spelling spelling = find_key(flags, key);
             if (!seen.insert(spelling.flag).second) fail("{} is set twice", key);
-            for (std::string& value : read_values(trimmed(line.substr(line.find('=') + 1)))) {
+            std::vector<std::string> values = read_values(trimmed(line.substr(line.find('=') + 1)));
+            if (spelling.flag->is_one_list) values = {fmt::to_string(fmt::join(values, ","))};
+            for (std::string& value : values) {
                 settings.push_back({spelling, std::move(value), fmt::format("{} {}", place, key)});
             }
         } catch (const Error& error) {

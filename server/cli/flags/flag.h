@@ -20,11 +20,12 @@ struct Flag {
     std::string help;      // empty: the help leaves the flag out
     Reader read;
 
-    std::string negations;   // names that turn a switch off
-    std::string overrules;   // other flags that this one beats, as it does its own variable and key
-    std::string notice;      // why it has no effect, if it has none
-    std::string fallback;    // takes the place of a variable's value that `read` refuses
-    bool is_secret = false;  // no message may hold its value
+    std::string negations;     // names that turn a switch off
+    std::string overrules;     // other flags that this one beats, as it does its own variable and key
+    std::string notice;        // why it has no effect, if it has none
+    std::string fallback;      // takes the place of a variable's value that `read` refuses
+    bool is_secret = false;    // no message may hold its value
+    bool is_one_list = false;  // a config file's array is one value with commas, and not the flag given many times
 
     [[nodiscard]] bool is_switch() const { return value.empty() || value.starts_with('['); }
 };

@@ -1,8 +1,7 @@
-// The flags that most commands share: the log, which model, and where it runs.
+// The flags that most commands share: the log, which model, and how it is computed.
 
 #include <cstdlib>
 
-#include "engine/gpu/devices.h"
 #include "server/cli/flags/readers.h"
 #include "server/cli/flags/tables.h"
 
@@ -71,35 +70,9 @@ Flags model_flags(Options& options) {
     };
 }
 
-Flags profile_flags(Options& options) {
-    const std::vector<std::string> names = gpu::profile_names();
-    return {
-        {"--device-profile", "", "NAME", fmt::format("Treat the device as a weaker one: {}", fmt::join(names, ", ")),
-         [&options, names](const std::string& text) {
-             options.backend.load.device_profile = names[to_choice(text, names)];
-         }},
-    };
-}
-
-Flags device_flags(Options& options) {
-    runtime::LoadOptions& load = options.backend.load;
-    return {
-        {"-dev --device", "LLAMA_ARG_DEVICE", "NAME", "A name from `vkserve devices`, or none for the CPU",
-         text_into(load.device)},
-        {"-t --threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU", count_into(load.threads)},
-        {"--deterministic", "VKSERVE_DETERMINISTIC", "", "Results do not depend on the batch or the prefix cache",
-         switch_into(load.deterministic)},
-    };
-}
-
 Flags compute_flags(Options& options) {
     runtime::LoadOptions& load = options.backend.load;
     return {
-        {"-ngl --gpu-layers --n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS", "N",
-         "At most this many layers on the GPU, or all",
-         [&load](const std::string& text) {
-             load.gpu_layers = text == "all" || text == "auto" ? -1 : to_number<int32_t>(text, -2, kMostCount);
-         }},
         {"-b --batch-size", "LLAMA_ARG_BATCH", "N", "Most tokens in one step", count_into(load.batch)},
         {"-ub --ubatch-size", "LLAMA_ARG_UBATCH", "N", "The same; the smaller of the two counts",
          count_into(load.micro_batch)},

@@ -10,9 +10,13 @@ namespace vkserve::cli {
 // model_flags.cpp
 Flags log_flags(Options& options);
 Flags model_flags(Options& options);
+Flags compute_flags(Options& options);
+
+// placement_flags.cpp
 Flags profile_flags(Options& options);
 Flags device_flags(Options& options);
-Flags compute_flags(Options& options);
+Flags placement_flags(Options& options);
+Flags dry_run_flags(Options& options);
 
 // serving_flags.cpp
 Flags sampling_flags(Options& options);

@@ -50,8 +50,6 @@ std::vector<std::string> unknown_variables(const Flags& flags) {
         if (name.starts_with(kPrefix) && std::ranges::count(known, name) == 0) {
             warnings.push_back(
                 fmt::format("{} is unknown and has no effect{}", printable(name), suggestion(name, names)));
-        } else if (name == "GGML_VK_VISIBLE_DEVICES") {
-            warnings.push_back(name + " has no effect: name the GPU with --device");
         }
     }
     return warnings;

@@ -18,11 +18,13 @@ public:
         uint32_t writes = 0;
         uint64_t written_bytes = 0;
         uint32_t loads = 0;
+        uint64_t loaded_rows = 0;
         uint32_t waits = 0;
         uint32_t most_picked_rows = 0;       // of any Norm prepared
         std::vector<uint32_t> product_rows;  // of each Matmul compiled
     };
     Counts counts;
+    std::function<void()> before_running;  // each program, if it is set
 
     [[nodiscard]] std::string name() const override { return inner_->name(); }
     [[nodiscard]] uint64_t free_bytes() const override { return inner_->free_bytes(); }
@@ -30,6 +32,7 @@ public:
 
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override {
         ++counts.loads;
+        counts.loaded_rows += rows;
         return inner_->load(format, rows, columns, data);
     }
     void prepare(const std::vector<ops::Op>& largest) override {
@@ -52,7 +55,10 @@ public:
         queue_.emplace_back([this, to, copy = std::vector(from.begin(), from.end())] { inner_->write(to, copy); });
     }
     void run(const std::shared_ptr<ops::Program>& program) override {
-        queue_.emplace_back([this, program] { inner_->run(program); });
+        queue_.emplace_back([this, program] {
+            if (before_running) before_running();
+            inner_->run(program);
+        });
     }
     void read(ops::Region from, std::span<std::byte> to) override {
         queue_.emplace_back([this, from, to] { inner_->read(from, to); });

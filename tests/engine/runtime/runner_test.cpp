@@ -9,110 +9,13 @@
 
 #include "engine/base/error.h"
 #include "engine/runtime/benchmark.h"
-#include "engine/runtime/staged_runner.h"
-#include "engine/runtime/warm_up.h"
-#include "tests/engine/runtime/queued_executor.h"
+#include "tests/engine/runtime/rig.h"
 
 namespace vkserve::runtime {
 namespace {
 
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-constexpr uint32_t kLayers = 2;
-constexpr uint32_t kWidth = 16;
-constexpr uint32_t kVocabulary = 37;
-constexpr Runner::Limits kLimits{.step_tokens = 24, .sequences = 3, .pages = 12, .context = 64};
-constexpr Token kPending[] = {kPendingToken};
-constexpr uint32_t kPages[3][4] = {{9, 0, 3, 6}, {1, 10, 4, 7}, {2, 5, 11, 8}};
-
-/// Random F32 weights with tied embeddings.
-std::shared_ptr<const models::Model> tiny_model() {
-    static std::vector<float> values(8192);
-    std::mt19937 random(0);
-    std::ranges::generate(values, [&] { return std::normal_distribution<float>(0, 0.4F)(random); });
-    size_t used = 0;
-    const auto matrix = [&](uint32_t rows) {
-        const auto data = std::span(values).subspan(used, rows * kWidth);
-        used += data.size();
-        return models::StoredMatrix{&formats::f32, rows, kWidth, std::as_bytes(data)};
-    };
-    const std::vector<float> ones(kWidth, 1);
-    models::Model model;
-    model.hyper = {.layers = kLayers,
-                   .width = kWidth,
-                   .ffn_width = kWidth,
-                   .heads = {2, 1, 8},
-                   .vocabulary = kVocabulary,
-                   .context = kLimits.context,
-                   .norm_epsilon = 1e-5F,
-                   .rotation = {.frequencies = {1U << 29, 1U << 27, 1U << 25, 1U << 23}}};
-    model.weights = {.embeddings = matrix(kVocabulary), .output_norm = ones};
-    for (uint32_t i = 0; i < kLayers; ++i) {
-        model.weights.layers.push_back({.attention_norm = ones,
-                                        .query = matrix(kWidth),
-                                        .key = matrix(8),
-                                        .value = matrix(8),
-                                        .attention_output = matrix(kWidth),
-                                        .ffn_norm = ones,
-                                        .gate = matrix(kWidth),
-                                        .up = matrix(kWidth),
-                                        .down = matrix(kWidth)});
-    }
-    return std::make_shared<const models::Model>(std::move(model));
-}
-
-struct Rig {
-    /// `last_layers` splits the model as -ngl does.
-    explicit Rig(int32_t last_layers = -1, const Runner::Limits& limits = kLimits) {
-        const Placement placement = place(kLayers, last_layers);
-        std::vector<std::unique_ptr<Stage>> stages;
-        for (const Part& part : {placement.cpu, placement.gpu}) {
-            if (part.empty()) continue;
-            auto executor = std::make_unique<QueuedExecutor>();
-            counts = &executor->counts;
-            stages.push_back(std::make_unique<Stage>(model, std::move(executor), Site{.part = part}, limits, true));
-            warm_up(*stages.back(), limits, true);
-        }
-        runner = make_staged_runner(std::move(stages), limits);
-    }
-
-    [[nodiscard]] std::vector<Drawn> step(const std::vector<Chunk>& chunks) const {
-        runner->submit(chunks);
-        return runner->collect();
-    }
-
-    std::shared_ptr<const models::Model> model = tiny_model();
-    std::unique_ptr<ModelRunner> runner;
-    QueuedExecutor::Counts* counts = nullptr;  // of the last stage
-};
-
-std::vector<Token> counting(uint32_t count, Token first = 0) {
-    std::vector<Token> tokens(count);
-    std::iota(tokens.begin(), tokens.end(), first);
-    return tokens;
-}
-
-Chunk chunk(uint32_t slot, uint32_t position, std::span<const Token> tokens, const Sampling* sampling) {
-    return {.slot = slot, .position = position, .tokens = tokens, .pages = kPages[slot], .sampling = sampling};
-}
-
-/// Continues a prompt, with the penalties counting every token. `ahead` keeps two steps in flight.
-std::vector<Token> generate(const Rig& rig, const Sampling& sampling, bool ahead, uint32_t slot = 0) {
-    std::vector<Token> tokens = counting(5);
-    Chunk next = chunk(slot, 0, tokens, &sampling);
-    next.recent = tokens;
-    rig.runner->submit({&next, 1});
-    while (tokens.size() < 30) {
-        tokens.push_back(ahead ? kPendingToken : rig.runner->collect().at(0).token);
-        next = chunk(slot, tokens.size() - 1, std::span(tokens).last(1), &sampling);
-        next.recent = tokens;
-        rig.runner->submit({&next, 1});
-        if (ahead) tokens.back() = rig.runner->collect().at(0).token;
-    }
-    rig.runner->collect();
-    return tokens;
-}
 
 TEST(Runner, APendingTokenIsTheOneDrawnOnOneStageOrTwo) {
     const Sampling sampling{.presence_penalty = 100, .seed = 3};
@@ -197,7 +100,7 @@ TEST(Runner, SteadyDecodingReplaysOneProgramWithOneSmallWriteAndNoWait) {
 TEST(Stage, DropsTheLeastRecentlyUsedProgram) {
     auto executor = std::make_unique<QueuedExecutor>();
     const QueuedExecutor::Counts& counts = executor->counts;
-    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, 0).cpu}, kLimits, true);
+    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, {}).cpu}, kLimits, true);
     const auto use = [&](uint32_t context) { stage.program({.single = {1, 1, 1, context}}); };
     for (uint32_t context = 1; context <= Stage::kMaxPrograms; ++context) use(context);
     use(1);
@@ -211,7 +114,7 @@ TEST(Stage, DropsTheLeastRecentlyUsedProgram) {
 TEST(Stage, KeepsFewProgramsForPromptsAndNeverAtTheCostOfDecoding) {
     auto executor = std::make_unique<QueuedExecutor>();
     const QueuedExecutor::Counts& counts = executor->counts;
-    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, 0).cpu}, kLimits, true);
+    Stage stage(tiny_model(), std::move(executor), {.part = place(kLayers, {}).cpu}, kLimits, true);
     const auto compiles = [&](const models::StepShape& shape) {
         const uint32_t before = counts.compiles;
         stage.program(shape);

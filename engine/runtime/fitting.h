@@ -1,0 +1,29 @@
+#pragma once
+
+// The search for a plan that fits: how many layers go to the GPUs, and to which.
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/models/model.h"
+#include "engine/runtime/gpu_choice.h"
+#include "engine/runtime/options.h"
+#include "engine/runtime/plan.h"
+
+namespace vkserve::runtime {
+
+struct Machine {
+    uint64_t free_host_bytes = 0;
+    std::vector<ChosenGpu> gpus;
+};
+
+/// Without -c, -ngl auto moves layers to the CPU before it lets the context fall under this.
+inline constexpr uint32_t kLeastAutoContext = 4096;
+
+/// In a shorter step, sending weights to a discrete GPU takes longer than multiplying them on most processors.
+inline constexpr uint32_t kLeastStreamedRows = 128;
+
+/// Fails if no plan fits, with the sizes and with flags under which one would.
+Plan fit_model(const models::Model& model, const Machine& machine, const LoadOptions& options);
+
+}  // namespace vkserve::runtime

@@ -1,0 +1,36 @@
+#pragma once
+
+// The buffers that a site needs, and their sizes.
+
+#include <cstdint>
+#include <functional>
+
+#include "engine/models/forward.h"
+#include "engine/models/model.h"
+#include "engine/runtime/plan.h"
+
+namespace vkserve::runtime {
+
+Footprint footprint_of(const models::Model& model, const Site& site, const Runner::Limits& limits,
+                       ops::CacheTypes types);
+
+/// Of the KV cache, for all the site's layers together.
+uint64_t page_bytes(const models::Model& model, const Site& site, ops::CacheTypes types);
+
+uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits);
+
+/// Calls `allocate` with the size of each buffer that the part needs.
+models::Workspace make_workspace(const models::Model& model, const Part& part, const Runner::Limits& limits,
+                                 const std::function<ops::Region(uint64_t)>& allocate);
+
+/// The bytes of the largest input and result of a product, on a site that has some rows of the matrices.
+struct ExchangeBytes {
+    uint64_t in = 0;  // the home has the inputs where they are
+    uint64_t out = 0;
+};
+ExchangeBytes exchange_bytes(const models::Model& model, const Site& site, const Runner::Limits& limits);
+
+/// Room on a GPU for the weights of any one product of the part's layers.
+uint64_t streamed_weight_bytes(const models::Model& model, const Part& part);
+
+}  // namespace vkserve::runtime

@@ -1,0 +1,45 @@
+#include "engine/runtime/micro_batches.h"
+
+#include <algorithm>
+
+namespace vkserve::runtime {
+namespace {
+
+/// The first rows of a chunk, which only fill the cache.
+size_t leading_rows(const Chunk& chunk) {
+    const size_t results = chunk.targets.size() + chunk.states + (chunk.sampling != nullptr ? chunk.draws : 0);
+    const size_t pending = !chunk.tokens.empty() && chunk.tokens.back() == kPendingToken ? 1 : 0;
+    return chunk.tokens.size() - std::max(results, pending);
+}
+
+}  // namespace
+
+std::vector<std::vector<Chunk>> cut_into_micro_batches(std::span<const Chunk> step, uint32_t count) {
+    size_t rows = 0;
+    for (const Chunk& chunk : step) rows += chunk.tokens.size();
+
+    std::vector<std::vector<Chunk>> pieces;
+    std::vector<Chunk> last;
+    size_t room = 0;  // in pieces.back()
+    for (Chunk rest : step) {
+        while (leading_rows(rest) > 0 && (room > 0 || pieces.size() + 1 < count)) {
+            if (room == 0) {
+                pieces.emplace_back();
+                room = rows / count;
+            }
+            const size_t taken = std::min(room, leading_rows(rest));
+            pieces.back().push_back({.slot = rest.slot,
+                                     .position = rest.position,
+                                     .tokens = rest.tokens.first(taken),
+                                     .pages = rest.pages});
+            rest.position += taken;
+            rest.tokens = rest.tokens.subspan(taken);
+            room -= taken;
+        }
+        if (!rest.tokens.empty()) last.push_back(rest);
+    }
+    pieces.push_back(std::move(last));
+    return pieces;
+}
+
+}  // namespace vkserve::runtime
