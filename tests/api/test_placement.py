@@ -29,10 +29,10 @@ def wide_model(tmp_path_factory) -> str:
     return path
 
 
-def watched(folder, **settings) -> dict[str, str]:
+def watched(folder, allocation: int = MIB, **settings) -> dict[str, str]:
     (folder / "vulkan.log").write_text("")
     variables = faults.variables(folder, **settings) | lavapipe.twice()
-    variables["VKSERVE_DEVICE_LIMITS"] = f"allocation={MIB}"  # so that arenas and staging memory hide nothing
+    variables["VKSERVE_DEVICE_LIMITS"] = f"allocation={allocation}"  # so that arenas and staging memory hide nothing
     del variables["VKSERVE_PIPELINE_CACHE"]  # the usual one is warm
     return variables
 
@@ -49,9 +49,10 @@ class Census:
 
 @pytest.fixture
 def census(own_server, wide_model, tmp_path):
-    def take(flags: str) -> Census:
+    def take(flags: str, **settings) -> Census:
         own_server.spawn(
-            f"-m {wide_model} --port {own_server.port} {COMMON} {flags}".split(), watched(tmp_path, census=1)
+            f"-m {wide_model} --port {own_server.port} {COMMON} {flags}".split(),
+            watched(tmp_path, census=1, **settings),
         )
         own_server.wait()
 
@@ -116,7 +117,7 @@ def test_rows_take_their_weights_and_work_along_and_the_main_gpu_has_the_rest(ce
 
 @pytest.mark.parametrize(("flags", "is_busy"), [("4", [True]), ("5", [False]), ("4 --no-op-offload", [])])
 def test_only_a_long_enough_prompt_streams_the_weights_of_the_cpu(census, flags, is_busy):
-    found = census(f"--device Vulkan0 -ngl 1 --op-offload-min-batch {flags}")
+    found = census(f"--device Vulkan0 -ngl 1 --op-offload-min-batch {flags}", allocation=2 * MIB)
     assert [count > 0 for count in found.product_workgroups[:-1]] == is_busy
 
 

@@ -21,6 +21,7 @@ namespace {
 constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
     [-ctk TYPE] [-ctv TYPE] [--deterministic] [-sm none|layer|row] [-ts N,N] [-mg I] [--op-offload-min-batch N]
+    [--no-op-offload]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
@@ -103,6 +104,8 @@ Arguments parse(const std::vector<std::string>& words) {
     for (size_t i = 0; i < words.size(); ++i) {
         if (words[i] == "--every-chunk") {
             arguments.every_chunk = true;
+        } else if (words[i] == "--no-op-offload") {
+            arguments.load.streams_weights = false;
         } else if (words[i] == "--deterministic") {
             arguments.load.deterministic = true;
         } else {

@@ -1,0 +1,186 @@
+#!/usr/bin/env python3
+"""Check and time placements on one GPU, which is opened twice for the splits between GPUs.
+
+    bench/splits.py [--parts logits,halves,speed,duty] [--tiny]
+
+Needs numpy, build/vkserve and build/drive_logits. Prints Markdown tables. The exit status is 1 if logits disagree.
+"""
+
+import argparse
+import json
+import math
+import re
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from racing import ROOT
+from racing.host import Host, RaceError
+from racing.logits import Run, compare, compute
+from racing.models import generate, tensors
+from racing.table import OURS, Model
+
+import make_model  # isort: skip (racing puts it on the path)
+
+KL_LIMIT = 2e-5  # that of the tests for arithmetic in fp16
+
+
+@dataclass(frozen=True)
+class Setup:
+    host: Host
+    small: Model  # for the logits
+    large: Model  # for the times
+    prompt: int  # tokens of the longest one that is timed
+    jobs: int
+
+    @property
+    def once(self) -> str:
+        return f"--device {self.host.device}"
+
+    @property
+    def twice(self) -> str:
+        return f"{self.once},{self.host.device}"
+
+    def rates(self, path: Path, flags: str) -> list[float]:
+        """Tokens a second of each case of `vkserve bench`, prefill first."""
+        report = json.loads(self.host.run(["vkserve", "bench", "--json", "-m", path, *flags.split()], OURS))
+        return [case["tokens_per_second"] for case in report["results"]]
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def check_logits(setup: Setup) -> bool:
+    """A prompt that is long enough for micro-batches and streaming, a short one beside it, and decoding of both."""
+    layers = make_model.SHAPES[setup.small.shape].layers
+    half = layers // 2 + 1
+    splits = ["", "-ts 3,1", "-ts 1,7", "-sm none -mg 1", f"-ngl {half} --no-op-offload"]
+    splits += ["-sm row", "-sm row -ts 3,1 -mg 1", "-sm row -ts 0,1", f"-sm row -ngl {half}"]
+    splits += [
+        f"--device-profile native,{weaker} -sm {mode}" for weaker, mode in (("baseline", "layer"), ("pi5", "row"))
+    ]
+    placements = [f"{setup.twice} {flags}" for flags in splits]
+    placements += [f"{setup.twice},{setup.host.device} -ts 2,1,1"]
+    placements += [f"{setup.once} -ngl {count}" for count in range(layers + 2)]
+
+    def run(flags: str) -> Run:
+        return Run(setup.small, ((540, 4), (9, 3)), (*flags.split(), "-ub", "1024", "-t", "4"))
+
+    expected = compute(setup.host, run(setup.once))
+
+    def divergence(flags: str) -> float:
+        try:
+            return float(compare(expected, compute(setup.host, run(flags)), None)["mean_kl"])
+        except RaceError as error:
+            print(f"{flags}: {error}", file=sys.stderr)
+            return math.inf
+
+    with ThreadPoolExecutor(setup.jobs) as pool:
+        divergences = list(pool.map(divergence, placements))
+    print_header(f"Flags, {setup.small}", "Mean KL divergence from one device")
+    for flags, value in zip(placements, divergences, strict=True):
+        print_row(f"`{flags.strip()}`", f"{value:.1e}" + ("" if value < KL_LIMIT else " FAILED"))
+    return all(value < KL_LIMIT for value in divergences)
+
+
+def write_half(setup: Setup, first: int, vocabulary: int) -> Path:
+    """Half of the large model's layers, in their own formats, as a model."""
+    whole = make_model.SHAPES[setup.large.shape]
+    shape = replace(whole, layers=whole.layers // 2, vocab=vocabulary)
+    table = [tensor for tensor in make_model.tensors(shape, setup.large.quant) if not tensor.name.startswith("blk.")]
+    for tensor in tensors(setup.large):
+        match = re.fullmatch(r"blk\.(\d+)\.(.+)", tensor.name)
+        if match and 0 <= (layer := int(match[1]) - first) < shape.layers:
+            table.append(replace(tensor, name=f"blk.{layer}.{match[2]}"))
+    path = setup.host.work / f"half-{first}.gguf"
+    make_model.write(
+        str(path), make_model.metadata("half", shape, setup.large.quant, make_model.CHATML), table, 0, True
+    )
+    return path
+
+
+def time_halves(setup: Setup) -> bool:
+    """The CPU's half gets a tiny vocabulary, as it has no output layer in the split. The three take turns."""
+    shape = make_model.SHAPES[setup.large.shape]
+    half = shape.layers // 2
+    cases = [
+        (write_half(setup, 0, 512), "--device none"),
+        (write_half(setup, half, shape.vocab), setup.once),
+        (setup.host.path_of(setup.large), f"{setup.once} -ngl {half + 1}"),
+    ]
+    print_header("Round", "CPU's half, ms a token", "GPU's half", f"`-ngl {half + 1}`", "Ratio to their sum")
+    for turn in range(3):
+        cpu, gpu, split = (1e3 / setup.rates(path, f"{flags} -p 0 -n 32 -r 2")[0] for path, flags in cases)
+        print_row(turn + 1, f"{cpu:.2f}", f"{gpu:.2f}", f"{split:.2f}", f"{split / (cpu + gpu):.3f}")
+    return True
+
+
+def time_modes(setup: Setup) -> bool:
+    half = make_model.SHAPES[setup.large.shape].layers // 2 + 1
+    long, short = setup.prompt, setup.prompt // 8
+    cases = [(setup.once, long), (setup.twice, long), (f"{setup.twice} -sm row", short)]
+    cases += [(f"{setup.once} -ngl {half}{more}", n) for n in (short, short // 4) for more in ("", " --no-op-offload")]
+    print_header(f"Flags, {setup.large}", "Prompt", "Prefill, tokens a second", "Decode")
+    for flags, prompt in cases:
+        prefill, decode = setup.rates(setup.host.path_of(setup.large), f"{flags} -p {prompt} -n 32 -r 2")
+        print_row(f"`{flags}`", prompt, f"{prefill:,.0f}", f"{decode:,.1f}")
+    return True
+
+
+def time_duty(setup: Setup) -> bool:
+    """nvidia-smi tells the share of time in which a kernel ran. It is sampled near the end, clear of the loading."""
+    print_header("`--gpu-duty`", "Work", "Tokens a second", "Busy, by nvidia-smi", "Watts")
+    for work, flags in (("Decode", "-p 0 -n 256 -r 6"), ("Prefill", f"-p {setup.prompt} -n 0 -r 16")):
+        for duty in (100, 50):
+            samples: list[list[float]] = []
+            with ThreadPoolExecutor() as pool:
+                rates = pool.submit(
+                    setup.rates, setup.host.path_of(setup.large), f"{setup.once} {flags} --gpu-duty {duty}"
+                )
+                while not rates.done():
+                    lines = setup.host.ask_nvidia("utilization.gpu,power.draw")
+                    samples += [[time.monotonic(), *map(float, line.split(","))] for line in lines[:1]]
+                    time.sleep(0.1)
+            steady = [sample[1:] for sample in samples if 1 < time.monotonic() - sample[0] < 3]
+            busy, watts = (statistics.median(column) for column in zip(*steady or [[math.nan] * 2], strict=True))
+            print_row(duty, work, f"{rates.result()[0]:,.0f}", f"{busy:.0f}%", f"{watts:.0f}")
+    return True
+
+
+PARTS = {"logits": check_logits, "halves": time_halves, "speed": time_modes, "duty": time_duty}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--parts", default=",".join(PARTS), help="default: %(default)s")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder with the programs")
+    parser.add_argument("--work", type=Path, default=ROOT / "build/race", help="holds the models and the caches")
+    parser.add_argument("--device", default="Vulkan0")
+    parser.add_argument("--jobs", type=int, default=6, help="checks of logits at once")
+    parser.add_argument("--tiny", action="store_true", help="try the script on a tiny model")
+    args = parser.parse_args()
+    parts = args.parts.split(",")
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part {', '.join(sorted(unknown))}")
+
+    args.work.mkdir(parents=True, exist_ok=True)
+    host = Host({OURS: args.build}, args.work, args.device, math.inf, 300)
+    small, large = (Model("tiny" if args.tiny else shape, "q4_k_m") for shape in ("llama3-1b", "llama3-8b"))
+    generate(host, list({small if part == "logits" else large for part in parts}))
+    setup = Setup(host, small, large, 64 if args.tiny else 4096, args.jobs)
+    passed = [PARTS[part](setup) for part in parts]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
