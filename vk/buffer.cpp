@@ -32,7 +32,7 @@ void Buffer::create(MemoryUse use) {
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device, buffer_, &needs);
     const auto type = choose_memory_type(snapshot, use, needs.memoryTypeBits);
-    if (!type) throw Error(doing + ": it has no suitable kind of memory");
+    if (!type) throw Error(doing + ": its driver allows buffers no suitable kind of memory");
     const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     const VkMemoryAllocateInfo memory{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
@@ -48,7 +48,7 @@ void Buffer::create(MemoryUse use) {
     const VkBufferDeviceAddressInfo address{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer_};
     address_ = address_of(device, &address);
 
-    if (use == MemoryUse::kStaging) {
+    if (is_mapped(snapshot, use, *type)) {
         void* mapped = nullptr;
         check(vkMapMemory(device, memory_, 0, VK_WHOLE_SIZE, 0, &mapped), doing);
         mapped_ = static_cast<std::byte*>(mapped);

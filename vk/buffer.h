@@ -17,8 +17,8 @@ public:
 
     [[nodiscard]] uint64_t address() const { return address_; }
     [[nodiscard]] uint64_t bytes() const { return bytes_; }
-    /// Only for MemoryUse::kStaging.
-    [[nodiscard]] std::span<std::byte> mapped() const { return {mapped_, bytes_}; }
+    /// Empty unless the memory is mapped: see MemoryUse.
+    [[nodiscard]] std::span<std::byte> mapped() const { return {mapped_, mapped_ != nullptr ? bytes_ : 0}; }
 
 private:
     void create(MemoryUse use);

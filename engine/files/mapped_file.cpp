@@ -61,9 +61,10 @@ void MappedFile::release(std::span<const std::byte> range) const {
     // A range that starts before the file wraps around to an offset past its end.
     const size_t offset = reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(data_.get());
     if (offset > bytes().size() || range.size() > bytes().size() - offset) return;
-    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    const size_t begin = round_up(offset, page);
-    const size_t end = (offset + range.size()) / page * page;
+    // Touching one page may have mapped all of a huge page's worth, and so brought back what was released before.
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const size_t begin = offset / kHugePage * kHugePage;
+    const size_t end = std::min(round_up(offset + range.size(), kHugePage), bytes().size());
     if (begin < end) madvise(data_.get() + begin, end - begin, MADV_DONTNEED);  // failing only costs memory
 }
 

@@ -22,7 +22,7 @@ public:
     [[nodiscard]] std::span<const std::byte> bytes() const { return {data_.get(), data_.get_deleter().size}; }
     [[nodiscard]] std::string_view text() const;
 
-    /// Takes the pages that lie wholly inside `range` out of this process's memory; they are read again when next
+    /// Takes the pages of `range`, and some around it, out of this process's memory; they are read again when next
     /// touched. Does nothing if `range` is not a part of bytes().
     void release(std::span<const std::byte> range) const;
 
