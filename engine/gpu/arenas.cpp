@@ -36,6 +36,14 @@ ops::Region Arenas::allocate(uint64_t bytes) {
     return region;
 }
 
+std::span<std::byte> Arenas::mapped(ops::Region region) const {
+    for (const vk::Buffer& buffer : buffers_) {
+        const uint64_t offset = region.address - buffer.address();  // wraps around if the buffer comes later
+        if (offset < buffer.mapped().size()) return buffer.mapped().subspan(offset, region.bytes);
+    }
+    return {};
+}
+
 ops::Region Arenas::add_buffer(uint64_t bytes) {
     const vk::Buffer& buffer = buffers_.emplace_back(device_, bytes + kTileAlignment, vk::MemoryUse::kDevice);
     taken_ += buffer.bytes();

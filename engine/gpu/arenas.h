@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <span>
 
 #include "engine/base/error.h"
 #include "engine/ops/ops.h"
@@ -22,6 +24,8 @@ public:
     [[nodiscard]] uint64_t largest_region() const;
     /// Aligned to 128 bytes. Consecutive small regions are usually adjacent.
     ops::Region allocate(uint64_t bytes);
+    /// The host's view of a region; empty if it has none. It may be write-combined, and so very slow to read.
+    [[nodiscard]] std::span<std::byte> mapped(ops::Region region) const;
 
     /// What the heap had free when the device was opened, less what was taken since and some headroom.
     [[nodiscard]] uint64_t free_bytes() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "engine/base/error.h"
 #include "engine/gpu/parallel.h"
@@ -17,29 +18,24 @@ constexpr float kLargestForHalves = 32768;
 
 constexpr uint64_t kRepackTaskBytes = 512 << 10;
 
-/// Repacks a matrix of one piece straight into staging memory, while the device copies the previous piece. Returns a
-/// bound on its magnitudes.
-float upload(Stream& stream, const ops::Matrix& matrix, const std::byte* data) {
-    const Format& format = *matrix.format;
-    const uint64_t tile = tile_bytes(format, matrix.columns);
-    const uint64_t tiles = ceil_div(matrix.rows, kTileRows);
-    const uint64_t tiles_per_piece = stream.staging_bytes() / tile;
+/// Repacks rows in file order as tiles, and returns a bound on their magnitudes. A format reads back what it writes,
+/// which is very slow in write-combined memory, so each tile is made in the cache and then copied.
+float repack_into(std::span<std::byte> target, const Format& format, uint32_t columns,
+                  std::span<const std::byte> data) {
+    const uint64_t row_bytes = format.row_bytes(columns);
+    const uint64_t tile = tile_bytes(format, columns);
     const uint64_t tiles_per_task = ceil_div(kRepackTaskBytes, tile);
-    std::vector<float> largest(tiles);
-    for (uint64_t first = 0; first < tiles; first += tiles_per_piece) {
-        const uint64_t count = std::min(tiles_per_piece, tiles - first);
-        const std::span<std::byte> piece = stream.stage_write(matrix.data.slice(first * tile, count * tile));
-        parallel_for(ceil_div(count, tiles_per_task), [&](size_t task) {
-            for (uint64_t i = task * tiles_per_task; i < std::min((task + 1) * tiles_per_task, count); ++i) {
-                const auto row = static_cast<uint32_t>((first + i) * kTileRows);
-                const std::span<std::byte> target = piece.subspan(i * tile, tile);
-                std::ranges::fill(target, std::byte{0});
-                largest[first + i] =
-                    format.repack(data + row * format.row_bytes(matrix.columns), std::min(kTileRows, matrix.rows - row),
-                                  matrix.columns, target.data());
-            }
-        });
-    }
+    std::vector<float> largest(target.size() / tile);
+    parallel_for(ceil_div(largest.size(), tiles_per_task), [&](size_t task) {
+        std::vector<std::byte> cached(tile);
+        for (uint64_t i = task * tiles_per_task; i < std::min((task + 1) * tiles_per_task, largest.size()); ++i) {
+            const std::span<const std::byte> rest = data.subspan(i * kTileRows * row_bytes);
+            const auto rows = static_cast<uint32_t>(std::min<uint64_t>(kTileRows, rest.size() / row_bytes));
+            std::ranges::fill(cached, std::byte{0});
+            largest[i] = format.repack(rest.data(), rows, columns, cached.data());
+            std::memcpy(&target[i * tile], cached.data(), tile);
+        }
+    });
     return std::ranges::max(largest);
 }
 
@@ -108,12 +104,33 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
 
     matrix.bound = 0;
     for (const auto& [piece, first_row] : matrix.pieces()) {
-        matrix.bound = std::max(matrix.bound, upload(stream_, piece, &data[first_row * format.row_bytes(columns)]));
+        matrix.bound = std::max(matrix.bound, upload(piece, data.subspan(first_row * format.row_bytes(columns))));
     }
     const bool is_half = &format == &formats::f16;
     matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
     if (matrix.fits_half) matrix.typical = typical_magnitude(format, rows, columns, data);
+    release_(data);  // the sample has brought some of it back
     return matrix;
+}
+
+// Takes a matrix of one shard, and returns a bound on its magnitudes. No queued work can touch memory this new, so the
+// host writes it at once if it can. Otherwise it fills staging memory while the device copies the previous piece.
+float Executor::upload(const ops::Matrix& matrix, std::span<const std::byte> data) {
+    const Format& format = *matrix.format;
+    const uint64_t row_bytes = format.row_bytes(matrix.columns);
+    const uint64_t tile = tile_bytes(format, matrix.columns);
+    const uint64_t piece_rows = stream_.staging_bytes() / tile * kTileRows;
+    float bound = 0;
+    for (uint64_t first = 0; first < matrix.rows; first += piece_rows) {
+        const uint64_t rows = std::min(piece_rows, matrix.rows - first);
+        const ops::Region region = matrix.data.slice(first / kTileRows * tile, ceil_div(rows, kTileRows) * tile);
+        const std::span<const std::byte> piece = data.subspan(first * row_bytes, rows * row_bytes);
+        const std::span<std::byte> mapped = arenas_.mapped(region);
+        const std::span<std::byte> target = mapped.empty() ? stream_.stage_write(region) : mapped;
+        bound = std::max(bound, repack_into(target, format, matrix.columns, piece));
+        release_(piece);
+    }
+    return bound;
 }
 
 std::vector<Stage> Executor::lower(std::span<const ops::Op> ops) {

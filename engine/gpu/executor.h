@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <new>
@@ -50,6 +51,12 @@ public:
     void set_ladder(Ladder ladder) { ladder_ = std::move(ladder); }
     void set_tuning(const Tuning& tuning) { tuning_ = tuning; }
 
+    /// Paces all later work. The openings of one card share a governor.
+    void govern(std::shared_ptr<thermal::Governor> governor) { stream_.govern(std::move(governor)); }
+    /// load() calls `release` with each piece of its data that it has finished with.
+    using Release = std::function<void(std::span<const std::byte>)>;
+    void set_release(Release release) { release_ = std::move(release); }
+
     /// The steps of compile(), for callers that bring their own launches or build many variants at once.
     std::vector<Stage> lower(std::span<const ops::Op> ops);
     void build(std::span<const Stage> stages) { pipelines_.build(stages); }
@@ -67,6 +74,7 @@ public:
 
 private:
     uint64_t codebook_of(const Format& format);
+    float upload(const ops::Matrix& matrix, std::span<const std::byte> data);
     void run_timed(std::span<const Launch> launches);
 
     std::string name_;
@@ -76,6 +84,7 @@ private:
     Stream stream_;
     Ladder ladder_;
     Tuning tuning_;
+    Release release_ = [](std::span<const std::byte>) {};
     ops::Region scratch_;
     std::map<const Format*, uint64_t> codebooks_;                    // addresses
     std::deque<std::vector<ops::Region>> shards_;                    // of each matrix that has any

@@ -2,6 +2,7 @@
 
 // Cutting work into submissions that stay far under a driver's watchdog. Pure arithmetic: the stream brings the times.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -62,6 +63,8 @@ class Pacer {
 public:
     /// Segments aim at `aim_seconds`. A slice has at least `fewest_workgroups`, since fewer would be no quicker.
     Pacer(double aim_seconds, uint64_t fewest_workgroups) : aim_(aim_seconds), fewest_(fewest_workgroups) {}
+
+    void limit_aim(double seconds) { aim_ = std::min(aim_, seconds); }
 
     [[nodiscard]] double seconds(const Load& load) const;
     /// Whether the load is near enough to the aim to be left uncut.

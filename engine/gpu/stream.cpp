@@ -11,6 +11,7 @@
 #include "engine/base/integers.h"
 #include "engine/gpu/kernels.h"
 #include "engine/gpu/settings.h"
+#include "engine/thermal/governor.h"
 
 namespace vkserve::gpu {
 namespace {
@@ -31,6 +32,11 @@ Stage copy_stage(uint64_t from, uint64_t to, uint64_t bytes) {
     return {{launch<kernels::Copy>({}, {from, to, words}, {groups, 1, 1})}, {{from, bytes}}, {{to, bytes}}};
 }
 
+uint64_t staging_bytes_on(const vk::Snapshot& device) {
+    const uint64_t wanted = vk::shares_host_memory(device) ? Stream::kSharedStagingBytes : Stream::kStagingBytes;
+    return std::min(wanted, device.limits.allocation_bytes / 64 * 64 - kHeaderBytes);
+}
+
 }  // namespace
 
 Stream::Batch::Batch(const vk::Device& device, uint64_t bytes)
@@ -43,7 +49,7 @@ Stream::Stream(const vk::Device& device, Pipelines& pipelines)
       wait_limit_(wait_limit(device.snapshot())),
       copy_pipeline_(pipelines.built(copy_stage(0, 0, 0).launches.front())),
       tally_(device, pipelines),
-      staging_bytes_(std::min(kStagingBytes, device.snapshot().limits.allocation_bytes / 64 * 64 - kHeaderBytes)),
+      staging_bytes_(staging_bytes_on(device.snapshot())),
       batches_{Batch(device, staging_bytes_), Batch(device, staging_bytes_), Batch(device, staging_bytes_)},
       submissions_{Submission(device), Submission(device)},
       pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores) {
@@ -60,6 +66,12 @@ Stream::~Stream() {
             spdlog::debug("closing {}: {}", device_.snapshot().product, error.what());
         }
     }
+}
+
+void Stream::govern(std::shared_ptr<thermal::Governor> governor) {
+    wait(flushed_);
+    governor_ = std::move(governor);
+    pacer_.limit_aim(thermal::Governor::kSubmissionSeconds);
 }
 
 std::span<std::byte> Stream::stage_write(ops::Region to) {
@@ -101,14 +113,14 @@ uint64_t Stream::flush() {
         end_copies();
         ++flushed_;
         submit_pending();
-        while (flushed_ - retired_ == batches_.size()) finish_oldest();
+        while (flushed_ - retired_ == batches_.size()) finish_next();
     });
     return flushed_;
 }
 
 void Stream::wait(uint64_t ticket) {
     guarded([&] {
-        while (retired_ < std::min(ticket, flushed_)) finish_oldest();
+        while (retired_ < std::min(ticket, flushed_)) finish_next();
     });
 }
 
@@ -153,10 +165,11 @@ void Stream::end_copies() {
 }
 
 void Stream::submit_pending() {
-    while (sent_ < flushed_ && submitted_ - finished_ < submissions_.size()) submit_next();
+    if (governor_) return;
+    while (sent_ < flushed_ && submitted_ - finished_ < submissions_.size()) submit(assemble_next());
 }
 
-void Stream::submit_next() {
+Stream::Submission& Stream::assemble_next() {
     const Batch& batch = batch_of(sent_ + 1);
     Submission& submission = submission_of(submitted_ + 1);
     submission.commands.clear();
@@ -172,6 +185,10 @@ void Stream::submit_next() {
     }
     buffers_submitted_ += submission.commands.size();
     submission.tally = buffers_submitted_;
+    return submission;
+}
+
+void Stream::submit(Submission& submission) {
     submission.submitted = Clock::now();
     submission.fence.submit(submission.commands);
     submission.submitting = Clock::now() - submission.submitted;
@@ -208,19 +225,24 @@ void Stream::add_report(const Batch& batch, uint64_t serial) {
     submission.commands.push_back(&submission.report);
 }
 
-void Stream::finish_oldest() {
-    const uint64_t serial = finished_ + 1;
-    Submission& submission = submission_of(serial);
-    const Clock::time_point waiting_since = Clock::now();
-    submission.fence.wait(wait_limit_);
-    const Clock::time_point now = Clock::now();
-    finished_ = serial;
-
+void Stream::finish_next() {
+    const Timing timing = governor_ ? run_governed() : wait_for_oldest();
+    const Submission& submission = submission_of(++finished_);
     Batch& batch = batch_of(retired_ + 1);
-    const uint64_t report = submission.ends_batch ? kLastReport : earlier_report(serial);
+    const uint64_t report = submission.ends_batch ? kLastReport : earlier_report(finished_);
     if (std::memcmp(&batch.staging.mapped()[report], &submission.tally, sizeof submission.tally) != 0) {
         fail("{} reported work as done that it did not do", device_.snapshot().product);
     }
+    pacer_.learn(submission.load, timing, submission.mid_launch);
+    if (submission.ends_batch) retire(batch);
+    submit_pending();
+}
+
+Timing Stream::wait_for_oldest() {
+    Submission& submission = submission_of(finished_ + 1);
+    const Clock::time_point waiting_since = Clock::now();
+    submission.fence.wait(wait_limit_);
+    const Clock::time_point now = Clock::now();
 
     // It started when the one before it ended, but the host knows when that was only if it kept up with both.
     const std::chrono::duration<double> least = std::max(now - waiting_since, submission.submitting);
@@ -228,9 +250,17 @@ void Stream::finish_oldest() {
     const std::chrono::duration<double> most =
         now - (kept_up ? std::max(submission.submitted, busy_until_) : submission.submitted);
     if (kept_up) busy_until_ = now;
-    pacer_.learn(submission.load, {least.count(), most.count()}, submission.mid_launch);
-    if (submission.ends_batch) retire(batch);
-    submit_pending();
+    return {least.count(), most.count()};
+}
+
+// The pause comes before the submission, so it counts towards neither the timing nor the wait limit.
+Timing Stream::run_governed() {
+    Submission& submission = assemble_next();
+    const double seconds = governor_->take_turn([&] {
+        submit(submission);
+        submission.fence.wait(wait_limit_);
+    });
+    return {seconds, seconds};
 }
 
 void Stream::retire(Batch& batch) {

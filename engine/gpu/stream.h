@@ -18,6 +18,10 @@
 #include "vk/buffer.h"
 #include "vk/commands.h"
 
+namespace vkserve::thermal {
+class Governor;
+}
+
 namespace vkserve::gpu {
 
 /// The ordered queue of transfers and recorded work behind ops::Executor. What is queued between two flushes is one
@@ -25,12 +29,20 @@ namespace vkserve::gpu {
 ///
 /// A batch is one submission if the Pacer allows that, and otherwise several. At most two submissions are in flight,
 /// and flush() and wait() send the next ones.
+///
+/// Under a governor, work is submitted only when it is waited for, one submission at a time. So the host sees each
+/// start and end, and no result is held up by the pause that comes after it.
 class Stream {
 public:
-    static constexpr uint64_t kStagingBytes = uint64_t{16} << 20;  // of a batch, where one allocation can be as large
+    // Of a batch, where one allocation can be as large.
+    static constexpr uint64_t kStagingBytes = uint64_t{16} << 20;
+    static constexpr uint64_t kSharedStagingBytes = uint64_t{4} << 20;  // where it comes out of the model's own memory
 
     Stream(const vk::Device& device, Pipelines& pipelines);
     ~Stream();
+
+    /// Applies to all that has not been flushed.
+    void govern(std::shared_ptr<thermal::Governor> governor);
 
     [[nodiscard]] const Tally& tally() const { return tally_; }
     /// The most that one stage_write() takes.
@@ -95,10 +107,13 @@ private:
     void copy(uint64_t from, uint64_t to, uint64_t bytes);
     void end_copies();
     void submit_pending();
-    void submit_next();
+    Submission& assemble_next();
     bool take(const Item& item, Submission& submission);
     void add_report(const Batch& batch, uint64_t serial);
-    void finish_oldest();
+    void submit(Submission& submission);
+    void finish_next();
+    Timing wait_for_oldest();
+    Timing run_governed();
     void retire(Batch& batch);
     void guarded(const std::function<void()>& action);
 
@@ -110,6 +125,7 @@ private:
     std::array<Batch, 3> batches_;
     std::array<Submission, 2> submissions_;
     Pacer pacer_;
+    std::shared_ptr<thermal::Governor> governor_;  // usually none
     vk::Commands* copier_ = nullptr;  // being recorded
     HazardTracker copy_hazards_;
     uint64_t flushed_ = 0;  // the latest tickets
