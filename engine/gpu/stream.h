@@ -126,7 +126,7 @@ private:
     std::array<Submission, 2> submissions_;
     Pacer pacer_;
     std::shared_ptr<thermal::Governor> governor_;  // usually none
-    vk::Commands* copier_ = nullptr;  // being recorded
+    vk::Commands* copier_ = nullptr;               // being recorded
     HazardTracker copy_hazards_;
     uint64_t flushed_ = 0;  // the latest tickets
     uint64_t sent_ = 0;     // submitted to its end

@@ -126,8 +126,8 @@ Sensors::Sensors(const fs::path& root, const Card& card, const Limits& limits) {
         if (thermometers_.empty()) fail_without_sensor("--max-temp", "temperature", root, card);
     }
     if (limits.watts) {
-        meter_ = first_channel(monitors_of(root, card), {"power{}_average", "power{}_input", "energy{}_input"},
-                               read_meter);
+        meter_ =
+            first_channel(monitors_of(root, card), {"power{}_average", "power{}_input", "energy{}_input"}, read_meter);
         if (meter_.empty()) fail_without_sensor("--max-power", "power", root, card);
     }
 }
