@@ -52,6 +52,13 @@ float typical_magnitude(const Format& format, uint32_t rows, uint32_t columns, s
     return *middle;
 }
 
+/// Settles what follows from the matrix's bound.
+void judge_range(ops::Matrix& matrix, std::span<const std::byte> data) {
+    const bool is_half = matrix.format == &formats::f16;
+    matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
+    if (matrix.fits_half) matrix.typical = typical_magnitude(*matrix.format, matrix.rows, matrix.columns, data);
+}
+
 std::string profile_name(const Launch& one) {
     const PipelineKey& key = one.pipeline;
     if (one.weight_bytes == 0) return std::string(key.shader);
@@ -104,31 +111,42 @@ ops::Matrix Executor::load(const Format& format, uint32_t rows, uint32_t columns
 
     matrix.bound = 0;
     for (const auto& [piece, first_row] : matrix.pieces()) {
-        matrix.bound = std::max(matrix.bound, upload(piece, data.subspan(first_row * format.row_bytes(columns))));
+        const std::span<const std::byte> rest = data.subspan(first_row * format.row_bytes(columns));
+        matrix.bound = std::max(matrix.bound, upload(piece, rest, Upload::kOnce));
     }
-    const bool is_half = &format == &formats::f16;
-    matrix.fits_half = (is_half || matrix.bound >= kSmallestForHalves) && matrix.bound <= kLargestForHalves;
-    if (matrix.fits_half) matrix.typical = typical_magnitude(format, rows, columns, data);
+    judge_range(matrix, data);
     release_(data);  // the sample has brought some of it back
     return matrix;
 }
 
-// Takes a matrix of one shard, and returns a bound on its magnitudes. No queued work can touch memory this new, so the
-// host writes it at once if it can. Otherwise it fills staging memory while the device copies the previous piece.
-float Executor::upload(const ops::Matrix& matrix, std::span<const std::byte> data) {
+ops::Matrix Executor::load_into(ops::Region room, const Format& format, uint32_t rows, uint32_t columns,
+                                std::span<const std::byte> data) {
+    const uint64_t bytes = ceil_div(rows, kTileRows) * tile_bytes(format, columns);
+    if (bytes > room.bytes) fail("a matrix of {} bytes does not fit into {}", bytes, room.bytes);
+    ops::Matrix matrix{&format, rows, columns, room.first(bytes)};
+    matrix.codebook = codebook_of(format);
+    matrix.bound = upload(matrix, data, Upload::kQueued);
+    judge_range(matrix, data);
+    return matrix;
+}
+
+// Takes a matrix of one shard, and returns a bound on its magnitudes. Where the host cannot write it in place, it
+// fills staging memory while the device copies the previous piece.
+float Executor::upload(const ops::Matrix& matrix, std::span<const std::byte> data, Upload how) {
     const Format& format = *matrix.format;
     const uint64_t row_bytes = format.row_bytes(matrix.columns);
     const uint64_t tile = tile_bytes(format, matrix.columns);
     const uint64_t piece_rows = stream_.staging_bytes() / tile * kTileRows;
+    if (piece_rows == 0) fail("a matrix with {} columns is too wide for a GPU", matrix.columns);
     float bound = 0;
     for (uint64_t first = 0; first < matrix.rows; first += piece_rows) {
         const uint64_t rows = std::min(piece_rows, matrix.rows - first);
         const ops::Region region = matrix.data.slice(first / kTileRows * tile, ceil_div(rows, kTileRows) * tile);
         const std::span<const std::byte> piece = data.subspan(first * row_bytes, rows * row_bytes);
-        const std::span<std::byte> mapped = arenas_.mapped(region);
+        const std::span<std::byte> mapped = how == Upload::kOnce ? arenas_.mapped(region) : std::span<std::byte>();
         const std::span<std::byte> target = mapped.empty() ? stream_.stage_write(region) : mapped;
         bound = std::max(bound, repack_into(target, format, matrix.columns, piece));
-        release_(piece);
+        if (how == Upload::kOnce) release_(piece);
     }
     return bound;
 }

@@ -31,6 +31,8 @@ public:
     [[nodiscard]] uint64_t largest_region() const override { return arenas_.largest_region(); }
     ops::Region allocate(uint64_t bytes) override { return arenas_.allocate(bytes); }
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override;
+    ops::Matrix load_into(ops::Region room, const Format& format, uint32_t rows, uint32_t columns,
+                          std::span<const std::byte> data) override;
     void prepare(const std::vector<ops::Op>& largest) override;
     void save_kernels() override { pipelines_.save(); }
     std::shared_ptr<ops::Program> compile(std::vector<ops::Op> ops) override;
@@ -73,8 +75,13 @@ public:
     [[nodiscard]] ops::Region scratch() const { return scratch_; }
 
 private:
+    enum class Upload : uint8_t {
+        kOnce,    // into new memory, which no queued work can touch; the data is not needed again
+        kQueued,  // in order with the work, into memory that it may still use
+    };
+
     uint64_t codebook_of(const Format& format);
-    float upload(const ops::Matrix& matrix, std::span<const std::byte> data);
+    float upload(const ops::Matrix& matrix, std::span<const std::byte> data, Upload how);
     void run_timed(std::span<const Launch> launches);
 
     std::string name_;
