@@ -8,12 +8,14 @@
 
 #include "engine/cpu/executor.h"
 #include "engine/gpu/devices.h"
+#include "engine/gpu/executor.h"
 #include "engine/ops/reference.h"
 #include "engine/runtime/fitting.h"
 #include "engine/runtime/row_split.h"
 #include "engine/runtime/staged_runner.h"
 #include "engine/runtime/streaming.h"
 #include "engine/runtime/warm_up.h"
+#include "engine/thermal/governor.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -49,6 +51,8 @@ public:
         spdlog::info("keys are cached as {} and values as {}", name_of(options_.cache_types.keys),
                      name_of(options_.cache_types.values));
 
+        start_governors();
+
         // Every device is opened before any weights are read, since one may prove unfit.
         std::vector<std::unique_ptr<ops::Executor>> executors;
         for (const Site& site : plan().sites) executors.push_back(site.gpu ? open_gpu(site) : open_host());
@@ -76,8 +80,35 @@ private:
         return ops::make_reference_executor(options_.threads > 0 ? options_.threads : cores);
     }
 
-    std::unique_ptr<ops::Executor> open_gpu(const Site& site) {
-        return gpu::open_device(site.device, site.profile, options_.deterministic);
+    void start_governors() {
+        if (!options_.thermal_limits.any()) return;
+        for (const Site& site : plan().sites) {
+            if (!site.gpu || governor_of(site)) continue;
+            const gpu::DeviceReport& device = report_of(site);
+            const thermal::Card card{device.card, device.pci_address, !device.discrete};
+            auto governor = std::make_shared<thermal::Governor>(card, options_.thermal_limits, thermal::sysfs_root());
+            governor->start();
+            deployment_.governors.push_back(std::move(governor));
+        }
+        if (deployment_.governors.empty()) {
+            spdlog::warn("--gpu-duty, --max-temp and --max-power have no effect, as no GPU is used");
+        }
+    }
+
+    /// Null if the site's card has none.
+    [[nodiscard]] std::shared_ptr<thermal::Governor> governor_of(const Site& site) const {
+        for (const auto& governor : deployment_.governors) {
+            if (governor->state().device == report_of(site).card) return governor;
+        }
+        return nullptr;
+    }
+
+    [[nodiscard]] std::unique_ptr<ops::Executor> open_gpu(const Site& site) const {
+        std::unique_ptr<ops::Executor> opened = gpu::open_device(site.device, site.profile, options_.deterministic);
+        auto& executor = dynamic_cast<gpu::Executor&>(*opened);
+        executor.set_release([files = model_->files](std::span<const std::byte> piece) { files->release(piece); });
+        if (auto governor = governor_of(site)) executor.govern(std::move(governor));
+        return opened;
     }
 
     [[nodiscard]] const gpu::DeviceReport& report_of(const Site& site) const {

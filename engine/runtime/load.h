@@ -12,11 +12,16 @@
 #include "engine/runtime/plan.h"
 #include "engine/schedule/runner.h"
 
+namespace vkserve::thermal {
+class Governor;
+}
+
 namespace vkserve::runtime {
 
 /// What can be told of a loaded model while another thread drives its runner.
 struct Deployment {
     Plan plan;
+    std::vector<std::shared_ptr<thermal::Governor>> governors;  // one for each card, if any limit is set
 };
 
 class ModelRunner : public Runner {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/ops/cache.h"
+#include "engine/thermal/limits.h"
 
 namespace vkserve::runtime {
 
@@ -41,6 +42,7 @@ struct LoadOptions {
     ops::CacheTypes cache_types;               // -ctk, -ctv
     bool check_results = false;                // --check-results
     bool deterministic = false;                // --deterministic: a row's results do not depend on its step
+    thermal::Limits thermal_limits;            // --gpu-duty, --max-temp, --max-power
 };
 
 }  // namespace vkserve::runtime

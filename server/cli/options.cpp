@@ -55,7 +55,8 @@ Flags flags_of(Options& options) {
     const std::string config_variable = is(Command::kServe) ? "VKSERVE_CONFIG" : "";
     flags.push_back({"--config", config_variable, "PATH", "A TOML file of settings, which flags and variables beat"});
     add(takes_model(options.command), {model_flags});
-    add(generates || is(Command::kBench) || is(Command::kPerplexity), {device_flags, placement_flags, compute_flags});
+    add(generates || is(Command::kBench) || is(Command::kPerplexity),
+        {device_flags, placement_flags, compute_flags, governor_flags});
     add(is(Command::kSelftest), {device_flags, selftest_flags});
     add(!is(Command::kTokenize), {profile_flags});
     add(generates, {dry_run_flags, sampling_flags, chat_flags});

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <functional>
+#include <map>
+
+#include "engine/thermal/governor.h"
 #include "server/api/endpoints.h"
 #include "server/http/error.h"
 
@@ -30,6 +34,13 @@ public:
         text_ += fmt::format("{0}_sum {1}\n{0}_count {2}\n", name, histogram.sum, count);
     }
 
+    /// A name whose devices all lack a value is left out.
+    void add(std::string_view name, const std::map<std::string, double>& by_device, std::string_view help) {
+        if (!by_device.empty()) describe(name, name.ends_with("_total") ? "counter" : "gauge", help);
+        for (const auto& [device, value] : by_device)
+            text_ += fmt::format("{}{{device=\"{}\"}} {}\n", name, device, value);
+    }
+
     http::Response response() && { return {.body = std::move(text_), .type = "text/plain; version=0.0.4"}; }
 
 private:
@@ -41,6 +52,29 @@ private:
 };
 
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
+
+void add_governors(MetricsText& text, const runtime::Deployment& deployment) {
+    using State = thermal::Governor::State;
+    std::vector<State> states;
+    states.reserve(deployment.governors.size());
+    for (const auto& governor : deployment.governors) states.push_back(governor->state());
+    const auto add = [&](const std::string& name, std::string_view help, const auto& value_of) {
+        std::map<std::string, double> by_device;
+        for (const State& state : states) {
+            if (const std::optional<double> value = std::invoke(value_of, state)) by_device[state.device] = *value;
+        }
+        text.add("vkserve:gpu_" + name, by_device, help);
+    };
+    add("duty_ratio", "The share of the time in which the GPU may work now.", &State::duty);
+    add("duty_limit_ratio", "The ceiling of that share.", [](const State& state) { return state.limits.duty; });
+    add("busy_seconds_total", "Time from submitting work to its end.", &State::busy_seconds);
+    add("paused_seconds_total", "Time in which work waited for the GPU to rest.", &State::paused_seconds);
+    add("temperature_celsius", "The latest reading.", [](const State& state) { return state.reading.celsius; });
+    add("temperature_limit_celsius", "--max-temp.", [](const State& state) { return state.limits.celsius; });
+    add("power_watts", "The latest reading.", [](const State& state) { return state.reading.watts; });
+    add("power_limit_watts", "--max-power.", [](const State& state) { return state.limits.watts; });
+    add("sensor_failed", "1 while the duty is held down for lack of a reading.", &State::blind);
+}
 
 }  // namespace
 
@@ -96,6 +130,7 @@ http::Response metrics(const Call& call) {
     text.add("vkserve:time_to_first_token_seconds", now.first_token_time,
              "Time from entering the queue to the first token.");
     text.add("vkserve:token_gap_seconds", now.token_gap, "Time between two tokens of a sequence.");
+    add_governors(text, call.backend->deployment);
     return std::move(text).response();
 }
 

@@ -84,6 +84,20 @@ TEST(Upload, GivesTheSameTilesStraightAndThroughStaging) {
     }
 }
 
+TEST(Upload, IntoUsedMemoryWaitsItsTurnAndReleasesNothing) {
+    const Watched device(vk::DeviceKind::kIntegrated);
+    Executor& executor = *device.executor;
+    const Weights first(formats::q8_0, 16);
+    const Weights second(formats::q8_0, 15);
+    const ops::Region room = first.load_on(executor).data;
+    executor.set_release([](std::span<const std::byte>) { ADD_FAILURE() << "the data is needed again"; });
+    std::vector<std::byte> before(room.bytes);
+    executor.read(room, before);
+    const ops::Matrix matrix = executor.load_into(room, second.format, second.rows, Weights::kColumns, second.file);
+    EXPECT_TRUE(read_back(executor, matrix) == second.tiles());
+    EXPECT_TRUE(before == first.tiles());
+}
+
 TEST(Upload, ReleasesEachPieceInTurn) {
     const Watched device(vk::DeviceKind::kIntegrated);
     const Weights weights(formats::q8_0, kRowsOfManyShards);
