@@ -36,17 +36,18 @@ std::optional<uint64_t> read_field(const std::string& path, const std::string& k
 }
 
 /// The folders that may limit this process: its cgroups and their ancestors, of version 2 and of version 1.
-std::vector<std::string> cgroup_folders(const std::string& v1_controller) {
+std::vector<std::string> cgroup_folders(const std::string& v1_controller, const std::string& root) {
     std::vector<std::string> folders;
-    std::ifstream file("/proc/self/cgroup");
+    const std::string mounts = root + "/sys/fs/cgroup/";
+    std::ifstream file(root + "/proc/self/cgroup");
     for (std::string id, controllers, path;
          std::getline(file, id, ':') && std::getline(file, controllers, ':') && std::getline(file, path);) {
         if (!controllers.empty() && ("," + controllers + ",").find("," + v1_controller + ",") == std::string::npos) {
             continue;
         }
-        const std::string root = "/sys/fs/cgroup/" + controllers;
-        folders.push_back(root);
-        for (; path.size() > 1 && path.front() == '/'; path.resize(path.rfind('/'))) folders.push_back(root + path);
+        const std::string top = mounts + controllers;
+        folders.push_back(top);
+        for (; path.size() > 1 && path.front() == '/'; path.resize(path.rfind('/'))) folders.push_back(top + path);
     }
     return folders;
 }
@@ -77,15 +78,17 @@ uint64_t available_memory() {
     const auto kibibytes = read_field("/proc/meminfo", "MemAvailable:");
     uint64_t bytes =
         kibibytes ? *kibibytes * 1024 : static_cast<uint64_t>(sysconf(_SC_AVPHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-    for (const std::string& folder : cgroup_folders("memory")) bytes = std::min(bytes, cgroup_room(folder));
+    for (const std::string& folder : cgroup_folders("memory", "")) bytes = std::min(bytes, cgroup_room(folder));
     return bytes;
 }
 
-uint32_t usable_cores() {
+uint32_t usable_cores() { return usable_cores_under(""); }
+
+uint32_t usable_cores_under(const std::string& root) {
     cpu_set_t mask;
     uint64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? static_cast<uint64_t>(CPU_COUNT(&mask))
                                                                    : std::thread::hardware_concurrency();
-    for (const std::string& folder : cgroup_folders("cpu")) cores = std::min(cores, cgroup_cores(folder));
+    for (const std::string& folder : cgroup_folders("cpu", root)) cores = std::min(cores, cgroup_cores(folder));
     return static_cast<uint32_t>(std::max<uint64_t>(cores, 1));
 }
 

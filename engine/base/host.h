@@ -3,6 +3,7 @@
 // What this process may use of the machine, a container's limits included.
 
 #include <cstdint>
+#include <string>
 
 namespace vkserve {
 
@@ -11,6 +12,8 @@ uint64_t available_memory();
 
 /// Processors that the affinity mask and the CPU quota allow; at least 1.
 uint32_t usable_cores();
+/// The same, with `root` before the paths of /proc and /sys.
+uint32_t usable_cores_under(const std::string& root);
 
 /// Has the allocator keep only a few MiB of freed memory at the end of each thread's heap, in place of up to 64.
 void keep_heaps_small();

@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "engine/ops/cache.h"
+#include "engine/ops/operands.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::cpu {
@@ -26,6 +28,16 @@ struct ProductTask {
     bool deterministic;  // one row is summed in the same order as several, which is slower
 };
 void multiply(const ProductTask& task);
+
+/// Decodes whole blocks of weights.
+using Unpacker = void (*)(const Format& format, const std::byte* weights, size_t columns, float* values);
+Unpacker unpacker_of(const Format& format);
+
+/// Copies, through the norm if there is one. Fails if the norm's weights are too few.
+void normalise(std::span<const float> in, const std::optional<ops::RmsNorm>& norm, float* out);
+
+/// out = scale * products + bias + residual. The last two may be null, and any of them may be `out`.
+void scale_and_add(float scale, const float* products, const float* bias, const float* residual, std::span<float> out);
 
 inline constexpr uint32_t kTaskQueries = 4;  // heads in one AttentionTask, at most
 
@@ -53,6 +65,31 @@ struct AttentionTask {
     float* out;        // [count][head_size]
 };
 void attend(const AttentionTask& task);
+
+inline constexpr uint32_t kPromptQueries = 32;  // in one PromptTask, at most
+
+/// One head of one row.
+struct PromptQuery {
+    const float* query;  // [head_size]
+    float* out;          // [head_size]
+    const float* sink;   // or null
+    uint32_t first;      // it sees the positions from `first` up to `end`
+    uint32_t end;
+};
+
+/// Queries from neighbouring rows of one sequence that read the same KV head.
+struct PromptTask {
+    std::span<const PromptQuery> queries;
+    uint32_t head_size;
+    float scale;
+    float soft_cap;  // 0: none
+    CachedHead keys;
+    CachedHead values;
+    const uint32_t* pages;
+};
+/// False, with the results unspecified, if it met a value that is not finite. That could spoil queries that do not
+/// see it, so attend() must then take them.
+[[nodiscard]] bool attend_prompt(const PromptTask& task);
 
 /// out = silu(gate) * up
 void silu_gate(const float* gate, const float* up, std::span<float> out);

@@ -11,6 +11,9 @@
 namespace vkserve::cpu {
 
 /// Threads that share out numbered tasks. Between the ops of a step they spin, and after a moment they sleep.
+///
+/// Each thread starts on its own range of consecutive tasks, so that what it prefetches is what it reads next. Then it
+/// helps with the others' ranges.
 class ThreadPool {
 public:
     using Task = std::function<void(uint32_t index, uint32_t thread)>;
@@ -26,15 +29,20 @@ public:
     void run(uint32_t count, const Task& task);
 
 private:
+    struct alignas(64) Range {
+        std::atomic<int32_t> unclaimed = 0;  // goes below zero once all are taken
+        uint32_t end = 0;
+    };
+
     void serve(uint32_t thread);
     void take_tasks(uint32_t thread);
     void stop();
 
-    // A thread reads these only while it holds an unfinished task, which keeps run() from returning.
+    // A thread reads this, and the end of a range, only while it holds an unfinished task, which keeps run() from
+    // returning.
     const Task* task_ = nullptr;
-    uint32_t count_ = 0;
+    std::vector<Range> ranges_;  // for each thread
 
-    alignas(64) std::atomic<int32_t> unclaimed_ = 0;  // goes below zero once all are taken
     alignas(64) std::atomic<uint32_t> unfinished_ = 0;
     alignas(64) std::atomic<uint32_t> round_ = 0;  // changes to wake the workers
     std::atomic<bool> stopping_ = false;

@@ -1,4 +1,4 @@
-// A decoder for each weight format. Highway includes this once for each instruction set.
+// Decoders from weights to floats. Highway includes this once for each instruction set.
 //
 // decode(block, sink) calls sink.take(column, vector) for all of a block's values, in any order.
 
@@ -16,8 +16,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace vkserve::cpu::HWY_NAMESPACE {
 
-constexpr auto kInts = kTag<int32_t>;
-using Codes = hn::Vec<decltype(kInts)>;
+using Codes = Ints;
 
 /// The float formats are read in blocks too, as long as the inputs' padding.
 template <typename T>

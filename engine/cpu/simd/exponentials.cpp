@@ -16,25 +16,13 @@
 // After foreach_target.h, like every header that is included once for each instruction set.
 #include <hwy/contrib/math/math-inl.h>
 
-#include "engine/cpu/simd/lanes-inl.h"
+#include "engine/cpu/simd/cells-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace vkserve::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr float kLowest = std::numeric_limits<float>::lowest();
-
-// These two take the number of values that are left in the array, and touch no more than that.
-
-HWY_INLINE Vector load(const float* from, size_t left, float padding = 0) {
-    if (HWY_LIKELY(left >= kLanes)) return hn::LoadU(kFloats, from);
-    return hn::LoadNOr(hn::Set(kFloats, padding), kFloats, from, left);
-}
-
-HWY_INLINE void store(Vector values, float* to, size_t left) {
-    if (HWY_LIKELY(left >= kLanes)) return hn::StoreU(values, kFloats, to);
-    hn::StoreN(values, kFloats, to, left);
-}
 
 void silu_gate(const float* gate, const float* up, std::span<float> out) {
     const Vector limit = hn::Set(kFloats, 80);  // keeps the exponential finite
@@ -75,54 +63,6 @@ float exponentiate(std::span<const float> values, float offset, float* terms) {
 }
 
 float sum_of_exponentials(std::span<const float> values, float offset) { return exponentiate(values, offset, nullptr); }
-
-/// One cell of the cache, read a vector at a time.
-template <ops::CacheType Type>
-class Cell {
-public:
-    HWY_INLINE Cell(const std::byte* slab, uint32_t head_size, size_t index)
-        : codes_(slab + ops::CacheLayout{Type, head_size}.codes_of(index)),
-          scales_(slab + ops::CacheLayout{Type, head_size}.scales_of(index)) {}
-
-    /// The values from `first` on, a multiple of kLanes, of which the head has `left`.
-    [[nodiscard]] HWY_INLINE Vector at(size_t first, size_t left) const {
-        if constexpr (quantized(Type)) {
-            const uint16_t scale = reinterpret_cast<const uint16_t*>(scales_)[first / ops::kCacheBlock];
-            const auto centred = hn::Sub(codes_at(first), hn::Set(kTag<int32_t>, 1 << (kLayout.code_bits() - 1)));
-            return hn::Mul(hn::ConvertTo(kFloats, centred), widen_halves(hn::Set(kTag<uint16_t>, scale)));
-        } else {
-            const uint16_t* from = reinterpret_cast<const uint16_t*>(codes_) + first;
-            const auto bits =
-                HWY_LIKELY(left >= kLanes) ? hn::LoadU(kTag<uint16_t>, from) : hn::LoadN(kTag<uint16_t>, from, left);
-            if constexpr (Type == ops::CacheType::kF16) return widen_halves(bits);
-            return hn::PromoteTo(kFloats, hn::BitCast(kTag<hwy::bfloat16_t>, bits));
-        }
-    }
-
-private:
-    static constexpr ops::CacheLayout kLayout{Type, ops::kCacheBlock};
-    static constexpr auto kShifts = [] {
-        std::array<int32_t, ops::kCacheBlock> shifts{};
-        for (uint32_t i = 0; i < shifts.size(); ++i) shifts[i] = static_cast<int32_t>(kLayout.code_shift(i));
-        return shifts;
-    }();
-
-    [[nodiscard]] HWY_INLINE auto codes_at(size_t first) const {
-        constexpr auto kInts = kTag<int32_t>;
-        if constexpr (Type == ops::CacheType::kQ8) {
-            const auto bytes = hn::LoadU(kTag<uint8_t>, reinterpret_cast<const uint8_t*>(codes_) + first);
-            return hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::PromoteTo(kInts, bytes));
-        } else {
-            const int32_t* words = reinterpret_cast<const int32_t*>(codes_) + first / 8;
-            auto spread = hn::Set(kInts, words[0]);
-            if constexpr (kLanes > 8) spread = hn::IfThenElse(hn::FirstN(kInts, 8), spread, hn::Set(kInts, words[1]));
-            return hn::And(hn::Shr(spread, hn::LoadU(kInts, &kShifts[first % 8])), hn::Set(kInts, 0xF));
-        }
-    }
-
-    const std::byte* codes_;
-    const std::byte* scales_;
-};
 
 HWY_INLINE const std::byte* slab_of(const CachedHead& head, const AttentionTask& task, size_t position) {
     return head.slab + task.pages[position / kPageTokens] * head.page_stride;

@@ -26,9 +26,31 @@ constexpr hn::Rebind<T, Floats> kTag;
 constexpr Floats kFloats;
 constexpr size_t kLanes = hn::MaxLanes(kFloats);
 
+constexpr auto kInts = kTag<int32_t>;
+using Ints = hn::Vec<decltype(kInts)>;
+
+constexpr size_t kCacheLine = 64;
+
+// These two take the number of values that are left in the array, and touch no more than that.
+
+HWY_INLINE Vector load(const float* from, size_t left, float padding = 0) {
+    if (HWY_LIKELY(left >= kLanes)) return hn::LoadU(kFloats, from);
+    return hn::LoadNOr(hn::Set(kFloats, padding), kFloats, from, left);
+}
+
+HWY_INLINE void store(Vector values, float* to, size_t left) {
+    if (HWY_LIKELY(left >= kLanes)) return hn::StoreU(values, kFloats, to);
+    hn::StoreN(values, kFloats, to, left);
+}
+
+/// Into the second-level cache. The address may be past the end of the array.
+HWY_INLINE void prefetch(const void* array, size_t offset) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + offset), 0, 2);
+}
+
 HWY_INLINE Vector widen_halves(hn::Vec<hn::Rebind<uint16_t, Floats>> bits) {
     const Vector values = hn::PromoteTo(kFloats, hn::BitCast(kTag<hwy::float16_t>, bits));
-#if HWY_TARGET & (HWY_AVX3 | HWY_AVX2)
+#if HWY_TARGET & (HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2)
     return values;
 #else
     // Where Highway emulates the conversion, infinity and NaN come out as large numbers, which would hide a fault.

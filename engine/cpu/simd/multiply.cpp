@@ -26,7 +26,6 @@ constexpr size_t kInputsAtOnce = 3;
 using Panel = std::array<std::array<float, kPanelColumns>, kPanelRows>;
 
 constexpr size_t kPrefetchBytes = 1024;  // ahead of the weights being read
-constexpr size_t kCacheLine = 64;
 
 /// Multiplies the weights with one row of input. Four sums take turns, to hide the latency of an addition.
 struct DotSink {
@@ -106,7 +105,7 @@ float dot_plainly(const Format& format, const std::byte* weights, size_t columns
 struct RowKernels {
     const Format* format;
     float (*dot)(const Format& format, const std::byte* weights, size_t columns, const float* input);
-    void (*unpack)(const Format& format, const std::byte* weights, size_t columns, float* values);
+    Unpacker unpack;
 };
 
 template <typename Block>
@@ -131,6 +130,8 @@ RowKernels find_kernels(const Format& format) {
     }
     return {&format, dot_plainly, unpack_plainly};
 }
+
+Unpacker unpacker_of(const Format& format) { return find_kernels(format).unpack; }
 
 /// products[r][n] += inputs[r] . panel[n]
 template <size_t Rows>
@@ -196,6 +197,9 @@ namespace vkserve::cpu {
 
 HWY_EXPORT(multiply);
 void multiply(const ProductTask& task) { HWY_DYNAMIC_DISPATCH(multiply)(task); }
+
+HWY_EXPORT(unpacker_of);
+Unpacker unpacker_of(const Format& format) { return HWY_DYNAMIC_DISPATCH(unpacker_of)(format); }
 
 }  // namespace vkserve::cpu
 #endif

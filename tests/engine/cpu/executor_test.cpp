@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "engine/base/error.h"
+#include "engine/base/half.h"
 #include "engine/cpu/kernels.h"
 #include "engine/cpu/thread_pool.h"
 #include "engine/ops/cases.h"
@@ -41,6 +42,39 @@ TEST_P(CpuKernels, KeepInfiniteAndNanWeightsVisible) {
         std::array<float, kTaskOutputs> products{};
         multiply({&formats::f16, std::as_bytes(std::span(weight)).data(), 1, 1, input.data(), 1, products.data()});
         EXPECT_FALSE(std::isfinite(products[0])) << bits;
+    }
+}
+
+TEST_P(CpuKernels, KeepANanInAPromptFromTheRowsBeforeIt) {
+    constexpr uint32_t kSize = 32;
+    constexpr uint32_t kSpoiled = 9;
+    const auto region = [](const auto& array) {
+        return ops::Region{reinterpret_cast<uintptr_t>(array.data()), sizeof array};
+    };
+    std::array<ops::RowPlace, kPageTokens> places{};
+    for (uint32_t row = 0; row < kPageTokens; ++row) places[row].position = row;
+    const std::array<uint32_t, 1> pages{0};
+    const std::array<ops::RowRun, 1> runs{{{0, kPageTokens}}};
+    const std::array<float, size_t{kPageTokens} * kSize> queries{};
+    for (const size_t spoiled_half : {0, 1}) {
+        alignas(16) std::array<std::array<uint16_t, queries.size()>, 2> cache;
+        for (auto& half : cache) half.fill(float_to_half(3));
+        cache[spoiled_half][size_t{kSpoiled} * kSize] = float_to_half(NAN);
+        auto out = queries;
+        const auto executor = make_executor(1);
+        executor->run(executor->compile({ops::Attention{
+            .heads = {1, 1, kSize},
+            .queries = region(queries),
+            .cache = {region(cache[0]), region(cache[1]), region(places), region(pages)},
+            .runs = region(runs),
+            .out = region(out),
+            .rows = kPageTokens,
+            .run_count = 1,
+            .max_run = kPageTokens,
+            .max_context = kPageTokens,
+        }}));
+        for (size_t row = 0; row < kSpoiled; ++row) EXPECT_FLOAT_EQ(out[row * kSize], 3) << row;
+        for (size_t row = kSpoiled; row < kPageTokens; ++row) EXPECT_TRUE(std::isnan(out[row * kSize])) << row;
     }
 }
 
@@ -104,6 +138,19 @@ TEST(ThreadPool, WakesAllItsThreads) {
         while (seen != 0b111 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
     });
     EXPECT_EQ(seen, 0b111);
+}
+
+TEST(ThreadPool, TakesOverTheRangeOfASlowThread) {
+    ThreadPool pool(3);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    std::atomic<int> started = 0;
+    int seen_by_the_first = 0;
+    pool.run(30, [&](uint32_t, uint32_t) {
+        if (started++ > 0) return;
+        while (started < 30 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+        seen_by_the_first = started;
+    });
+    EXPECT_EQ(seen_by_the_first, 30);
 }
 
 TEST(ThreadPool, PassesOnAnExceptionAndCarriesOn) {

@@ -1,0 +1,83 @@
+// 16-bit integers: rounding to them, and sums of their products. Highway includes this once for each instruction set.
+
+#if defined(VKSERVE_SHORTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VKSERVE_SHORTS_INL_H
+#undef VKSERVE_SHORTS_INL_H
+#else
+#define VKSERVE_SHORTS_INL_H
+#endif
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "engine/cpu/integer_kernels.h"
+#include "engine/cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace vkserve::cpu::HWY_NAMESPACE {
+
+constexpr hn::Repartition<int16_t, Floats> kShorts;
+using Shorts = hn::Vec<decltype(kShorts)>;
+
+/// The codes of as many columns as a vector has bytes.
+struct SplitCodes {
+    Shorts even;
+    Shorts odd;
+};
+constexpr size_t kSplitColumns = 4 * kLanes;
+
+/// Powers of two, and each other's inverse.
+struct Scaling {
+    float up;
+    float down;
+};
+
+/// The largest factor that leaves a magnitude, given as the bits of a float, below 2^bits. If the magnitude is not
+/// finite, the way down is NaN.
+HWY_INLINE Scaling scaling_for(uint32_t magnitude, int bits) {
+    constexpr uint32_t kLeastExponent = 16;  // keeps both factors normal
+    const uint32_t exponent = std::max(magnitude >> 23 & 0xFF, kLeastExponent);
+    if (exponent == 0xFF) return {0, std::numeric_limits<float>::quiet_NaN()};
+    const uint32_t down = exponent + 1 - bits;
+    return {std::bit_cast<float>((254 - down) << 23), std::bit_cast<float>(down << 23)};
+}
+
+/// Adding this rounds a float to a whole number, and leaves that in its low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+/// Rounds `factor` times the kSplitColumns values from `column` on, and stores them among a span's codes. They must
+/// fit.
+HWY_INLINE SplitCodes round_columns(const float* values, size_t column, float factor, int16_t* codes) {
+    const auto rounded = [&](size_t vector) {
+        const Vector x = hn::LoadU(kFloats, values + column + vector * kLanes);
+        return hn::BitCast(kShorts, hn::MulAdd(x, hn::Set(kFloats, factor), hn::Set(kFloats, kRounder)));
+    };
+    const Shorts lower = hn::ConcatEven(kShorts, rounded(1), rounded(0));
+    const Shorts upper = hn::ConcatEven(kShorts, rounded(3), rounded(2));
+    const SplitCodes split{hn::ConcatEven(kShorts, upper, lower), hn::ConcatOdd(kShorts, upper, lower)};
+    hn::Store(split.even, kShorts, codes + place_of(column));
+    hn::Store(split.odd, kShorts, codes + place_of(column + 1));
+    return split;
+}
+
+/// Lane i sums the products of lanes 2i and 2i + 1.
+class PairSums {
+public:
+    HWY_INLINE PairSums() : first_(hn::Zero(kInts)), second_(first_) {}
+
+    HWY_INLINE void add(Shorts a, Shorts b) { first_ = hn::ReorderWidenMulAccumulate(kInts, a, b, first_, second_); }
+
+    [[nodiscard]] HWY_INLINE Vector total() const {
+        return hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(first_, second_));
+    }
+
+private:
+    Ints first_;
+    Ints second_;  // unused on x86
+};
+
+}  // namespace vkserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
