@@ -66,7 +66,16 @@ class PairSums {
 public:
     HWY_INLINE PairSums() : first_(hn::Zero(kInts)), second_(first_) {}
 
-    HWY_INLINE void add(Shorts a, Shorts b) { first_ = hn::ReorderWidenMulAccumulate(kInts, a, b, first_, second_); }
+    HWY_INLINE void add(Shorts a, Shorts b) {
+#if HWY_TARGET == HWY_AVX3_DL && HWY_COMPILER_GCC_ACTUAL
+        // Around the intrinsic, GCC copies a loop's sums from register to register twice in each turn.
+        auto sums = first_.raw;
+        asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a.raw), "v"(b.raw));
+        first_ = Ints{sums};
+#else
+        first_ = hn::ReorderWidenMulAccumulate(kInts, a, b, first_, second_);
+#endif
+    }
 
     [[nodiscard]] HWY_INLINE Vector total() const {
         return hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(first_, second_));
