@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check and time placements on one GPU, which is opened twice for the splits between GPUs.
 
-    bench/splits.py [--parts logits,halves,speed,duty] [--tiny]
+    bench/splits.py [--parts logits,halves,speed] [--tiny]
 
 Needs numpy, build/vkserve and build/drive_logits. Prints Markdown tables. The exit status is 1 if logits disagree.
 """
@@ -10,9 +10,7 @@ import argparse
 import json
 import math
 import re
-import statistics
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -137,27 +135,7 @@ def time_modes(setup: Setup) -> bool:
     return True
 
 
-def time_duty(setup: Setup) -> bool:
-    """nvidia-smi tells the share of time in which a kernel ran. It is sampled near the end, clear of the loading."""
-    print_header("`--gpu-duty`", "Work", "Tokens a second", "Busy, by nvidia-smi", "Watts")
-    for work, flags in (("Decode", "-p 0 -n 256 -r 6"), ("Prefill", f"-p {setup.prompt} -n 0 -r 16")):
-        for duty in (100, 50):
-            samples: list[list[float]] = []
-            with ThreadPoolExecutor() as pool:
-                rates = pool.submit(
-                    setup.rates, setup.host.path_of(setup.large), f"{setup.once} {flags} --gpu-duty {duty}"
-                )
-                while not rates.done():
-                    lines = setup.host.ask_nvidia("utilization.gpu,power.draw")
-                    samples += [[time.monotonic(), *map(float, line.split(","))] for line in lines[:1]]
-                    time.sleep(0.1)
-            steady = [sample[1:] for sample in samples if 1 < time.monotonic() - sample[0] < 3]
-            busy, watts = (statistics.median(column) for column in zip(*steady or [[math.nan] * 2], strict=True))
-            print_row(duty, work, f"{rates.result()[0]:,.0f}", f"{busy:.0f}%", f"{watts:.0f}")
-    return True
-
-
-PARTS = {"logits": check_logits, "halves": time_halves, "speed": time_modes, "duty": time_duty}
+PARTS = {"logits": check_logits, "halves": time_halves, "speed": time_modes}
 
 
 def main() -> int:
