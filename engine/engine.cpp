@@ -165,7 +165,9 @@ private:
         } else if (scheduler_.steps_in_flight() == 1 && !scheduler_.awaited_masks().empty()) {
             draw_with_masks();
         } else if (scheduler_.steps_in_flight() > 0) {
+            const Clock::time_point start = Clock::now();
             scheduler_.apply(runner_->collect());
+            step_time_ += Clock::now() - start;
             deliver_updates();
         } else if (std::ranges::any_of(active_, [](const auto& entry) { return entry.second.postponed; })) {
             doze([this] { return masks_found_ != masks_seen_; });
@@ -292,8 +294,8 @@ private:
     std::unique_ptr<Runner> runner_;
     schedule::Scheduler scheduler_;
     std::unordered_map<RequestId, Active> active_;  // the unfinished requests
-    /// Of the latest submit(). Where draws wait for masks, that call lasts as long as a forward pass: its own on the
-    /// CPU, and the one before it on a GPU.
+    /// Of the latest submit() and of collecting since. Where draws wait for masks, that is as long as a forward pass:
+    /// the step's own on the CPU, and otherwise the one before it.
     Clock::duration step_time_{};
     uint64_t masks_seen_ = 0;  // masks_found_, when this round began
     RequestId last_id_ = 0;

@@ -85,7 +85,7 @@ uint64_t Executor::codebook_of(const Format& format) {
 }
 
 void Executor::operator delete(Executor* executor, std::destroying_delete_t) {
-    if (executor->stream_.failed()) return;
+    if (executor->stream_.may_have_failed()) return;
     executor->~Executor();
     ::operator delete(executor);
 }

@@ -23,7 +23,7 @@ namespace vkserve::gpu {
 class Executor final : public ops::Executor {
 public:
     Executor(std::string name, std::shared_ptr<const vk::Instance> instance, vk::Snapshot snapshot);
-    /// Leaves a device that has failed as it is, since closing one can hang.
+    /// Leaves a device that may have failed as it is, since closing one can hang.
     void operator delete(Executor* executor, std::destroying_delete_t);
 
     [[nodiscard]] std::string name() const override { return name_; }

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <exception>
 #include <utility>
@@ -25,6 +26,8 @@ uint64_t earlier_report(uint64_t serial) { return (1 + serial % 2) * sizeof(uint
 
 constexpr uint64_t kWorkgroupsPerCore = 4;            // about as many as run at once
 constexpr std::chrono::milliseconds kLongestPoll{1};  // a wait that took longer ended when the work did
+
+constinit std::atomic<uint32_t> stream_failures = 0;
 
 Stage copy_stage(uint64_t from, uint64_t to, uint64_t bytes) {
     const auto words = static_cast<uint32_t>(bytes / 4);
@@ -52,7 +55,8 @@ Stream::Stream(const vk::Device& device, Pipelines& pipelines)
       staging_bytes_(staging_bytes_on(device.snapshot())),
       batches_{Batch(device, staging_bytes_), Batch(device, staging_bytes_), Batch(device, staging_bytes_)},
       submissions_{Submission(device), Submission(device)},
-      pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores) {
+      pacer_(submission_aim_seconds(), kWorkgroupsPerCore * device.snapshot().cores),
+      earlier_failures_(stream_failures) {
     write(tally_.counter(), std::array<std::byte, sizeof(uint32_t)>{});
     copier().barrier();
 }
@@ -124,12 +128,15 @@ void Stream::wait(uint64_t ticket) {
     });
 }
 
+bool Stream::may_have_failed() const { return stream_failures != earlier_failures_; }
+
 void Stream::guarded(const std::function<void()>& action) {
     if (failure_) std::rethrow_exception(failure_);
     try {
         action();
     } catch (const std::exception&) {
         failure_ = std::current_exception();
+        ++stream_failures;
         throw;
     }
 }

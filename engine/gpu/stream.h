@@ -57,7 +57,9 @@ public:
     /// Once either of these has thrown, both always do, and no pending read is ever delivered.
     uint64_t flush();
     void wait(uint64_t ticket);
-    [[nodiscard]] bool failed() const { return failure_ != nullptr; }
+    /// Whether this stream, or another of the process, has failed since this one began. A driver's reset takes every
+    /// opening of a card, and at times other cards too.
+    [[nodiscard]] bool may_have_failed() const;
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -138,6 +140,7 @@ private:
     uint32_t buffers_submitted_ = 0;  // wraps, as the tally does
     Clock::time_point busy_until_;    // the latest end of a submission that the host saw happen
     std::exception_ptr failure_;
+    uint32_t earlier_failures_;  // of the process
 };
 
 }  // namespace vkserve::gpu

@@ -15,10 +15,6 @@ namespace {
 
 bool fits(const Plan& plan) { return find_shortage(plan).empty(); }
 
-bool has_proportions(const Machine& machine) {
-    return std::ranges::any_of(machine.gpus, [](const ChosenGpu& gpu) { return gpu.proportion > 0; });
-}
-
 /// Those of -ts, or else the free memory, which the openings of one card have between them.
 std::vector<float> proportions_of(const Machine& machine) {
     std::vector<float> proportions;
@@ -26,9 +22,19 @@ std::vector<float> proportions_of(const Machine& machine) {
         const auto openings = std::ranges::count_if(
             machine.gpus, [&](const ChosenGpu& other) { return other.device.card == gpu.device.card; });
         const auto free = static_cast<float>(gpu.device.free_bytes + 1) / static_cast<float>(openings);
-        proportions.push_back(has_proportions(machine) ? gpu.proportion : free);
+        proportions.push_back(machine.has_proportions() ? gpu.proportion : free);
     }
     return proportions;
+}
+
+/// The largest value below `too_large` that works, or 0. Whatever is below one that works must work too.
+uint32_t largest_that(uint32_t too_large, const std::function<bool(uint32_t)>& works) {
+    uint32_t best = 0;
+    while (too_large - best > 1) {
+        const uint32_t middle = best + (too_large - best) / 2;
+        (works(middle) ? best : too_large) = middle;
+    }
+    return best;
 }
 
 class Fitter {
@@ -36,23 +42,17 @@ public:
     Fitter(const models::Model& model, const Machine& machine, const LoadOptions& options)
         : model_(model), machine_(machine), options_(options), proportions_(proportions_of(machine)) {}
 
-    /// If none fits, the one that the options ask for.
+    /// If none fits, the one whose shortage says the most.
     [[nodiscard]] Plan best() const {
-        const uint32_t all = machine_.gpus.empty() ? 0 : model_.hyper.layers + 1;
-        if (options_.gpu_layers != kAutoLayers) {
+        const auto attempt = [this](uint32_t least_context, bool may_stream) {
+            const uint32_t all = machine_.gpus.empty() ? 0 : model_.hyper.layers + 1;
+            if (options_.gpu_layers == kAutoLayers) return with_most_layers({all, least_context, may_stream});
             const uint32_t count = options_.gpu_layers < 0 ? all : std::min<uint32_t>(options_.gpu_layers, all);
-            const Plan streaming = plan_for({count, kSmallestContext, true});
-            return fits(streaming) ? streaming : plan_for({count, kSmallestContext, false});
-        }
-        for (const uint32_t least_context : {kLeastAutoContext, kSmallestContext}) {
-            for (const bool may_stream : {true, false}) {
-                for (uint32_t count = all; count > 0; --count) {
-                    if (Plan plan = plan_for({count, least_context, may_stream}); fits(plan)) return plan;
-                }
-            }
-            if (Plan plan = plan_for({0, least_context, false}); fits(plan)) return plan;
-        }
-        return plan_for({all, kSmallestContext, false});
+            return plan_for({count, least_context, may_stream});
+        };
+        if (Plan plan = attempt(kUsefulContext, true); fits(plan) && plan.gpu_layers() > 0) return plan;
+        if (Plan plan = attempt(kUsefulContext, false); fits(plan)) return plan;
+        return attempt(kSmallestContext, false);
     }
 
 private:
@@ -62,23 +62,61 @@ private:
         bool may_stream;
     };
 
-    [[nodiscard]] Plan plan_for(const Attempt& attempt) const {
-        if (attempt.gpu_layers == 0) return plan_on({cpu_site(place(model_.hyper.layers, {}).cpu)}, attempt);
-        if (options_.split_mode == SplitMode::kRow) return split_rows(attempt);
-        std::vector<uint32_t> counts = deal_layers(attempt.gpu_layers, proportions_);
-        const Plan dealt = split_layers(counts, attempt);
-        if (fits(dealt) || has_proportions(machine_) || counts.size() == 1) return dealt;
-
-        // The output layer, the embeddings and a step's buffers are not in proportion, so one GPU may be too full.
-        for (uint32_t moves = 0; moves < attempt.gpu_layers; ++moves) {
-            if (!move_a_layer(counts, attempt)) break;
-            if (Plan plan = split_layers(counts, attempt); fits(plan)) return plan;
+    /// Stops where main memory is short, since fewer layers on the GPUs would only make that worse.
+    [[nodiscard]] Plan with_most_layers(Attempt attempt) const {
+        Plan plan = plan_for(attempt);
+        if (fits(plan) || attempt.gpu_layers == 0) return plan;
+        const auto may_fit = [attempt, this](uint32_t count) {
+            return gpus_have_room(in_proportion({count, attempt.least_context, attempt.may_stream}));
+        };
+        for (attempt.gpu_layers = largest_that(attempt.gpu_layers, may_fit);; --attempt.gpu_layers) {
+            plan = plan_for(attempt);
+            if (fits(plan) || cpu_is_short(plan) || attempt.gpu_layers == 0) return plan;
         }
-        return dealt;
     }
 
-    /// From the fullest GPU, to the one where that leaves the least shortage. False if no move lessens that.
-    bool move_a_layer(std::vector<uint32_t>& counts, const Attempt& attempt) const {
+    [[nodiscard]] Plan in_proportion(const Attempt& attempt) const {
+        if (attempt.gpu_layers == 0) return plan_on({cpu_site(place(model_.hyper.layers, {}).cpu)}, attempt);
+        if (options_.split_mode == SplitMode::kRow) return split_rows(proportions_, attempt);
+        return split_layers(deal_layers(attempt.gpu_layers, proportions_), attempt);
+    }
+
+    /// The output layer, the cache and a step's buffers are not in proportion, so one GPU may be too full while
+    /// another has room. Without -ts, that is evened out.
+    [[nodiscard]] Plan plan_for(const Attempt& attempt) const {
+        const Plan dealt = in_proportion(attempt);
+        const bool may_even_out = !machine_.has_proportions() && machine_.gpus.size() > 1;
+        if (fits(dealt) || !may_even_out || cpu_is_short(dealt) || !gpus_have_room(dealt)) return dealt;
+        const Plan evened = options_.split_mode == SplitMode::kRow ? even_rows(dealt, attempt) : even_layers(attempt);
+        return fits(evened) ? evened : dealt;
+    }
+
+    static bool cpu_is_short(const Plan& plan) { return !plan.sites.front().gpu && spare_bytes(plan, 0) < 0; }
+
+    /// Whether they would, if weights and caches could go anywhere.
+    [[nodiscard]] bool gpus_have_room(const Plan& plan) const {
+        int64_t room = 0;
+        for (const ChosenGpu& gpu : machine_.gpus) {
+            const std::optional<size_t> site = site_of(gpu, plan);
+            if (!site) {
+                room += static_cast<int64_t>(gpu.device.free_bytes);
+                continue;
+            }
+            const Footprint& held = plan.footprints[*site];
+            room += std::max(spare_bytes(plan, *site), -static_cast<int64_t>(held.weights + held.cache));
+        }
+        return room >= 0;
+    }
+
+    static std::optional<size_t> site_of(const ChosenGpu& gpu, const Plan& plan) {
+        for (size_t i = 0; i < plan.sites.size(); ++i) {
+            if (plan.sites[i].device == gpu.device.name && plan.sites[i].role != Role::kStreams) return i;
+        }
+        return std::nullopt;
+    }
+
+    /// Moves one layer at a time, in the way that leaves the least shortage, for as long as that lessens it.
+    [[nodiscard]] Plan even_layers(const Attempt& attempt) const {
         const auto shortage = [&](const std::vector<uint32_t>& tried) {
             const Plan plan = split_layers(tried, attempt);
             int64_t missing = 0;
@@ -87,19 +125,34 @@ private:
             }
             return missing;
         };
-        const std::vector<uint32_t> before = counts;
-        int64_t least = shortage(before);
-        for (size_t from = 0; from < before.size(); ++from) {
-            for (size_t to = 0; to < before.size() && before[from] > 0; ++to) {
+        std::vector<uint32_t> counts = deal_layers(attempt.gpu_layers, proportions_);
+        int64_t least = shortage(counts);
+        for (std::vector<uint32_t> before; least > 0 && before != counts;) {
+            before = counts;
+            for (size_t move = 0; move < before.size() * before.size(); ++move) {
                 std::vector<uint32_t> tried = before;
-                --tried[from];
-                ++tried[to];
+                if (tried[move / before.size()]-- == 0) continue;
+                ++tried[move % before.size()];
                 const int64_t missing = shortage(tried);
                 if (missing < least) counts = tried;
                 least = std::min(least, missing);
             }
         }
-        return counts != before;
+        return split_layers(counts, attempt);
+    }
+
+    /// In proportion to the room that each GPU has for its rows, once all else is there.
+    [[nodiscard]] Plan even_rows(const Plan& dealt, const Attempt& attempt) const {
+        const Site whole{.part = dealt.sites.back().part, .role = Role::kRows};
+        const auto split_bytes = static_cast<double>(footprint_of(model_, whole, dealt.limits, {}).weights);
+        std::vector<float> rooms;
+        for (const ChosenGpu& gpu : machine_.gpus) {
+            const std::optional<size_t> site = site_of(gpu, dealt);
+            const double share = site ? dealt.sites[*site].rows.value_or(RowShare{}).size() : 0;
+            const double spare = site ? static_cast<double>(spare_bytes(dealt, *site)) : 0;
+            rooms.push_back(static_cast<float>(std::max(spare + share * split_bytes, 0.0)));
+        }
+        return std::ranges::max(rooms) > 0 ? split_rows(rooms, attempt) : dealt;
     }
 
     [[nodiscard]] Plan split_layers(std::span<const uint32_t> counts, const Attempt& attempt) const {
@@ -111,9 +164,9 @@ private:
         return plan_with_cpu(placement.cpu, on_gpus, attempt);
     }
 
-    [[nodiscard]] Plan split_rows(const Attempt& attempt) const {
+    [[nodiscard]] Plan split_rows(std::span<const float> proportions, const Attempt& attempt) const {
         const Placement placement = place(model_.hyper.layers, {&attempt.gpu_layers, 1});
-        const std::vector<RowShare> shares = deal_rows(proportions_);
+        const std::vector<RowShare> shares = deal_rows(proportions);
         const std::vector<ChosenGpu>& gpus = machine_.gpus;
         const size_t main = std::ranges::max_element(gpus, {}, &ChosenGpu::is_main) - gpus.begin();
         std::vector<Site> on_gpus{gpu_site(gpus[main], placement.gpus.front())};
@@ -189,16 +242,6 @@ std::optional<Plan> plan_that_fits(const models::Model& model, const Machine& ma
     return std::nullopt;
 }
 
-/// The largest value below `too_large` that works, or 0. Whatever is below one that works must work too.
-uint32_t largest_that(uint32_t too_large, const std::function<bool(uint32_t)>& works) {
-    uint32_t best = 0;
-    while (too_large - best > 1) {
-        const uint32_t middle = best + (too_large - best) / 2;
-        (works(middle) ? best : too_large) = middle;
-    }
-    return best;
-}
-
 /// Single changes to the options, each of which has been tried.
 std::vector<std::string> find_remedies(const models::Model& model, const Machine& machine, const LoadOptions& options,
                                        const Plan& refused) {
@@ -223,7 +266,7 @@ std::vector<std::string> find_remedies(const models::Model& model, const Machine
     lower("-np", &LoadOptions::sequences, 1);
     Machine by_memory = machine;
     for (ChosenGpu& gpu : by_memory.gpus) gpu.proportion = 0;
-    if (has_proportions(machine) && plan_that_fits(model, by_memory, options)) remedies.emplace_back("no -ts");
+    if (machine.has_proportions() && plan_that_fits(model, by_memory, options)) remedies.emplace_back("no -ts");
     return remedies;
 }
 
@@ -242,6 +285,10 @@ std::string advise(const models::Model& model, const Machine& machine, const Loa
 }
 
 }  // namespace
+
+bool Machine::has_proportions() const {
+    return std::ranges::any_of(gpus, [](const ChosenGpu& gpu) { return gpu.proportion > 0; });
+}
 
 Plan fit_model(const models::Model& model, const Machine& machine, const LoadOptions& options) {
     Plan plan = Fitter(model, machine, options).best();

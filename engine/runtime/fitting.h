@@ -15,10 +15,13 @@ namespace vkserve::runtime {
 struct Machine {
     uint64_t free_host_bytes = 0;
     std::vector<ChosenGpu> gpus;
+
+    /// Whether -ts, and not free memory, decides the shares.
+    [[nodiscard]] bool has_proportions() const;
 };
 
-/// Without -c, -ngl auto moves layers to the CPU before it lets the context fall under this.
-inline constexpr uint32_t kLeastAutoContext = 4096;
+/// Without -c, whatever else a plan may choose gives way before the context falls under this.
+inline constexpr uint32_t kUsefulContext = 4096;
 
 /// In a shorter step, sending weights to a discrete GPU takes longer than multiplying them on most processors.
 inline constexpr uint32_t kLeastStreamedRows = 128;

@@ -172,11 +172,13 @@ Plan plan_model(const models::Model& model, const LoadOptions& options) {
 std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Model>& model,
                                          const LoadOptions& options) {
     Machine machine = survey_machine(options);
+    const bool had_proportions = machine.has_proportions();
     while (true) {
         try {
             return Deployer(model, machine, options).deploy();
         } catch (const gpu::UnfitDevice& error) {
             std::erase_if(machine.gpus, [&](const ChosenGpu& gpu) { return gpu.device.name == error.device(); });
+            if (had_proportions && !machine.has_proportions()) machine.gpus.clear();  // -ts rules out the rest
             spdlog::warn("RUNNING {}, as {}. `vkserve selftest` shows more.",
                          machine.gpus.empty() ? "ON THE CPU" : "WITHOUT " + error.device(), error.what());
         }

@@ -114,6 +114,7 @@ uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> 
             spare -= std::min(spare, footprint_of(model, sites[site], largest, types).total());
             page += page_bytes(model, sites[site], types);
         }
+        if (spare == 0) fitting = 0;
         if (page > 0) fitting = std::min(fitting, spare / page * kPageTokens);
     }
     const uint64_t trained = model.hyper.context;

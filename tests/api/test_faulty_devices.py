@@ -331,6 +331,18 @@ def test_a_whole_reply_on_a_lost_device_is_an_error_too(warm, model, own_server)
     assert "was lost" in server.error(response, 500)["message"]
 
 
+@pytest.mark.parametrize("flags", ["-ngl 2", "-ngl 1 -sm row"])
+def test_a_lost_card_that_was_opened_twice_ends_the_process_too(warm, model, own_server, flags):
+    server, trigger = own_server, warm.folder / "now"
+    flags = f"-m {model.path} --port {server.port} -c 64 -np 1 {NAMED} --device Vulkan0,Vulkan0 {flags}"
+    server.spawn(flags.split(), warm.variables(after=trigger, lose=3))
+    server.wait()
+    trigger.touch()
+    response = server.http.post(COMPLETIONS, json={"prompt": "a", "ignore_eos": True})
+    assert "was lost" in server.error(response, 500)["message"]
+    assert server.process.wait(10) == 1
+
+
 def test_nothing_is_compiled_or_allocated_after_ready(cold, model, own_server):
     server, variables = own_server, cold.variables()
     for shared in ("VKSERVE_PIPELINE_CACHE", "VKSERVE_VULKAN_VALIDATION"):

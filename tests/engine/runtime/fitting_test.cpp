@@ -79,6 +79,22 @@ TEST(Fit, MovesLayersOffAGpuThatItsProportionWouldOverfill) {
     EXPECT_EQ(fit(cards({4.5, 0.75}), options).gpu_layers(), 33);
 }
 
+TEST(Fit, AGivenCountOfLayersKeepsAUsefulContextIfAnythingElseCanGiveWay) {
+    EXPECT_GE(fit(cards({4.5, 0.75}), {.gpu_layers = 99}).limits.context, kUsefulContext);
+    const Plan plan = fit(cards({2.7}), {.gpu_layers = 17});
+    EXPECT_GE(plan.limits.context, kUsefulContext);
+    EXPECT_EQ(plan.least_streamed_rows, 0);
+}
+
+TEST(Fit, MovesRowsOffAMainGpuThatItsCacheFillsAndOffOneWithoutRoom) {
+    EXPECT_EQ(fit(cards({3.6, 3.6}), {.split_mode = SplitMode::kRow, .context = 16384}).gpu_layers(), 33);
+    EXPECT_THAT(fit(cards({23, 0.05}), {.split_mode = SplitMode::kRow}).sites, ElementsAre(Field(&Site::gpu, true)));
+}
+
+TEST(Fit, BlamesMainMemoryIfThatCannotTakeTheRest) {
+    EXPECT_THAT(refusal_of(cards({1, 1}, 1), {}), HasSubstr("CPU has 1.00 GiB free"));
+}
+
 TEST(Fit, CountsACardThatIsOpenedTwiceAndSharedMemoryOnce) {
     const LoadOptions options{.gpu_layers = kAllLayers, .context = 4096};
     Machine twice = cards({4, 4});
