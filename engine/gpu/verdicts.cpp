@@ -33,11 +33,17 @@ uint64_t hash_of(std::string_view bytes, uint64_t seed) {
 }
 
 /// The host's code has as much say in a kernel's result as its shader. It is read from memory, as /proc/self/exe may
-/// be the dynamic loader.
+/// be the dynamic loader. Android may list that loader first, so the program is the object that holds this function.
 uint64_t program_hash() {
-    const auto hash_first_object = [](dl_phdr_info* program, size_t /*size*/, void* result) {
+    const auto hash_if_program = [](dl_phdr_info* program, size_t /*size*/, void* result) {
+        const std::span segments(program->dlpi_phdr, program->dlpi_phnum);
+        const uintptr_t here = reinterpret_cast<uintptr_t>(&program_hash) - program->dlpi_addr;
+        const auto holds_here = [here](const auto& segment) {
+            return segment.p_type == PT_LOAD && here - segment.p_vaddr < segment.p_memsz;
+        };
+        if (std::ranges::none_of(segments, holds_here)) return 0;
         uint64_t& hash = *static_cast<uint64_t*>(result);
-        for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+        for (const auto& segment : segments) {
             if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;
             const auto* start = std::bit_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
             hash = hash_of({start, segment.p_filesz}, hash);
@@ -45,7 +51,7 @@ uint64_t program_hash() {
         return 1;
     };
     uint64_t hash = 0;
-    dl_iterate_phdr(hash_first_object, &hash);
+    dl_iterate_phdr(hash_if_program, &hash);
     return hash;
 }
 
