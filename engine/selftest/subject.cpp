@@ -11,6 +11,7 @@
 #include "engine/gpu/executor.h"
 #include "engine/gpu/opening.h"
 #include "engine/ops/cases/trial.h"
+#include "engine/selftest/dispatch.h"
 
 namespace vkserve::selftest {
 namespace {
@@ -152,7 +153,9 @@ public:
         for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
             sets.emplace_back(hwy::TargetName(left & -left));
         }
-        return {{"device", executor_->name()}, {"instruction_sets", fmt::to_string(fmt::join(sets, " "))}};
+        return {{"device", executor_->name()},
+                {"instruction_sets", fmt::to_string(fmt::join(sets, " "))},
+                {"dispatched", dispatched_target()}};
     }
 
     ops::Executor& executor() override { return *executor_; }

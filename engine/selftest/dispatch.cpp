@@ -1,0 +1,28 @@
+// Built for the same instruction sets as the kernels, and chosen among them in the same way.
+
+#include "engine/selftest/dispatch.h"
+
+#include "engine/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/selftest/dispatch.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+namespace vkserve::selftest::HWY_NAMESPACE {
+namespace {
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace
+}  // namespace vkserve::selftest::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace vkserve::selftest {
+
+HWY_EXPORT(target_name);
+const char* dispatched_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace vkserve::selftest
+#endif
