@@ -3,6 +3,7 @@ project(vkserve VERSION 0.1.0 LANGUAGES CXX)
 
 option(VKSERVE_TESTS "Build the tests and the benchmark tools" ON)
 option(VKSERVE_WERROR "Treat compiler warnings as errors" OFF)
+set(VKSERVE_SHADERS_FROM "" CACHE PATH "An up-to-date build folder whose compiled shaders to use")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

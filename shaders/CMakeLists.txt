@@ -1,5 +1,12 @@
 # Compiles every shader to SPIR-V and embeds it in the library vkserve_shaders.
 
+# SPIR-V is the same for every processor, so a cross build can take a native build's.
+if(VKSERVE_SHADERS_FROM)
+    add_library(vkserve_shaders STATIC ${VKSERVE_SHADERS_FROM}/shaders/modules.cpp)
+    vkserve_configure(vkserve_shaders)
+    return()
+endif()
+
 file(GLOB decoders CONFIGURE_DEPENDS formats/*.glsl)
 list(TRANSFORM decoders REPLACE ".*/(.*)\\.glsl" "\\1" OUTPUT_VARIABLE formats)
 
