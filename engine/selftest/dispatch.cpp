@@ -1,7 +1,8 @@
-// Built for the same instruction sets as the kernels, and chosen among them in the same way.
+// Built for the same instruction sets as the integer products, which have the most, and chosen among them in the same way.
 
 #include "engine/selftest/dispatch.h"
 
+#define VKSERVE_WITH_VNNI
 #include "engine/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
