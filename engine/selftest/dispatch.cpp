@@ -1,4 +1,4 @@
-// Built for the same instruction sets as the integer products, which have the most, and chosen among them in the same way.
+// Built for the instruction sets of the integer products, which have the most, and chosen among them in the same way.
 
 #include "engine/selftest/dispatch.h"
 
