@@ -65,8 +65,8 @@ void lower_limit(std::string_view setting, vk::Limits& limits) {
     const std::string_view name = setting.substr(0, equals);
     const std::string_view digits = setting.substr(std::min(equals + 1, setting.size()));
     uint64_t number = 0;
-    const char* end = digits.data() + digits.size();
-    const bool whole = std::from_chars(digits.data(), end, number).ptr == end;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr;
+    const bool whole = end == digits.data() + digits.size();
     if (whole && name == "groups" && number > 0) {
         for (uint32_t& groups : limits.groups) lower(groups, number);
     } else if (whole && name == "allocation" && number >= kLeastAllocation) {
