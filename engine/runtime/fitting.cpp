@@ -84,7 +84,7 @@ private:
     /// The output layer, the cache and a step's buffers are not in proportion, so one GPU may be too full while
     /// another has room. Without -ts, that is evened out.
     [[nodiscard]] Plan plan_for(const Attempt& attempt) const {
-        const Plan dealt = in_proportion(attempt);
+        Plan dealt = in_proportion(attempt);
         const bool may_even_out = !machine_.has_proportions() && machine_.gpus.size() > 1;
         if (fits(dealt) || !may_even_out || cpu_is_short(dealt) || !gpus_have_room(dealt)) return dealt;
         const Plan evened = options_.split_mode == SplitMode::kRow ? even_rows(dealt, attempt) : even_layers(attempt);

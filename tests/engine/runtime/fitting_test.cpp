@@ -1,5 +1,6 @@
 #include "engine/runtime/fitting.h"
 
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
