@@ -17,12 +17,6 @@
 namespace vkserve::gpu {
 namespace {
 
-/// One instance serves the whole process, since starting a driver can take a second.
-std::shared_ptr<const vk::Instance> shared_instance() {
-    static const auto instance = std::make_shared<const vk::Instance>(validation_wanted());
-    return instance;
-}
-
 std::optional<std::string_view> visible_devices() {
     const char* list = std::getenv(kVisibleDevices);
     return list != nullptr ? std::optional<std::string_view>(list) : std::nullopt;
@@ -71,6 +65,11 @@ void require_baseline(const std::string& name, const Ladder& ladder) {
 }
 
 }  // namespace
+
+std::shared_ptr<const vk::Instance> shared_instance() {
+    static const auto instance = std::make_shared<const vk::Instance>(validation_wanted());
+    return instance;
+}
 
 Survey survey_devices(const std::string& profile) {
     Survey survey{.listed_by_user = visible_devices().has_value()};

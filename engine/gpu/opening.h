@@ -6,10 +6,15 @@
 #include <string>
 
 #include "engine/gpu/ladder.h"
+#include "vk/instance.h"
 
 namespace vkserve::gpu {
 
 class Executor;
+
+/// One serves the whole process. Starting a driver can take a second, and the validation layer crashes at exit if
+/// another instance has come and gone.
+std::shared_ptr<const vk::Instance> shared_instance();
 
 /// What the trials leave of the device's rungs. Warns of each that they rejected.
 Ladder tried_ladder(const std::string& name, const std::string& profile, Climb climb, bool deterministic);

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "engine/gpu/executor.h"
-#include "engine/gpu/settings.h"
+#include "engine/gpu/opening.h"
 #include "engine/quant/tiles.h"
 #include "engine/thermal/governor.h"
 
@@ -15,7 +15,7 @@ namespace {
 /// The device as another kind, under a governor whose count of busy time shows whether anything was submitted.
 struct Watched {
     explicit Watched(vk::DeviceKind kind) {
-        const auto instance = std::make_shared<const vk::Instance>(validation_wanted());
+        const auto instance = shared_instance();
         vk::Snapshot snapshot = instance->snapshots().at(0);
         snapshot.kind = kind;
         snapshot.limits.allocation_bytes = 1 << 20;  // so that pieces and shards are small
