@@ -10,6 +10,9 @@ namespace vkserve {
 /// Bytes of memory that can be taken without swapping. Cached files count as free.
 uint64_t available_memory();
 
+/// Bytes of memory that the kernel has at all.
+uint64_t total_memory();
+
 /// Processors that the affinity mask and the CPU quota allow; at least 1.
 uint32_t usable_cores();
 /// The same, with `root` before the paths of /proc and /sys.

@@ -25,10 +25,14 @@ uint64_t largest_region_on(const vk::Snapshot& device) {
     return (std::max<uint64_t>(buffer / kTileAlignment, 1) - 1) * kTileAlignment;
 }
 
+bool is_carved_out(const vk::Snapshot& device) {
+    return device.kind == vk::DeviceKind::kIntegrated && weight_heap(device).bytes > total_memory();
+}
+
 uint64_t budget_of(const vk::Snapshot& device, uint64_t taken) {
     const vk::Heap heap = weight_heap(device);
     uint64_t free = heap.free_bytes - std::min(heap.free_bytes, taken);
-    if (device.kind != vk::DeviceKind::kDiscrete) free = std::min(free, available_memory());
+    if (device.kind != vk::DeviceKind::kDiscrete && !is_carved_out(device)) free = std::min(free, available_memory());
     return free - std::min({free, kHeadroom, heap.bytes / 8});
 }
 

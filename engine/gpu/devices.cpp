@@ -30,6 +30,7 @@ DeviceReport report_on(const Listed& listed, const std::string& profile) {
             .description = fmt::format("{} ({}, Vulkan 1.{})", device.product, device.driver, device.api_minor),
             .software = device.kind == vk::DeviceKind::kSoftware,
             .discrete = device.kind == vk::DeviceKind::kDiscrete,
+            .carved_out = is_carved_out(device),
             .card = listed.card,
             .pci_address = device.pci_address,
             .memory_bytes = weight_heap(device).bytes,

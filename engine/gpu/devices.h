@@ -23,6 +23,7 @@ struct DeviceReport {
     std::string description;  // the product, the driver and the Vulkan version
     bool software = false;    // runs on the CPU, so it is used only when named
     bool discrete = false;
+    bool carved_out = false;  // integrated, but its memory is not the host's to use
     std::string card;  // its own name, or that of the preferred entry for the same hardware
     std::string pci_address;
     uint64_t memory_bytes = 0;

@@ -222,7 +222,7 @@ private:
                 .largest_region = gpu.device.largest_region,
                 .role = role,
                 .card = gpu.device.card,
-                .free_host_bytes = gpu.device.discrete ? 0 : machine_.free_host_bytes,
+                .free_host_bytes = gpu.device.discrete || gpu.device.carved_out ? 0 : machine_.free_host_bytes,
                 .profile = gpu.profile};
     }
 

@@ -108,6 +108,8 @@ TEST(Fit, CountsACardThatIsOpenedTwiceAndSharedMemoryOnce) {
     board.gpus[0].device.discrete = false;
     EXPECT_THAT(refusal_of(board, {.gpu_layers = 16}), HasSubstr("main memory, which the devices share, has 4.00 GiB"));
     EXPECT_THAT(refusal_of(board, {}), HasSubstr("Use a smaller model"));
+    board.gpus[0].device.carved_out = true;
+    EXPECT_EQ(refusal_of(board, {.gpu_layers = 16}), "");
 }
 
 TEST(Fit, ASplitByRowsLeavesTheCacheAndTheEmbeddingsToTheMainGpu) {
