@@ -105,14 +105,17 @@ void Governor::report_failure(bool worked) {
 
 double Governor::rested_at() const {
     const std::lock_guard lock(mutex_);
-    return rested_at_;
+    return std::max(rested_for_ceiling_, rested_for_steering_);
 }
 
 // Work is charged from when it could have started, so a late start, for any reason, shortens the next pause.
 void Governor::record_work(double start, double end) {
     const std::lock_guard lock(mutex_);
-    const double charged_from = std::max(rested_at_, start - kMostSavedSeconds);
-    rested_at_ = std::min(charged_from + (end - start) / state_.duty, end + kLongestPause);
+    const auto charge = [&](double& rested, double duty, double most_saved) {
+        rested = std::min(std::max(rested, start - most_saved) + (end - start) / duty, end + kLongestPause);
+    };
+    charge(rested_for_ceiling_, state_.limits.duty, kMostSavedSeconds);
+    charge(rested_for_steering_, state_.duty, kMostSteeredSavedSeconds);
     state_.busy_seconds += end - start;
 }
 

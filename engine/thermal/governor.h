@@ -20,6 +20,7 @@ public:
     static constexpr double kSteeringSeconds = 0.25;
     static constexpr double kSubmissionSeconds = 0.025;  // the aim: short against the time that a chip takes to heat
     static constexpr double kMostSavedSeconds = 0.05;    // of rest; enough to make up for a sleep that ran over
+    static constexpr double kMostSteeredSavedSeconds = 0.5;  // so that the CPU's layers count as the GPU's rest
     static constexpr double kLongestPause = 5;           // a driver that compiles within a submission can take minutes
 
     struct State {
@@ -62,9 +63,10 @@ private:
     double busy_when_steered_ = 0;
     bool warned_ = false;
 
-    mutable std::mutex mutex_;  // for the next three
+    mutable std::mutex mutex_;  // for the next four
     State state_;
-    double rested_at_ = 0;
+    double rested_for_ceiling_ = 0;  // when the rest that each duty asks for is over
+    double rested_for_steering_ = 0;
     bool stopping_ = false;
 
     std::condition_variable stop_;

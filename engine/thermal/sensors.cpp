@@ -21,6 +21,7 @@ using Words = std::initializer_list<std::string_view>;
 using ValueReader = std::optional<double> (*)(const fs::path&);
 
 constexpr int kLastChannel = 9;
+constexpr double kMostWatts = 10000;  // drivers give such values as 65,535 for a failed reading
 
 std::optional<double> read_scaled(const fs::path& file, double per_unit) {
     int64_t number = 0;
@@ -86,21 +87,29 @@ Paths monitors_of(const fs::path& root, const Card& card) {
 }
 
 Paths zone_thermometers(const fs::path& root, Words types) {
-    Paths files;
-    for (const fs::path& zone : labelled(root / "class/thermal", "type", types)) {
-        if (read_celsius(zone / "temp")) files.push_back(zone / "temp");
-    }
+    Paths files = labelled(root / "class/thermal", "type", types);
+    for (fs::path& zone : files) zone /= "temp";
     return files;
 }
 
+/// A chip may have several zones for its GPU, of which hwmon would show only one.
+Paths gpu_zones(const fs::path& root, const Card& card) {
+    return card.integrated ? zone_thermometers(root, {"gpu", "g3d", "mali"}) : Paths{};
+}
+
+Paths readable(Paths thermometers) {
+    std::erase_if(thermometers, [](const fs::path& file) { return !read_celsius(file); });
+    return thermometers;
+}
+
 Paths find_thermometers(const fs::path& root, const Card& card) {
-    // A chip may have several zones for its GPU, of which hwmon would show only one.
-    Paths files = card.integrated ? zone_thermometers(root, {"gpu", "g3d", "mali"}) : Paths{};
+    Paths files = readable(gpu_zones(root, card));
     const fs::path own = first_channel(monitors_of(root, card), {"temp{}_input"}, read_celsius);
     if (!own.empty() && (files.empty() || !card.pci_address.empty())) return {own};
     if (!card.integrated) return {};
-    if (files.empty()) files = zone_thermometers(root, {"soc-", "soc_", "pkg", "package"});  // "soc" is a battery's
-    if (files.empty()) files = zone_thermometers(root, {"cpu"});
+    // A plain "soc" is a battery's state of charge.
+    if (files.empty()) files = readable(zone_thermometers(root, {"soc-", "soc_", "pkg", "package"}));
+    if (files.empty()) files = readable(zone_thermometers(root, {"cpu"}));
     return files;
 }
 
@@ -124,6 +133,8 @@ Sensors::Sensors(const fs::path& root, const Card& card, const Limits& limits) {
     if (limits.celsius) {
         thermometers_ = find_thermometers(root, card);
         if (thermometers_.empty()) fail_without_sensor("--max-temp", "temperature", root, card);
+        dormant_ = gpu_zones(root, card);
+        std::erase_if(dormant_, read_celsius);
     }
     if (limits.watts) {
         meter_ =
@@ -132,24 +143,31 @@ Sensors::Sensors(const fs::path& root, const Card& card, const Limits& limits) {
     }
 }
 
-Reading Sensors::read(double now) { return {hottest(), meter_.empty() ? std::nullopt : watts(now)}; }
+Reading Sensors::read(double now) { return {hottest(), meter_.empty() ? std::nullopt : plausible_watts(now)}; }
 
 std::optional<double> Sensors::hottest() {
     std::optional<double> highest;
     for (const fs::path& file : thermometers_) {
         const std::optional<double> celsius = read_celsius(file);
-        if (!celsius) {
+        if (celsius.value_or(0) == 0) {  // which is where a dead sensor sticks
             failed_ = file;
             return std::nullopt;
         }
         highest = std::max(highest, celsius);
     }
+    for (const fs::path& file : dormant_) highest = std::max(highest, read_celsius(file));
     return highest;
+}
+
+std::optional<double> Sensors::plausible_watts(double now) {
+    const std::optional<double> value = watts(now);
+    if (value && *value > 0 && *value < kMostWatts) return value;
+    failed_ = meter_;
+    return std::nullopt;
 }
 
 std::optional<double> Sensors::watts(double now) {
     const std::optional<double> value = read_meter(meter_);
-    if (!value) failed_ = meter_;
     if (!value || !meter_.filename().string().starts_with("energy")) return value;
     const std::optional<Energy> before = std::exchange(energy_, Energy{*value, now});
     if (!before || *value < before->joules || now <= before->time) return std::nullopt;  // a counter can wrap

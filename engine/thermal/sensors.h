@@ -43,9 +43,11 @@ private:
     };
 
     std::optional<double> hottest();
+    std::optional<double> plausible_watts(double now);
     std::optional<double> watts(double now);
 
     std::vector<std::filesystem::path> thermometers_;
+    std::vector<std::filesystem::path> dormant_;  // the GPU's zones that were off at first; they count when they read
     std::filesystem::path meter_;
     std::optional<Energy> energy_;  // the meter's previous count
     std::filesystem::path failed_;

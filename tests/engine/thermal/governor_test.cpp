@@ -212,6 +212,15 @@ TEST_F(Simulation, KeepsTheDutyOfShortStepsWhenSleepsRunOver) {
     }
 }
 
+TEST_F(Simulation, TakesTheCpusShareOfEachTokenForRest) {
+    begin({}, {.watts = 6});
+    ASSERT_NEAR(run(60).back().duty, 0.4, 0.05);
+    for (int token = 0; token < 20; ++token) {
+        run(0.75, false);
+        EXPECT_NEAR(run(0.25).back().busy_share, 1, 1e-9) << token;
+    }
+}
+
 TEST(Rest, IsNeitherSavedUpNorOwedWithoutBound) {
     Governor governor({"Vulkan0"}, {.duty = 0.25}, "");
     governor.record_work(1000, 1000.1);

@@ -37,6 +37,26 @@ TEST_F(FindingSensors, PrefersTheGpusZonesToTheChipsAndThoseToTheProcessors) {
     EXPECT_EQ(celsius_of(phone), 44);
 }
 
+TEST_F(FindingSensors, CountsAZoneThatWakesUpWithTheGpu) {
+    add_zone(0, "cpu-thermal", 51000);
+    const std::string zone = add_zone(1, "gpu-thermal", -256000);
+    Sensors sensors(root, phone, {.celsius = 68});
+    EXPECT_EQ(sensors.read(0).celsius, 51);
+    put(zone, 75000);
+    EXPECT_EQ(sensors.read(1).celsius, 75);
+}
+
+TEST_F(FindingSensors, TakesZeroOrAnAbsurdPowerForAFailure) {
+    put(monitor + "temp1_input", 0);
+    put(monitor + "power1_input", 0);
+    Sensors sensors(root, card, {.celsius = 68, .watts = 15});
+    EXPECT_EQ(sensors.read(0).celsius, std::nullopt);
+    EXPECT_EQ(sensors.read(1).watts, std::nullopt);
+    put(monitor + "power1_input", 65'535'000'000);
+    EXPECT_EQ(sensors.read(2).watts, std::nullopt);
+    EXPECT_EQ(sensors.failed(), root / monitor / "power1_input");
+}
+
 TEST_F(FindingSensors, TakesACardsOwnMonitorAndNoOthers) {
     add_zone(0, "x86_pkg_temp", 90000);
     put("bus/pci/devices/0000:01:00.0/hwmon/hwmon1/temp1_input", 80000);
