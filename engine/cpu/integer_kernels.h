@@ -2,8 +2,8 @@
 
 // Products of quantized weights with inputs that are rounded to 16-bit integers.
 //
-// A *span* is 256 columns, whose products are summed as 32-bit integers. No such sum can overflow: a weight's code is
-// at most 2^kWeightBits in magnitude, and the magnitudes of an input's codes add up to less than 2^kInputSumBits.
+// A *span* is 256 columns, whose products are summed as 32-bit integers. The squares of either operand's codes add up
+// to less than 2^31, so by the Cauchy-Schwarz inequality no such sum can overflow.
 // Rounding takes powers of two as scales, so it leaves small whole numbers exact.
 
 #include <array>
@@ -18,8 +18,6 @@ namespace vkserve::cpu {
 inline constexpr uint32_t kSpanColumns = 256;
 inline constexpr uint32_t kRunColumns = 64;
 inline constexpr uint32_t kSumColumns = 16;
-inline constexpr int kWeightBits = 12;
-inline constexpr int kInputSumBits = 31 - kWeightBits;
 
 /// Where a span keeps a column's code. Each *run* has its even columns first and then its odd ones, which is how a
 /// mask and a shift split a vector of weights' bytes into 16-bit lanes.

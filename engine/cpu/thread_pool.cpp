@@ -13,10 +13,10 @@
 namespace vkserve::cpu {
 namespace {
 
-// A waiting thread spins at first, and then offers its core to others. It stays awake through the sampling between two
-// steps, since the wake-up would delay the next one.
+// A waiting thread spins at first, and then offers its core to others. It stays awake through a GPU's layers and the
+// sampling between two steps, since the wake-up would delay the next one.
 constexpr std::chrono::microseconds kSpinTime{30};
-constexpr std::chrono::microseconds kWakefulTime{1000};
+constexpr std::chrono::microseconds kWakefulTime{5000};
 
 /// Returns the new value.
 uint32_t await_change(const std::atomic<uint32_t>& value, uint32_t old) {

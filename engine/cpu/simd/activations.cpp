@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -45,25 +44,8 @@ void rms_norm(std::span<const float> in, const float* weight, float epsilon, flo
     }
 }
 
-/// Makes the codes as large as both 16 bits and kInputSumBits allow.
-HWY_INLINE Scaling input_scaling(std::span<const float> values) {
-    constexpr int kCodeBits = 15;
-    constexpr float kShareOfSum = 1.0F / (1 << (kInputSumBits - kCodeBits));
-    constexpr float kMargin = 1.001F;  // for rounding, which adds up to a half to each code
-    Vector largest = hn::Zero(kFloats);
-    Vector sum = largest;
-    for (size_t i = 0; i < values.size(); i += kLanes) {
-        const Vector magnitude = hn::Abs(hn::LoadU(kFloats, &values[i]));
-        largest = hn::Max(largest, magnitude);
-        sum = hn::MulAdd(magnitude, hn::Set(kFloats, kShareOfSum), sum);
-    }
-    // Only the sum is sure to keep a NaN, and std::max() keeps its first argument.
-    const float bound = std::max(hn::ReduceSum(kFloats, sum), hn::ReduceMax(kFloats, largest));
-    return scaling_for(std::bit_cast<uint32_t>(bound * kMargin), kCodeBits);
-}
-
 void round_span(const float* values, InputSpan& span) {
-    const Scaling scaling = input_scaling({values, kSpanColumns});
+    const Scaling scaling = scaling_of({values, kSpanColumns});
     span.scale = scaling.down;
     alignas(kCacheLine) std::array<float, kSpanColumns / 4> totals;  // each four times
     for (size_t i = 0; i < kSpanColumns; i += kSplitColumns) {

@@ -9,7 +9,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <span>
 
 #include "engine/cpu/integer_kernels.h"
 #include "engine/cpu/simd/lanes-inl.h"
@@ -33,14 +35,40 @@ struct Scaling {
     float down;
 };
 
-/// The largest factor that leaves a magnitude, given as the bits of a float, below 2^bits. If the magnitude is not
-/// finite, the way down is NaN.
-HWY_INLINE Scaling scaling_for(uint32_t magnitude, int bits) {
+/// The largest factor that leaves a magnitude within 16 bits. If the magnitude is not finite, the way down is NaN.
+HWY_INLINE Scaling scaling_to_fit(float magnitude) {
+    constexpr uint32_t kCodeBits = 15;
     constexpr uint32_t kLeastExponent = 16;  // keeps both factors normal
-    const uint32_t exponent = std::max(magnitude >> 23 & 0xFF, kLeastExponent);
+    const uint32_t exponent = std::max(std::bit_cast<uint32_t>(magnitude) >> 23 & 0xFF, kLeastExponent);
     if (exponent == 0xFF) return {0, std::numeric_limits<float>::quiet_NaN()};
-    const uint32_t down = exponent + 1 - bits;
+    const uint32_t down = exponent + 1 - kCodeBits;
     return {std::bit_cast<float>((254 - down) << 23), std::bit_cast<float>(down << 23)};
+}
+
+/// Makes the codes as large as both 16 bits and the bound on their squares allow. Takes whole runs.
+HWY_INLINE Scaling scaling_of(std::span<const float> values) {
+    Ints magnitudes = hn::Zero(kInts);  // as integers, they keep their order and NaN comes last
+    for (size_t i = 0; i < values.size(); i += kLanes) {
+        magnitudes = hn::Max(magnitudes, hn::BitCast(kInts, hn::Abs(hn::LoadU(kFloats, &values[i]))));
+    }
+    const auto largest = std::bit_cast<float>(hn::ReduceMax(kInts, magnitudes));
+    const Scaling first = scaling_to_fit(largest);  // after which no square leaves the range of floats
+
+    Vector squares = hn::Zero(kFloats);
+    for (size_t i = 0; i < values.size(); i += kSplitColumns) {
+        Vector part = hn::Zero(kFloats);
+        HWY_UNROLL(4)
+        for (size_t column = 0; column < kSplitColumns; column += kLanes) {
+            const Vector x = hn::Mul(hn::LoadU(kFloats, &values[i + column]), hn::Set(kFloats, first.up));
+            part = hn::MulAdd(x, x, part);
+        }
+        squares = hn::Add(squares, part);
+    }
+    constexpr float kMargin = 1.001F;    // for rounding, which adds up to a half to each code
+    constexpr float kNoGrowth = 0x1p14F;  // what scaling_to_fit() leaves as it is
+    const float root = std::sqrt(hn::ReduceSum(kFloats, squares) / 2);  // below 2^15 if the squares are below 2^31
+    const Scaling second = scaling_to_fit(kMargin * std::max({kNoGrowth, root, largest * first.up}));
+    return {first.up * second.up, first.down * second.down};
 }
 
 /// Adding this rounds a float to a whole number, and leaves that in its low bits.

@@ -31,11 +31,7 @@ struct alignas(kCacheLine) WeightSpan {
 };
 
 HWY_INLINE void round_weights(const float* values, size_t columns, WeightSpan& span) {
-    Ints largest = hn::Zero(kInts);  // as integers, magnitudes keep their order and NaN comes last
-    for (size_t i = 0; i < columns; i += kLanes) {
-        largest = hn::Max(largest, hn::BitCast(kInts, hn::Abs(hn::Load(kFloats, values + i))));
-    }
-    const Scaling scaling = scaling_for(hn::ReduceMax(kInts, largest), kWeightBits);
+    const Scaling scaling = scaling_of({values, columns});
     for (size_t i = 0; i < columns; i += kSplitColumns) round_columns(values, i, scaling.up, span.codes.data());
     span.scale = scaling.down;
 }

@@ -59,14 +59,15 @@ TEST_P(IntegerProducts, MatchTheReference) {
     }
 }
 
-// Both operands are just below, or at, a power of two, and all products have one sign.
+// The operands are parallel, which is the worst case. Their squares add up to about a power of two.
 TEST_P(IntegerProducts, DoNotOverflow) {
     const auto executor = make_executor(1);
-    for (const auto& [code, scale] : {std::pair<int8_t, float>{-128, 1.999F}, {127, 1.0078125F}, {-128, kMaxHalf}}) {
+    for (const auto& [code, scale] :
+         {std::pair<int8_t, float>{-128, 1.999F}, {-128, 1.412F}, {-128, 1.4141F}, {127, 1.426F}, {-128, kMaxHalf}}) {
         quant::BlockQ8 block{quant::Half::of(scale), {}};
         block.codes.fill(code);
         const std::vector<quant::BlockQ8> weights(kColumns / 32, block);
-        for (const float input : {1.997F, 1.99999F, -2.0F, 1e25F}) {
+        for (const float input : {1.4127F, 1.41421F, -1.4143F, 1.99999F, -2.0F, 1e25F, 1e-25F}) {
             for (const uint32_t rows : kFewAndManyRows) {
                 const std::vector<float> inputs(size_t{rows} * kColumns, input);
                 const float expected = block.scale.value() * code * input * kColumns;
@@ -75,6 +76,22 @@ TEST_P(IntegerProducts, DoNotOverflow) {
                     ASSERT_NEAR(product / expected, 1, 1e-3) << scale << " by " << input << ", " << rows << " rows";
                 }
             }
+        }
+    }
+}
+
+// An input that dwarfs the others of its span is bounded by 16 bits, and not by the squares.
+TEST_P(IntegerProducts, KeepALoneOutlier) {
+    const auto executor = make_executor(1);
+    quant::BlockQ8 block{quant::Half::of(1), {}};
+    block.codes.fill(1);
+    const std::vector<quant::BlockQ8> weights(kColumns / 32, block);
+    for (const float outlier : {1.0F, 1.4F, 1.99999F, -3e38F}) {
+        for (const uint32_t rows : kFewAndManyRows) {
+            std::vector<float> inputs(size_t{rows} * kColumns);
+            inputs[77] = outlier;
+            const float product = products_of(*executor, formats::q8_0, std::as_bytes(std::span(weights)), inputs)[0];
+            EXPECT_NEAR(product / outlier, 1, 1e-4) << outlier << ", " << rows << " rows";
         }
     }
 }
