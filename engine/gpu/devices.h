@@ -24,7 +24,7 @@ struct DeviceReport {
     bool software = false;    // runs on the CPU, so it is used only when named
     bool discrete = false;
     bool carved_out = false;  // integrated, but its memory is not the host's to use
-    std::string card;  // its own name, or that of the preferred entry for the same hardware
+    std::string card;         // its own name, or that of the preferred entry for the same hardware
     std::string pci_address;
     uint64_t memory_bytes = 0;
     uint64_t free_bytes = 0;  // this and the next as an executor would give them, were it opened now

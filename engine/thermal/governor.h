@@ -21,7 +21,7 @@ public:
     static constexpr double kSubmissionSeconds = 0.025;  // the aim: short against the time that a chip takes to heat
     static constexpr double kMostSavedSeconds = 0.05;    // of rest; enough to make up for a sleep that ran over
     static constexpr double kMostSteeredSavedSeconds = 0.5;  // so that the CPU's layers count as the GPU's rest
-    static constexpr double kLongestPause = 5;           // a driver that compiles within a submission can take minutes
+    static constexpr double kLongestPause = 5;  // a driver that compiles within a submission can take minutes
 
     struct State {
         std::string device;

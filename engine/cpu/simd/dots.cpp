@@ -28,7 +28,7 @@ class RowSums {
 public:
     HWY_INLINE RowSums(const InputSpan* inputs, size_t stride) : inputs_(inputs), stride_(stride) {
         HWY_UNROLL(4)
-        for (size_t r = 0; r < Rows; ++r) span_[r] = total_[r] = hn::Zero(kFloats);
+        for (size_t r = 0; r < Rows; ++r) span_[r][0] = span_[r][1] = total_[r] = hn::Zero(kFloats);
     }
 
     HWY_INLINE void add(size_t column, SplitCodes codes, Vector scales) {
@@ -37,22 +37,25 @@ public:
             PairSums sums;
             sums.add(codes.even, hn::Load(kShorts, &input(r).codes[place_of(column)]));
             sums.add(codes.odd, hn::Load(kShorts, &input(r).codes[place_of(column + 1)]));
-            span_[r] = hn::MulAdd(sums.total(), scales, span_[r]);
+            Vector& span = span_[r][column / kSplitColumns % 2];
+            span = hn::MulAdd(sums.total(), scales, span);
         }
     }
 
     /// Takes an offset off the weights of each InputSpan::sums from `first` on.
     HWY_INLINE void subtract(size_t first, Vector offsets) {
         HWY_UNROLL(4)
-        for (size_t r = 0; r < Rows; ++r)
-            span_[r] = hn::NegMulAdd(offsets, hn::Load(kFloats, &input(r).sums[first]), span_[r]);
+        for (size_t r = 0; r < Rows; ++r) {
+            Vector& span = span_[r][first / kLanes % 2];
+            span = hn::NegMulAdd(offsets, hn::Load(kFloats, &input(r).sums[first]), span);
+        }
     }
 
     HWY_INLINE void end_span() {
         HWY_UNROLL(4)
         for (size_t r = 0; r < Rows; ++r) {
-            total_[r] = hn::MulAdd(span_[r], hn::Set(kFloats, input(r).scale), total_[r]);
-            span_[r] = hn::Zero(kFloats);
+            total_[r] = hn::MulAdd(hn::Add(span_[r][0], span_[r][1]), hn::Set(kFloats, input(r).scale), total_[r]);
+            span_[r][0] = span_[r][1] = hn::Zero(kFloats);
         }
         ++inputs_;
     }
@@ -67,7 +70,7 @@ private:
 
     const InputSpan* inputs_;
     size_t stride_;
-    Vector span_[Rows];  // still lacks the scale of the inputs
+    Vector span_[Rows][2];  // still lacks the scale of the inputs; two sums halve the chain of dependent additions
     Vector total_[Rows];
 };
 

@@ -10,6 +10,7 @@
 #define VKSERVE_INTEGER_DECODERS_INL_H
 #endif
 
+#include <array>
 #include <cstddef>
 #include <cstdlib>
 
@@ -28,41 +29,70 @@ using Words = hn::Vec<decltype(kWords)>;
 constexpr size_t kSpanSums = kSpanColumns / kSumColumns;
 
 /// A float for each kSumColumns columns of a span.
-struct SpanFloats {
-    Vector parts[kSpanSums / kLanes];
+class SpanFloats {
+public:
+    /// `part_from(i)` gives kLanes of them from the i-th on.
+    HWY_INLINE explicit SpanFloats(auto part_from) {
+        HWY_UNROLL(4)
+        for (size_t i = 0; i < kSpanSums; i += kLanes) hn::Store(part_from(i), kFloats, &floats_[i]);
+        if constexpr (kLanes == 8) asm("" : "+m"(floats_));  // in AVX2, a broadcast from memory is only a load
+    }
+
+    [[nodiscard]] HWY_INLINE Vector part(size_t first) const { return hn::Load(kFloats, &floats_[first]); }
 
     /// As the scales of the columns from `column` on. `mask` is applied to the index of each float.
     [[nodiscard]] HWY_INLINE Vector spread(size_t column, int32_t mask = -1) const {
         const size_t first = column / kSumColumns;
-        const Ints indices = hn::Add(hn::ShiftRight<2>(hn::Iota(kInts, 0)), hn::Set(kInts, first % kLanes));
-        return hn::TableLookupLanes(parts[first / kLanes],
-                                    hn::IndicesFromVec(kFloats, hn::And(indices, hn::Set(kInts, mask))));
+        if constexpr (kLanes == 16) {
+            const Ints indices = hn::Add(hn::ShiftRight<2>(hn::Iota(kInts, 0)), hn::Set(kInts, first));
+            return hn::TableLookupLanes(part(0), hn::IndicesFromVec(kFloats, hn::And(indices, hn::Set(kInts, mask))));
+        }
+        const size_t lower = first & mask;
+        const size_t upper = (first + kLanes / 8) & mask;
+        if (lower == upper) return hn::Set(kFloats, floats_[lower]);
+        return hn::ConcatUpperLower(kFloats, hn::Set(kFloats, floats_[upper]), hn::Set(kFloats, floats_[lower]));
     }
+
+private:
+    alignas(kCacheLine) std::array<float, kSpanSums> floats_;
 };
 
-/// The lowest `bits` of each byte.
-HWY_INLINE SplitCodes split_bytes(Words bytes, int bits) {
-    const Shorts mask = hn::Set(kShorts, static_cast<int16_t>((1 << bits) - 1));
-    return {hn::And(hn::BitCast(kShorts, bytes), mask), hn::And(hn::BitCast(kShorts, hn::ShiftRight<8>(bytes)), mask)};
+/// The bits of each byte that are set in `mask`, whose 16-bit lanes are below 256.
+HWY_INLINE SplitCodes split_bytes(Words bytes, Words mask) {
+    return {hn::BitCast(kShorts, hn::And(bytes, mask)), hn::BitCast(kShorts, hn::And(hn::ShiftRight<8>(bytes), mask))};
 }
 
 HWY_INLINE SplitCodes centred(SplitCodes codes, int16_t zero) {
     return {hn::Sub(codes.even, hn::Set(kShorts, zero)), hn::Sub(codes.odd, hn::Set(kShorts, zero))};
 }
 
-/// Each byte's low nibble from the first, and its high one from the second.
-HWY_INLINE Words join_nibbles(Words low, Words high) {
-    return hn::BitwiseIfThenElse(hn::Set(kWords, 0x0F0F0F0F), low, high);
+constexpr uint32_t kLowNibbles = 0x000F000F;
+constexpr uint32_t kHighNibbles = kLowNibbles << 4;
+
+/// Codes of `bits` bits: each byte's low nibble is from `low`, and the bits above that are from `high`.
+HWY_INLINE SplitCodes join_nibbles(Words low, Words high, int bits) {
+    const Words nibbles = hn::Set(kWords, 0x0F0F0F0F);
+    const uint32_t whole = 0x00010001 * ((1 << bits) - 1);
+    if constexpr (HWY_TARGET == HWY_AVX2) {  // which has no instruction that selects bits
+        const Words tops = hn::And(high, hn::Set(kWords, 0x101 * (whole & kHighNibbles)));
+        const Shorts both = hn::BitCast(kShorts, hn::OrAnd(tops, low, nibbles));
+        return {hn::And(both, hn::Set(kShorts, 0xFF)), hn::ShiftRight<8>(both)};
+    }
+    return split_bytes(hn::BitwiseIfThenElse(nibbles, low, high), hn::Set(kWords, whole));
 }
 
-/// Shifts right, or left by a negative amount. Stretches of `Columns` columns take the two amounts in turn, which may
-/// not differ in sign.
+/// Stretches of `Columns` columns take the two values in turn.
+template <size_t Columns>
+HWY_INLINE Words in_turn(size_t column, uint32_t first, uint32_t second) {
+    const auto in_second = hn::TestBit(hn::Iota(kWords, column / 4), hn::Set(kWords, Columns / 4));
+    return hn::IfThenElse(in_second, hn::Set(kWords, second), hn::Set(kWords, first));
+}
+
+/// Shifts right, or left by a negative amount. The two amounts, taken in_turn(), may not differ in sign.
 template <size_t Columns>
 HWY_INLINE Words shift_in_turn(Words bytes, size_t column, int first, int second) {
     if constexpr (kSplitColumns > Columns) {
-        const auto in_second = hn::TestBit(hn::Iota(kWords, 0), hn::Set(kWords, Columns / 4));
-        const Words amounts =
-            hn::IfThenElse(in_second, hn::Set(kWords, std::abs(second)), hn::Set(kWords, std::abs(first)));
+        const Words amounts = in_turn<Columns>(0, std::abs(first), std::abs(second));
         return first < 0 ? hn::Shl(bytes, amounts) : hn::Shr(bytes, amounts);
     } else {
         const int amount = column / Columns % 2 == 0 ? first : second;
@@ -80,8 +110,9 @@ HWY_INLINE Words load_shared(const quant::Bytes<32>& bytes, size_t column) {
 #endif
 }
 
-/// The scales of the 8 groups, times d, in the even places, and their minima, times dmin, in the odd ones.
-HWY_INLINE SpanFloats decode_k_scales(const quant::KScales& scales) {
+/// The scales of the 8 groups, times d, in the even places, and their minima, times dmin, in the odd ones. The
+/// scales of the odd groups are also multiplied by `odd_factor`.
+HWY_INLINE SpanFloats decode_k_scales(const quant::KScales& scales, float odd_factor) {
     struct Recipes {
         std::array<uint32_t, kSpanSums> bytes;  // to look up: the one with the low bits, then any with the top two
         std::array<uint32_t, kSpanSums> shifts;
@@ -101,47 +132,44 @@ HWY_INLINE SpanFloats decode_k_scales(const quant::KScales& scales) {
     }();
     const auto bytes = hn::LoadDup128(kBytes, reinterpret_cast<const uint8_t*>(&scales));
     const auto both = hn::Set(hn::Repartition<uint32_t, decltype(kTag<uint16_t>)>(), quant::load<uint32_t>(&scales));
-    const Vector factors = widen_halves(hn::BitCast(kTag<uint16_t>, both));
-    SpanFloats floats;
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kSpanSums; i += kLanes) {
+    const Vector factors =
+        hn::Mul(widen_halves(hn::BitCast(kTag<uint16_t>, both)), hn::Dup128VecFromValues(kFloats, 1, 1, odd_factor, 1));
+    return SpanFloats([&](size_t i) HWY_ATTR {
         const Words found = hn::TableLookupBytesOr0(bytes, hn::LoadU(kWords, &kRecipes.bytes[i]));
         const Words low =
             hn::And(hn::Shr(found, hn::LoadU(kWords, &kRecipes.shifts[i])), hn::LoadU(kWords, &kRecipes.masks[i]));
         const Words whole = hn::OrAnd(low, hn::ShiftRight<10>(found), hn::Set(kWords, 0x30));
-        floats.parts[i / kLanes] = hn::Mul(hn::ConvertTo(kFloats, hn::BitCast(kInts, whole)), factors);
-    }
-    return floats;
+        return hn::Mul(hn::ConvertTo(kFloats, hn::BitCast(kInts, whole)), factors);
+    });
 }
 
 /// Q4_K and Q5_K.
 template <typename Block>
     requires std::is_same_v<decltype(Block::scales), quant::KScales>
 HWY_INLINE void decode_span(const Block* block, auto& sums) {
-    const SpanFloats scales = decode_k_scales(block->scales);
+    // Q4_K's high nibbles are masked where they are, which makes them 16 times as large and saves a shift.
+    constexpr bool kFiveBits = std::is_same_v<Block, quant::BlockQ5K>;
+    const SpanFloats scales = decode_k_scales(block->scales, kFiveBits ? 1 : 1.0F / 16);
     HWY_UNROLL(16)
     for (size_t i = 0; i < kSpanColumns; i += kSplitColumns) {
-        const Words nibbles = shift_in_turn<32>(load_shared(block->nibbles[i / 64], i), i, 0, 4);
-        if constexpr (std::is_same_v<Block, quant::BlockQ5K>) {
+        const Words bytes = load_shared(block->nibbles[i / 64], i);
+        if constexpr (kFiveBits) {
             const int shift = 2 * static_cast<int>(i / 64) - 4;
             const Words fifths = shift_in_turn<32>(load_shared(block->fifth_bits, i), i, shift, shift + 1);
-            sums.add(i, split_bytes(join_nibbles(nibbles, fifths), 5), scales.spread(i, ~1));
+            sums.add(i, join_nibbles(shift_in_turn<32>(bytes, i, 0, 4), fifths, 5), scales.spread(i, ~1));
         } else {
-            sums.add(i, split_bytes(nibbles, 4), scales.spread(i, ~1));
+            sums.add(i, split_bytes(bytes, in_turn<32>(i % 64, kLowNibbles, kHighNibbles)), scales.spread(i, ~1));
         }
     }
     HWY_UNROLL(4)
-    for (size_t i = 0; i < kSpanSums; i += kLanes) sums.subtract(i, hn::DupOdd(scales.parts[i / kLanes]));
+    for (size_t i = 0; i < kSpanSums; i += kLanes) sums.subtract(i, hn::DupOdd(scales.part(i)));
 }
 
 HWY_INLINE void decode_span(const quant::BlockQ6K* block, auto& sums) {
     const Vector d = widen_halves(hn::Set(kTag<uint16_t>, block->d.bits()));
-    SpanFloats scales;
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kSpanSums; i += kLanes) {
-        const Ints factors = hn::PromoteTo(kInts, hn::LoadU(kTag<int8_t>, &block->scales[i]));
-        scales.parts[i / kLanes] = hn::Mul(hn::ConvertTo(kFloats, factors), d);
-    }
+    const SpanFloats scales([&](size_t i) HWY_ATTR {
+        return hn::Mul(hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(kTag<int8_t>, &block->scales[i]))), d);
+    });
     const auto* nibbles = reinterpret_cast<const uint8_t*>(&block->nibbles);
     HWY_UNROLL(16)
     for (size_t i = 0; i < kSpanColumns; i += kSplitColumns) {
@@ -149,11 +177,10 @@ HWY_INLINE void decode_span(const quant::BlockQ6K* block, auto& sums) {
             shift_in_turn<64>(hn::BitCast(kWords, hn::LoadU(kBytes, nibbles + i / 128 * 64 + i % 64)), i, 0, 4);
         const int shift = i % 128 < 64 ? -4 : 0;
         const Words top = shift_in_turn<32>(load_shared(block->top_pairs[i / 128], i), i, shift, shift + 2);
-        sums.add(i, split_bytes(join_nibbles(low, top), 6), scales.spread(i));
+        sums.add(i, join_nibbles(low, top, 6), scales.spread(i));
     }
     HWY_UNROLL(4)
-    for (size_t i = 0; i < kSpanSums; i += kLanes)
-        sums.subtract(i, hn::Mul(scales.parts[i / kLanes], hn::Set(kFloats, 32)));
+    for (size_t i = 0; i < kSpanSums; i += kLanes) sums.subtract(i, hn::Mul(scales.part(i), hn::Set(kFloats, 32)));
 }
 
 // The rest have blocks of 32 columns. The widest vectors take two at once, and the others ignore the second.
@@ -175,7 +202,7 @@ HWY_INLINE Words load_nibbles(const auto& first, const auto& second, size_t colu
 }
 
 HWY_INLINE SplitCodes codes_of(const quant::BlockQ4& first, const quant::BlockQ4& second, size_t column) {
-    return centred(split_bytes(load_nibbles(first, second, column), 4), 8);
+    return centred(split_bytes(load_nibbles(first, second, column), hn::Set(kWords, kLowNibbles)), 8);
 }
 
 HWY_INLINE SplitCodes codes_of(const quant::BlockQ5& first, const quant::BlockQ5& second, size_t column) {
@@ -183,7 +210,7 @@ HWY_INLINE SplitCodes codes_of(const quant::BlockQ5& first, const quant::BlockQ5
         uint64_t{quant::load<uint32_t>(&second.fifth_bits)} << 32 | quant::load<uint32_t>(&first.fifth_bits);
     const auto has_fifth = hn::LoadMaskBits(kBytes, std::bit_cast<quant::Bytes<8>>(bits >> column).data());
     const Words fifths = hn::BitCast(kWords, hn::VecFromMask(kBytes, has_fifth));
-    return centred(split_bytes(join_nibbles(load_nibbles(first, second, column), fifths), 5), 16);
+    return centred(join_nibbles(load_nibbles(first, second, column), fifths, 5), 16);
 }
 
 HWY_INLINE SplitCodes codes_of(const quant::BlockQ8& first, const quant::BlockQ8& second, size_t column) {

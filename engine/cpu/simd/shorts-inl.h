@@ -64,7 +64,7 @@ HWY_INLINE Scaling scaling_of(std::span<const float> values) {
         }
         squares = hn::Add(squares, part);
     }
-    constexpr float kMargin = 1.001F;    // for rounding, which adds up to a half to each code
+    constexpr float kMargin = 1.001F;     // for rounding, which adds up to a half to each code
     constexpr float kNoGrowth = 0x1p14F;  // what scaling_to_fit() leaves as it is
     const float root = std::sqrt(hn::ReduceSum(kFloats, squares) / 2);  // below 2^15 if the squares are below 2^31
     const Scaling second = scaling_to_fit(kMargin * std::max({kNoGrowth, root, largest * first.up}));
