@@ -17,13 +17,17 @@ from pathlib import Path
 
 from racing import ROOT
 from racing.host import Host, RaceError
-from racing.logits import Run, compare, compute
+from racing.logits import Logits, Run, compare, compute
 from racing.models import generate, tensors
 from racing.table import OURS, Model
 
 import make_model  # isort: skip (racing puts it on the path)
 
-KL_LIMIT = 2e-5  # that of the tests for arithmetic in fp16
+KL_LIMIT = 2e-5  # from a single device; that of the tests for arithmetic in fp16
+REFERENCE_LIMIT = 1e-4  # from exact arithmetic; the strictest that docs/quality.md asks of any device
+
+CPU = "--device none"
+REFERENCE = "--device reference"
 
 
 @dataclass(frozen=True)
@@ -58,37 +62,53 @@ def print_header(*cells: str) -> None:
     print("|" + "---|" * len(cells))
 
 
-def check_logits(setup: Setup) -> bool:
-    """A prompt that is long enough for micro-batches and streaming, a short one beside it, and decoding of both."""
+def placements_of(setup: Setup) -> dict[str, str]:
+    """The flags of each placement, and of the single device whose logits it must give.
+
+    That is the one that multiplies the prompt in the first layers, since later layers magnify its rounding. A
+    discrete GPU does so for the CPU's layers too, unless told not to.
+    """
     layers = make_model.SHAPES[setup.small.shape].layers
     half = layers // 2 + 1
-    splits = ["", "-ts 3,1", "-ts 1,7", "-sm none -mg 1", f"-ngl {half} --no-op-offload"]
+    splits = ["", "-ts 3,1", "-ts 1,7", "-sm none -mg 1"]
     splits += ["-sm row", "-sm row -ts 3,1 -mg 1", "-sm row -ts 0,1", f"-sm row -ngl {half}"]
     splits += [
         f"--device-profile native,{weaker} -sm {mode}" for weaker, mode in (("baseline", "layer"), ("pi5", "row"))
     ]
-    placements = [f"{setup.twice} {flags}" for flags in splits]
-    placements += [f"{setup.twice},{setup.host.device} -ts 2,1,1"]
-    placements += [f"{setup.once} -ngl {count}" for count in range(layers + 2)]
+    by_gpu = [f"{setup.twice} {flags}".strip() for flags in splits]
+    by_gpu += [f"{setup.twice},{setup.host.device} -ts 2,1,1"]
+    by_gpu += [f"{setup.once} -ngl {count}" for count in range(1, layers + 2)]
+    by_cpu = [f"{setup.once} -ngl 0", f"{setup.twice} -ngl {half} --no-op-offload"]
+    return dict.fromkeys([setup.once, *by_gpu], setup.once) | dict.fromkeys([CPU, *by_cpu], CPU)
 
-    def run(flags: str) -> Run:
-        return Run(setup.small, ((540, 4), (9, 3)), (*flags.split(), "-ub", "1024", "-t", "4"))
 
-    expected = compute(setup.host, run(setup.once))
+def check_logits(setup: Setup) -> bool:
+    """A prompt that is long enough for micro-batches and streaming, a short one beside it, and decoding of both."""
+    placements = placements_of(setup)
 
-    def divergence(flags: str) -> float:
+    def logits_of(flags: str) -> Logits | None:
         try:
-            return float(compare(expected, compute(setup.host, run(flags)), None)["mean_kl"])
+            return compute(setup.host, Run(setup.small, ((540, 4), (9, 3)), (*flags.split(), "-ub", "1024", "-t", "4")))
         except RaceError as error:
             print(f"{flags}: {error}", file=sys.stderr)
-            return math.inf
+            return None
 
+    logits = {setup.once: logits_of(setup.once)}  # alone, so that the others find its shaders compiled
+    others = [flags for flags in (REFERENCE, *placements) if flags not in logits]
     with ThreadPoolExecutor(setup.jobs) as pool:
-        divergences = list(pool.map(divergence, placements))
-    print_header(f"Flags, {setup.small}", "Mean KL divergence from one device")
-    for flags, value in zip(placements, divergences, strict=True):
-        print_row(f"`{flags.strip()}`", f"{value:.1e}" + ("" if value < KL_LIMIT else " FAILED"))
-    return all(value < KL_LIMIT for value in divergences)
+        logits |= zip(others, pool.map(logits_of, others), strict=True)
+
+    def divergence(oracle: str, flags: str) -> float:
+        expected, actual = logits[oracle], logits[flags]
+        return float(compare(expected, actual, None)["mean_kl"]) if expected and actual else math.inf
+
+    print_header(f"Flags, {setup.small}", "Mean KL divergence from the GPU", "The CPU", "The reference", "Verdict")
+    verdicts = []
+    for flags, single in placements.items():
+        figures = {oracle: divergence(oracle, flags) for oracle in (setup.once, CPU, REFERENCE)}
+        verdicts.append(figures[single] < KL_LIMIT and figures[REFERENCE] < REFERENCE_LIMIT)
+        print_row(f"`{flags}`", *(f"{value:.1e}" for value in figures.values()), "passed" if verdicts[-1] else "FAILED")
+    return all(verdicts)
 
 
 def write_half(setup: Setup, first: int, vocabulary: int) -> Path:
@@ -112,13 +132,13 @@ def time_halves(setup: Setup) -> bool:
     shape = make_model.SHAPES[setup.large.shape]
     half = shape.layers // 2
     cases = [
-        (write_half(setup, 0, 512), "--device none"),
+        (write_half(setup, 0, 512), CPU),
         (write_half(setup, half, shape.vocab), setup.once),
         (setup.host.path_of(setup.large), f"{setup.once} -ngl {half + 1}"),
     ]
     print_header("Round", "CPU's half, ms a token", "GPU's half", f"`-ngl {half + 1}`", "Ratio to their sum")
-    for turn in range(3):
-        cpu, gpu, split = (1e3 / setup.rates(path, f"{flags} -p 0 -n 32 -r 2")[0] for path, flags in cases)
+    for turn in range(5):
+        cpu, gpu, split = (1e3 / setup.rates(path, f"{flags} -p 0 -n 32 -r 3")[0] for path, flags in cases)
         print_row(turn + 1, f"{cpu:.2f}", f"{gpu:.2f}", f"{split:.2f}", f"{split / (cpu + gpu):.3f}")
     return True
 
