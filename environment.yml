@@ -22,5 +22,6 @@ dependencies:
   - xxhash=0.8.3
   - libcurl=8.23.0
   - openssl=3.6.5
+  - yaml=0.2.5
   - gtest=1.17.0
   - rapidcheck=2023.4.13

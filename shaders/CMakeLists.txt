@@ -83,6 +83,7 @@ shader(image/pool BASELINE)
 shader(sampling/summarize BASELINE)
 shader(sampling/draw BASELINE)
 shader(sampling/score BASELINE)
+shader(control/aligned_store BASELINE)
 
 configure_file(modules.cpp.in modules.cpp @ONLY)
 add_library(vkserve_shaders STATIC ${CMAKE_CURRENT_BINARY_DIR}/modules.cpp ${embedded})

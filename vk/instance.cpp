@@ -13,12 +13,13 @@ namespace vkserve::vk {
 namespace {
 
 VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,
-                    const VkDebugUtilsMessengerCallbackDataEXT* data, void* instance) {
+                    const VkDebugUtilsMessengerCallbackDataEXT* data, void* user) {
+    const std::string_view id = data->pMessageIdName != nullptr ? data->pMessageIdName : "";
     // GPU-assisted validation announces the features that it turns on for itself.
-    if (data->pMessageIdName != nullptr && std::string_view(data->pMessageIdName) == "WARNING-Setting-Limit-Adjusted") {
-        return VK_FALSE;
-    }
-    static_cast<Instance*>(instance)->note_validation_message(data->pMessage);
+    if (id == "WARNING-Setting-Limit-Adjusted") return VK_FALSE;
+    const auto& instance = *static_cast<const Instance*>(user);
+    if (instance.validation() == Validation::kStrict) spdlog::error("Vulkan validation: {}", data->pMessage);
+    instance.messages().add(id, data->pMessage);
     return VK_FALSE;
 }
 
@@ -30,13 +31,12 @@ VkInstance create_instance(bool validate) {
                              VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME, VK_EXT_DEBUG_UTILS_EXTENSION_NAME}) {
         if (has_extension(offered, name)) extensions.push_back(name);
     }
-    const char* layer = "VK_LAYER_KHRONOS_validation";
     const VkApplicationInfo application{
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "vkserve", .apiVersion = VK_API_VERSION_1_3};
     const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                     .pApplicationInfo = &application,
                                     .enabledLayerCount = validate ? 1U : 0U,
-                                    .ppEnabledLayerNames = &layer,
+                                    .ppEnabledLayerNames = &kValidationLayer,
                                     .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
                                     .ppEnabledExtensionNames = extensions.data()};
     VkInstance instance = nullptr;
@@ -47,8 +47,9 @@ VkInstance create_instance(bool validate) {
 
 }  // namespace
 
-Instance::Instance(bool validate) : instance_(create_instance(validate)) {
-    if (validate) {
+Instance::Instance(Validation validation)
+    : validation_(validation), instance_(create_instance(validation != Validation::kOff)) {
+    if (validation != Validation::kOff) {
         const VkDebugUtilsMessengerCreateInfoEXT info{
             .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
             .messageSeverity =
@@ -89,14 +90,8 @@ bool Instance::gpu_assisted() const {
 }
 
 void Instance::check_validation() const {
-    const std::scoped_lock lock(mutex_);
-    if (!first_message_.empty()) throw Error("Vulkan validation: " + first_message_);
-}
-
-void Instance::note_validation_message(const char* message) {
-    spdlog::error("Vulkan validation: {}", message);
-    const std::scoped_lock lock(mutex_);
-    if (first_message_.empty()) first_message_ = message;
+    if (validation_ != Validation::kStrict) return;
+    if (const std::string first = messages_.first(); !first.empty()) throw Error("Vulkan validation: " + first);
 }
 
 }  // namespace vkserve::vk

@@ -1,36 +1,38 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "vk/handles.h"
 #include "vk/snapshot.h"
+#include "vk/validation.h"
 
 namespace vkserve::vk {
 
 /// The connection to the loader and its drivers.
 class Instance : Pinned {
 public:
-    /// With `validate`, Khronos' validation layer must be there, and its messages become errors.
-    explicit Instance(bool validate);
+    /// Unless validation is off, Khronos' layer must be there.
+    explicit Instance(Validation validation);
     ~Instance();
 
     [[nodiscard]] std::vector<Snapshot> snapshots() const;
+    [[nodiscard]] VkInstance_T* handle() const { return instance_; }
     [[nodiscard]] VkPhysicalDevice_T* physical(uint32_t index) const { return devices_.at(index); }
 
+    [[nodiscard]] Validation validation() const { return validation_; }
     /// Whether the validation layer is on, and was told to check the shaders' accesses too.
     [[nodiscard]] bool gpu_assisted() const;
-    /// Throws the first message of the validation layer, if it has had any.
+    /// Under strict validation, throws the layer's first message, if it has had any.
     void check_validation() const;
-    void note_validation_message(const char* message);
+    [[nodiscard]] MessageLog& messages() const { return messages_; }
 
 private:
+    Validation validation_;
     VkInstance_T* instance_ = nullptr;
     VkDebugUtilsMessengerEXT_T* messenger_ = nullptr;
     std::vector<VkPhysicalDevice_T*> devices_;
-    mutable std::mutex mutex_;
-    std::string first_message_;
+    mutable MessageLog messages_;
 };
 
 }  // namespace vkserve::vk

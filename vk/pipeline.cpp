@@ -7,6 +7,21 @@
 #include "vk/spirv.h"
 
 namespace vkserve::vk {
+namespace {
+
+/// The validation layer then names the kernel in its messages.
+void name_object(const Device& device, VkObjectType type, const void* handle, const std::string& name) {
+    if (device.instance().validation() == Validation::kOff) return;
+    const VkDebugUtilsObjectNameInfoEXT info{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                                             .objectType = type,
+                                             .objectHandle = reinterpret_cast<uintptr_t>(handle),
+                                             .pObjectName = name.c_str()};
+    const auto set =
+        instance_function<PFN_vkSetDebugUtilsObjectNameEXT>(device.instance().handle(), "vkSetDebugUtilsObjectNameEXT");
+    if (set != nullptr) set(device.handle(), &info);
+}
+
+}  // namespace
 
 PipelineCache::PipelineCache(const Device& device, std::span<const std::byte> saved) : device_(device) {
     for (const size_t bytes : {saved.size(), size_t{0}}) {
@@ -77,10 +92,13 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
     const VkShaderModuleCreateInfo module{
         .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
     check(vkCreateShaderModule(device.handle(), &module, nullptr, &info.stage.module), doing);
+    const std::string label = object_name(kernel_name(name, constants));
+    name_object(device, VK_OBJECT_TYPE_SHADER_MODULE, info.stage.module, label);
     const VkResult result = vkCreateComputePipelines(device.handle(), cache != nullptr ? cache->handle() : nullptr, 1,
                                                      &info, nullptr, &pipeline_);
     vkDestroyShaderModule(device.handle(), info.stage.module, nullptr);
     check(result, doing);
+    name_object(device, VK_OBJECT_TYPE_PIPELINE, pipeline_, label);
 }
 
 Pipeline::~Pipeline() { vkDestroyPipeline(device_.handle(), pipeline_, nullptr); }

@@ -24,8 +24,6 @@ namespace vkserve {
 namespace {
 
 constexpr const char* kOwnProgram = "/proc/self/exe";
-constexpr const char* kName = "vkserve-trial";
-constexpr const char* kParentVariable = "VKSERVE_PARENT";  // its process id
 constexpr int kChildSocket = STDIN_FILENO;
 constexpr uint32_t kLongestMessage = 1 << 26;
 
@@ -59,13 +57,14 @@ std::optional<std::string> receive_on(int socket) {
 }
 
 /// Returns an errno, or 0.
-int spawn(int socket, pid_t& process) {
-    std::string mark = fmt::format("{}={}", kParentVariable, getpid());
+int spawn(ChildRole role, std::vector<std::string> words, int socket, pid_t& process) {
+    std::string mark = fmt::format("{}={}", role.variable, getpid());
     std::vector<char*> variables{mark.data()};
     for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
     variables.push_back(nullptr);
-    std::string name = kName;
-    const std::array<char*, 2> arguments{name.data(), nullptr};
+    words.insert(words.begin(), role.name);
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
 
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
@@ -78,13 +77,13 @@ int spawn(int socket, pid_t& process) {
 
 }  // namespace
 
-Child::Child(std::chrono::milliseconds patience) {
+Child::Child(ChildRole role, std::vector<std::string> arguments, std::chrono::milliseconds patience) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail("{}", std::strerror(errno));
     socket_ = ends[0];
     const timeval limit{.tv_sec = patience.count() / 1000, .tv_usec = patience.count() % 1000 * 1000};
     for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) setsockopt(socket_, SOL_SOCKET, option, &limit, sizeof limit);
-    const int problem = spawn(ends[1], process_);
+    const int problem = spawn(role, std::move(arguments), ends[1], process_);
     close(ends[1]);
     if (problem == 0) return;
     close(socket_);
@@ -119,10 +118,10 @@ Child::End Child::stop() {
 
 namespace parent {
 
-bool attach() {
-    const char* parent = std::getenv(kParentVariable);
+bool attach(ChildRole role) {
+    const char* parent = std::getenv(role.variable);
     if (parent == nullptr) return false;
-    prctl(PR_SET_NAME, kName);
+    prctl(PR_SET_NAME, role.name);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (std::to_string(getppid()) != parent) std::_Exit(EXIT_FAILURE);  // it died first
     fcntl(kChildSocket, F_SETFD, FD_CLOEXEC);

@@ -6,14 +6,21 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace vkserve {
+
+/// What a child is for.
+struct ChildRole {
+    const char* name;      // of its process
+    const char* variable;  // marks it, with its parent's process id
+};
 
 /// The parent's end. The child never outlives this object or its thread, and leaves no core file.
 class Child {
 public:
     /// Throws if no process can be started. `patience` bounds each wait for the child.
-    explicit Child(std::chrono::milliseconds patience);
+    Child(ChildRole role, std::vector<std::string> arguments, std::chrono::milliseconds patience);
     Child(const Child&) = delete;
     Child& operator=(const Child&) = delete;
     ~Child();
@@ -37,8 +44,8 @@ private:
 /// The child's end.
 namespace parent {
 
-/// Whether a Child started this process. If so, it is now bound to its parent's life.
-bool attach();
+/// Whether a Child started this process in that role. If so, it is now bound to its parent's life.
+bool attach(ChildRole role);
 void send(std::string_view message);
 std::optional<std::string> receive();
 

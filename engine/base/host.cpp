@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/base/integers.h"
+#include "engine/base/strings.h"
 
 namespace vkserve {
 namespace {
@@ -92,6 +93,15 @@ uint32_t usable_cores_under(const std::string& root) {
                                                                    : std::thread::hardware_concurrency();
     for (const std::string& folder : cgroup_folders("cpu", root)) cores = std::min(cores, cgroup_cores(folder));
     return static_cast<uint32_t>(std::max<uint64_t>(cores, 1));
+}
+
+std::string processor_name() {
+    std::ifstream file("/proc/cpuinfo");
+    for (std::string line; std::getline(file, line);) {
+        const bool names_it = line.starts_with("model name") || line.starts_with("CPU part");  // the second is Arm's
+        if (names_it) return std::string(trimmed(line.substr(line.find(':') + 1)));
+    }
+    return "unknown";
 }
 
 void keep_heaps_small() {

@@ -18,6 +18,9 @@ uint32_t usable_cores();
 /// The same, with `root` before the paths of /proc and /sys.
 uint32_t usable_cores_under(const std::string& root);
 
+/// Its model, as the kernel names it; "unknown" if it does not.
+std::string processor_name();
+
 /// Has the allocator keep only a few MiB of freed memory at the end of each thread's heap, in place of up to 64.
 void keep_heaps_small();
 

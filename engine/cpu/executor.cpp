@@ -14,6 +14,7 @@
 #include "engine/cpu/products.h"
 #include "engine/cpu/sampler.h"
 #include "engine/cpu/thread_pool.h"
+#include "engine/ops/coverage.h"
 #include "engine/ops/host_executor.h"
 
 namespace vkserve::cpu {
@@ -98,7 +99,15 @@ private:
         }
     }
 
+    /// An attention's rotation has come as an op of its own.
+    void count_coverage(Op op) const {
+        if (auto* attention = std::get_if<Attention>(&op)) attention->rotation.reset();
+        const KernelUse use{name(), label_of(op)};
+        coverage::count({&use, 1});
+    }
+
     void execute(const Op& op) override {
+        if (coverage::is_on()) count_coverage(op);
         std::visit([this](const auto& typed) { compute(typed); }, op);
     }
 

@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
-#include <openssl/evp.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -17,6 +15,7 @@
 #include <utility>
 
 #include "engine/base/folders.h"
+#include "engine/files/digest.h"
 #include "engine/files/hub_progress.h"
 
 namespace vkserve::hub {
@@ -86,22 +85,15 @@ bool has_size(const fs::path& path, uint64_t size) {
 bool has_contents(const Client& client, const fs::path& path, const File& file) {
     if (!has_size(path, file.size)) return false;
     const bool is_lfs = file.hash.size() == kSha256Digits;
-    const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-    if (!context || EVP_DigestInit(context.get(), is_lfs ? EVP_sha256() : EVP_sha1()) != 1) fail("OpenSSL cannot hash");
-    if (!is_lfs) {
-        const std::string header = fmt::format("blob {}", file.size);
-        EVP_DigestUpdate(context.get(), header.c_str(), header.size() + 1);
-    }
+    Digest digest(is_lfs ? Digest::Kind::kSha256 : Digest::Kind::kSha1);
+    if (!is_lfs) digest.add(fmt::format("blob {}", file.size) + '\0');
     std::ifstream stream(path, std::ios::binary);
     for (std::string block(size_t{1} << 20, '\0'); stream.read(block.data(), std::ssize(block)).gcount() > 0;) {
         client.check_cancelled();
-        EVP_DigestUpdate(context.get(), block.data(), stream.gcount());
+        digest.add(std::string_view(block).substr(0, stream.gcount()));
     }
     if (!stream.eof()) fail("cannot read {}", path.string());
-    std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-    unsigned size = 0;
-    EVP_DigestFinal(context.get(), digest.data(), &size);
-    return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + size, "")) == file.hash;
+    return std::move(digest).finish() == file.hash;
 }
 
 /// Adds to `partial` until it has the listed size, or the connection fails.

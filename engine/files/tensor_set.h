@@ -37,6 +37,7 @@ public:
     /// Takes over `file`. Fails unless the entries lie inside it and apart, and their names are new.
     void add_file(MappedFile file, uint64_t data_start, std::vector<Entry> entries);
 
+    [[nodiscard]] std::span<const MappedFile> files() const { return files_; }
     [[nodiscard]] std::span<const FileTensor> all() const { return tensors_; }
 
     /// Null if there is none.

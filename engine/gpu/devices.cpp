@@ -44,16 +44,6 @@ DeviceReport report_on(const Listed& listed, const std::string& profile) {
                       {"baseline", why_unusable(device)}}};
 }
 
-vk::Snapshot usable_device(const std::string& name, const std::string& profile) {
-    for (const Listed& found : listed_devices()) {
-        if (found.name != name) continue;
-        vk::Snapshot device = apply_profile(found.snapshot, profile);
-        if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
-        return device;
-    }
-    fail("there is no device {:?}; `vkserve devices` lists them", name);
-}
-
 void warn_of(const std::string& name, std::span<const Rejection> rejections) {
     for (const auto& [rung, reason] : rejections) {
         if (rung != rungs::kBaseline) spdlog::warn("{} will use slower kernels in place of {}: {}", name, rung, reason);
@@ -67,9 +57,20 @@ void require_baseline(const std::string& name, const Ladder& ladder) {
 
 }  // namespace
 
-std::shared_ptr<const vk::Instance> shared_instance() {
-    static const auto instance = std::make_shared<const vk::Instance>(validation_wanted());
+std::shared_ptr<const vk::Instance> shared_instance(std::optional<vk::Validation> validation) {
+    static const auto instance = std::make_shared<const vk::Instance>(
+        validation.value_or(validation_wanted() ? vk::Validation::kStrict : vk::Validation::kOff));
     return instance;
+}
+
+vk::Snapshot usable_device(const std::string& name, const std::string& profile) {
+    for (const Listed& found : listed_devices()) {
+        if (found.name != name) continue;
+        vk::Snapshot device = apply_profile(found.snapshot, profile);
+        if (const std::string reason = why_unusable(device); !reason.empty()) fail("cannot use {}: {}", name, reason);
+        return device;
+    }
+    fail("there is no device {:?}; `vkserve devices` lists them", name);
 }
 
 Survey survey_devices(const std::string& profile) {

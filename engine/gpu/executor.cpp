@@ -72,7 +72,7 @@ Executor::Executor(std::string name, std::shared_ptr<const vk::Instance> instanc
       device_(std::move(instance), std::move(snapshot)),
       arenas_(device_),
       pipelines_(device_),
-      stream_(device_, pipelines_) {}
+      stream_(name_, device_, pipelines_) {}
 
 uint64_t Executor::codebook_of(const Format& format) {
     if (format.codebook.empty()) return 0;
@@ -177,15 +177,30 @@ void Executor::prepare(const std::vector<ops::Op>& largest) {
 std::shared_ptr<ops::Program> Executor::compile(std::vector<ops::Op> ops) {
     std::vector<Stage> stages = lower(ops);
     build(stages);
-    return record(std::move(stages));
+    const std::shared_ptr<Program> program = record(std::move(stages));
+    if (ops::coverage::is_on()) program->set_uses(uses_of(ops));
+    return program;
 }
 
-std::shared_ptr<ops::Program> Executor::record(std::vector<Stage> stages) {
+// An op's kernels do not depend on its neighbours, so each is lowered again, alone.
+std::vector<ops::KernelUse> Executor::uses_of(std::span<const ops::Op> ops) {
+    std::vector<ops::KernelUse> uses;
+    for (const ops::Op& op : ops) {
+        const ops::Label label = ops::label_of(op);
+        for (const Stage& stage : lower({&op, 1})) {
+            for (const Launch& one : stage.launches) uses.push_back({name_, label, kernel_name(one.pipeline)});
+        }
+    }
+    return uses;
+}
+
+std::shared_ptr<Program> Executor::record(std::vector<Stage> stages) {
     return std::make_shared<Program>(device_, pipelines_, stream_.tally(), std::move(stages));
 }
 
 void Executor::run(const std::shared_ptr<ops::Program>& program) {
     auto recorded = std::dynamic_pointer_cast<const Program>(program);
+    ops::coverage::count(recorded->uses());
     if (profile_) {
         run_timed(recorded->launches());
     } else {

@@ -62,7 +62,7 @@ public:
     /// The steps of compile(), for callers that bring their own launches or build many variants at once.
     std::vector<Stage> lower(std::span<const ops::Op> ops);
     void build(std::span<const Stage> stages) { pipelines_.build(stages); }
-    std::shared_ptr<ops::Program> record(std::vector<Stage> stages);
+    std::shared_ptr<Program> record(std::vector<Stage> stages);
 
     /// For the self-test. Releasing waits for the device, and ends the life of regions and programs newer than the
     /// mark.
@@ -82,6 +82,7 @@ private:
 
     uint64_t codebook_of(const Format& format);
     float upload(const ops::Matrix& matrix, std::span<const std::byte> data, Upload how);
+    std::vector<ops::KernelUse> uses_of(std::span<const ops::Op> ops);
     void run_timed(std::span<const Launch> launches);
 
     std::string name_;

@@ -25,6 +25,8 @@ const shaders::Module& module_of(const PipelineKey& key) {
 
 }  // namespace
 
+std::string kernel_name(const PipelineKey& key) { return vk::kernel_name(module_of(key).name, key.constants); }
+
 uint64_t shader_hash() {
     uint64_t hash = 0;
     for (const shaders::Module& module : shaders::modules()) {
@@ -54,6 +56,11 @@ void Pipelines::build(std::span<const Stage> stages) {
     spdlog::debug("building {} kernels", missing.size());
     const std::vector<PipelineKey> keys(missing.begin(), missing.end());
     parallel_for(keys.size(), [&](size_t i) { add(keys[i]); });
+}
+
+// The layer rewrites every shader, and no other run would use what the driver made of those.
+void Pipelines::save() {
+    if (device_.instance().validation() != vk::Validation::kCounting) file_.save(cache_->data());
 }
 
 const vk::Pipeline& Pipelines::built(const Launch& launch) {

@@ -14,6 +14,9 @@
 
 namespace vkserve::gpu {
 
+/// As coverage and the validation layer name it.
+std::string kernel_name(const PipelineKey& key);
+
 /// Tells the shaders of this build from those of another.
 uint64_t shader_hash();
 
@@ -37,7 +40,7 @@ public:
     /// The pipeline must have been built.
     [[nodiscard]] const vk::Pipeline& at(const PipelineKey& key) const { return *built_.at(key); }
     /// Writes the pipeline cache, if the driver has compiled anything that the file lacks.
-    void save() { file_.save(cache_->data()); }
+    void save();
     /// Takes up what another process has saved since.
     void reload() { cache_.emplace(device_, file_.load()); }
 

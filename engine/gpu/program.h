@@ -7,6 +7,7 @@
 #include "engine/gpu/pacing.h"
 #include "engine/gpu/pipelines.h"
 #include "engine/gpu/tally.h"
+#include "engine/ops/coverage.h"
 #include "vk/commands.h"
 
 namespace vkserve::gpu {
@@ -26,6 +27,10 @@ public:
     [[nodiscard]] const vk::Commands& whole() const { return whole_; }
     void record(vk::Commands& commands, Cursor from, Cursor to) const;
 
+    /// What a run adds to the coverage.
+    [[nodiscard]] std::span<const ops::KernelUse> uses() const { return uses_; }
+    void set_uses(std::vector<ops::KernelUse> uses) { uses_ = std::move(uses); }
+
     /// Each launch's time, which includes one barrier. The program must be timed, and have run.
     [[nodiscard]] std::vector<double> seconds() const { return timestamps_->intervals(); }
 
@@ -34,6 +39,7 @@ private:
     const Tally& tally_;
     std::vector<Launch> launches_;
     std::vector<bool> after_barrier_;  // for each launch
+    std::vector<ops::KernelUse> uses_;
     Load load_;
     std::optional<vk::Timestamps> timestamps_;
     vk::Commands whole_;

@@ -47,11 +47,13 @@ Stream::Batch::Batch(const vk::Device& device, uint64_t bytes)
     std::ranges::fill(staging.mapped().first(kHeaderBytes), std::byte{0});
 }
 
-Stream::Stream(const vk::Device& device, Pipelines& pipelines)
+Stream::Stream(const std::string& name, const vk::Device& device, Pipelines& pipelines)
     : device_(device),
       wait_limit_(wait_limit(device.snapshot())),
       copy_pipeline_(pipelines.built(copy_stage(0, 0, 0).launches.front())),
       tally_(device, pipelines),
+      copy_use_{name, {"COPY", "u32"}, kernel_name(copy_stage(0, 0, 0).launches.front().pipeline)},
+      tally_use_{name, {"TALLY", "u32"}, kernel_name(Tally::pipeline_key())},
       staging_bytes_(staging_bytes_on(device.snapshot())),
       batches_{Batch(device, staging_bytes_), Batch(device, staging_bytes_), Batch(device, staging_bytes_)},
       submissions_{Submission(device), Submission(device)},
@@ -164,6 +166,7 @@ void Stream::copy(uint64_t from, uint64_t to, uint64_t bytes) {
     if (copy_hazards_.needs_barrier(stage)) commands.barrier();
     const Launch& only = stage.launches.front();
     commands.dispatch(copy_pipeline_, only.arguments(), only.grid);
+    ops::coverage::count({&copy_use_, 1});
 }
 
 void Stream::end_copies() {
@@ -200,6 +203,7 @@ void Stream::submit(Submission& submission) {
     submission.fence.submit(submission.commands);
     submission.submitting = Clock::now() - submission.submitted;
     ++submitted_;
+    ops::coverage::count({&tally_use_, 1}, submission.commands.size());
 }
 
 // Adds as much of the item as there is time for, and returns whether that was all that is left of it.

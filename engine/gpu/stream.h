@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/gpu/hazards.h"
@@ -38,7 +39,7 @@ public:
     static constexpr uint64_t kStagingBytes = uint64_t{16} << 20;
     static constexpr uint64_t kSharedStagingBytes = uint64_t{4} << 20;  // where it comes out of the model's own memory
 
-    Stream(const vk::Device& device, Pipelines& pipelines);
+    Stream(const std::string& name, const vk::Device& device, Pipelines& pipelines);
     ~Stream();
 
     /// Applies to all that has not been flushed.
@@ -123,6 +124,8 @@ private:
     std::chrono::milliseconds wait_limit_;
     const vk::Pipeline& copy_pipeline_;
     Tally tally_;
+    ops::KernelUse copy_use_;  // these two kernels belong to no op
+    ops::KernelUse tally_use_;
     uint64_t staging_bytes_;
     std::array<Batch, 3> batches_;
     std::array<Submission, 2> submissions_;

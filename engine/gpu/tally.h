@@ -14,6 +14,8 @@ class Tally {
 public:
     Tally(const vk::Device& device, Pipelines& pipelines);
 
+    static PipelineKey pipeline_key();
+
     /// Must be set to zero before the first count.
     [[nodiscard]] ops::Region counter() const { return {counter_.address(), sizeof(uint32_t)}; }
 

@@ -26,6 +26,8 @@ void members(Trial& trial, auto visit) {
 
 namespace {
 
+constexpr ChildRole kTrialRole{"vkserve-trial", "VKSERVE_PARENT"};
+
 enum class Event : uint8_t { kBegun, kEnded, kPassed, kFailed, kFailedForNow, kGaveUp, kFinished };
 
 struct Report {
@@ -190,7 +192,7 @@ bool condemns_unfairly(const Trial& trial, const Outcome& outcome) {
 
 /// Throws if the child could not do the work, through no fault of a kernel.
 Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
-    Child child(patience);
+    Child child(kTrialRole, {}, patience);
     if (!child.receive()) fail("the process did not start");
     child.send(wire::encode(spdlog::should_log(spdlog::level::debug)));
     child.send(wire::encode(trial));
@@ -237,7 +239,7 @@ Outcome run_in_child(const Trial& trial, std::chrono::milliseconds patience) {
 // A child's way in. It comes before main(), so it is there in every program that can open a device, tests included.
 // What a trial uses must therefore have no global variable that is initialised by running code.
 [[gnu::constructor]] void enter_if_child() {
-    if (parent::attach()) serve_parent();
+    if (parent::attach(kTrialRole)) serve_parent();
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/grammar/schema/compiler.h"
+#include "engine/grammar/schema/validation.h"
 
 namespace vkserve::grammar {
 namespace {
@@ -54,6 +55,14 @@ Node add_schema(Builder& builder, const Json& schema, const SchemaOptions& optio
     }
     options.loosened->push_back("the whole schema is left out: " + reason);
     return add_any_value(builder, schema, options);
+}
+
+bool satisfies(const Json& value, const Json& schema) {
+    Budget budget(kMaxBuildWork, "the value takes too much work to check");
+    Reader reader(schema, budget);
+    const Validity validity = validate(reader, Terms{{&schema}}, value);
+    if (validity.refuted || !validity.doubt) return !validity.refuted;
+    fail("'{}' cannot be checked: {}", validity.doubt->site.keyword, validity.doubt->reason);
 }
 
 }  // namespace vkserve::grammar

@@ -36,4 +36,7 @@ struct SchemaOptions {
 /// Adds the values that a JSON Schema takes, without white space before or after.
 Node add_schema(Builder& builder, const Json& schema, const SchemaOptions& options = {});
 
+/// Whether `value` is valid under the schema, in any spelling. Fails if that turns on a keyword that is not supported.
+bool satisfies(const Json& value, const Json& schema);
+
 }  // namespace vkserve::grammar

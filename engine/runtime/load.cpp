@@ -46,7 +46,8 @@ public:
     Deployer(const std::shared_ptr<const models::Model>& model, const Machine& machine, const LoadOptions& options)
         : model_(model), machine_(machine), options_(options), deployment_{plan_on(machine, *model, options)} {}
 
-    std::unique_ptr<ModelRunner> deploy() && {
+    std::unique_ptr<ModelRunner> deploy(std::map<std::string, std::string> earlier_rejections) && {
+        deployment_.rejections = std::move(earlier_rejections);
         for (const std::string& line : describe(plan(), model_->hyper.layers)) spdlog::info("{}", line);
         spdlog::info("keys are cached as {} and values as {}", name_of(options_.cache_types.keys),
                      name_of(options_.cache_types.values));
@@ -129,7 +130,7 @@ private:
     }
 
     /// `sites` are a home and those that serve it.
-    [[nodiscard]] std::unique_ptr<Stage> bring_up(std::span<const Site> sites, Relay::Members members) const {
+    [[nodiscard]] std::unique_ptr<Stage> bring_up(std::span<const Site> sites, Relay::Members members) {
         std::vector<ops::Executor*> executors;
         for (const auto& member : members) executors.push_back(member.get());
         const Site& home = sites.front();
@@ -140,7 +141,11 @@ private:
         auto* relay = dynamic_cast<Relay*>(&stage->executor());
         const auto divided = relay != nullptr ? relay->divide(largest) : std::vector(1, largest);
         for (size_t i = 0; i < sites.size(); ++i) {
-            if (sites[i].gpu) gpu::prove_kernels(*executors[i], sites[i].profile, divided[i]);
+            if (!sites[i].gpu) continue;
+            gpu::prove_kernels(*executors[i], sites[i].profile, divided[i]);
+            for (const auto& [rung, reason] : dynamic_cast<gpu::Executor&>(*executors[i]).ladder().rejected) {
+                deployment_.rejections[fmt::format("{}: {}", sites[i].device, rung)] = reason;
+            }
         }
         const auto is_hardware = [this](const Site& site) { return site.gpu && !report_of(site).software; };
         warm_up(*stage, plan().limits, std::ranges::all_of(sites, is_hardware));
@@ -173,10 +178,12 @@ std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Mod
                                          const LoadOptions& options) {
     Machine machine = survey_machine(options);
     const bool had_proportions = machine.has_proportions();
+    std::map<std::string, std::string> rejections;
     while (true) {
         try {
-            return Deployer(model, machine, options).deploy();
+            return Deployer(model, machine, options).deploy(rejections);
         } catch (const gpu::UnfitDevice& error) {
+            rejections[fmt::format("{}: {}", error.device(), gpu::rungs::kBaseline)] = error.what();
             std::erase_if(machine.gpus, [&](const ChosenGpu& gpu) { return gpu.device.name == error.device(); });
             if (had_proportions && !machine.has_proportions()) machine.gpus.clear();  // -ts rules out the rest
             spdlog::warn("RUNNING {}, as {}. `vkserve selftest` shows more.",

@@ -2,6 +2,7 @@
 
 // From an opened model to a Runner: the choice of devices, the memory plan, the upload and the warm-up.
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ namespace vkserve::runtime {
 struct Deployment {
     Plan plan;
     std::vector<std::shared_ptr<thermal::Governor>> governors;  // one for each card, if any limit is set
+    std::map<std::string, std::string> rejections;  // why each rung failed its trial, by "Vulkan0: the matrix product"
 };
 
 class ModelRunner : public Runner {

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "engine/base/calendar.h"
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "server/chat/formats/recognize.h"
@@ -72,10 +73,9 @@ std::string continued_text(const ChatInput& input) {
 
 /// As Llama 3.1's template wants it, which otherwise gives a day in 2024.
 std::string today() {
-    const std::time_t now = std::time(nullptr);
-    std::tm local{};
+    const std::tm now = prompt_time();
     std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", localtime_r(&now, &local))};
+    return {text.data(), std::strftime(text.data(), text.size(), "%d %b %Y", &now)};
 }
 
 std::string_view without_trailing_space(std::string_view text) {

@@ -11,6 +11,7 @@
 #include "server/cli/bench.h"
 #include "server/cli/perplexity.h"
 #include "server/cli/tokenize.h"
+#include "server/promote/validate/pass_server.h"
 
 namespace vkserve::cli {
 namespace {
@@ -58,6 +59,11 @@ int run_command(const Options& options) {
             break;
         case Command::kSelftest:
             return run_selftest(options.backend.load, options.selftest) ? kExitSuccess : kExitFailure;
+        case Command::kValidate:
+            run_validate(options);
+            break;
+        case Command::kCompare:
+            return run_compare(options.compare);
     }
     return kExitSuccess;
 }
@@ -70,6 +76,7 @@ int run_program(std::vector<std::string> arguments) {
         const std::optional<Options> options = parse_options(std::move(arguments));
         if (!options) return kExitSuccess;
         configure_log(*options);
+        if (promote::attach_as_pass()) promote::serve_pass(options->backend, options->http.limits);
         for (const std::string& warning : options->warnings) spdlog::warn("{}", warning);
         const int status = run_command(*options);
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");

@@ -12,6 +12,8 @@ namespace vkserve::cli {
 inline constexpr int kExitSuccess = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
+inline constexpr int kExitBlocked = 1;  // this and the next are compare's
+inline constexpr int kExitInconclusive = 2;
 
 /// The whole program: runs the command that `arguments` name, reports what it throws, and returns the exit status.
 int run_program(std::vector<std::string> arguments);
@@ -20,6 +22,9 @@ int run_program(std::vector<std::string> arguments);
 std::filesystem::path locate_model(const ModelSource& source, std::function<bool()> cancelled = {});
 
 int run_server(const Options& options);
+void run_validate(const Options& options);
+/// Returns the exit status, also for a failure.
+int run_compare(const CompareOptions& options);
 void run_chat(const Options& options);
 void run_devices(const std::string& profile);
 void list_devices();

@@ -24,9 +24,13 @@ constexpr CommandName kCommands[] = {
     {Command::kBench, "bench", "Measure the speed of prefill and decoding"},
     {Command::kPerplexity, "perplexity", "Measure perplexity on a text, and KL divergence from a saved base"},
     {Command::kSelftest, "selftest", "Compare every kernel with the reference, on one device"},
+    {Command::kValidate, "validate", "Run a workload, and write a report on this build"},
+    {Command::kCompare, "compare", "Judge from two such reports whether a build may be promoted"},
 };
 
-bool takes_model(Command command) { return command != Command::kDevices && command != Command::kSelftest; }
+bool takes_model(Command command) {
+    return command != Command::kDevices && command != Command::kSelftest && command != Command::kCompare;
+}
 
 /// Takes the command's name off the front of `arguments`.
 const CommandName& take_command(std::vector<std::string>& arguments) {
@@ -51,26 +55,30 @@ Flags flags_of(Options& options) {
         for (const auto group : groups) std::ranges::move(group(options), std::back_inserter(flags));
     };
     const auto is = [&options](Command command) { return options.command == command; };
-    const bool generates = is(Command::kServe) || is(Command::kRun);
-    const std::string config_variable = is(Command::kServe) ? "VKSERVE_CONFIG" : "";
+    const bool serves = is(Command::kServe) || is(Command::kValidate);
+    const bool generates = serves || is(Command::kRun);
+    const std::string config_variable = serves ? "VKSERVE_CONFIG" : "";
     flags.push_back({"--config", config_variable, "PATH", "A TOML file of settings, which flags and variables beat"});
     add(takes_model(options.command), {model_flags});
     add(generates || is(Command::kBench) || is(Command::kPerplexity),
         {device_flags, placement_flags, compute_flags, governor_flags});
     add(is(Command::kSelftest), {device_flags, selftest_flags});
-    add(!is(Command::kTokenize), {profile_flags});
+    add(!is(Command::kTokenize) && !is(Command::kCompare), {profile_flags});
     add(generates, {dry_run_flags, sampling_flags, chat_flags});
-    add(is(Command::kServe), {server_flags, limit_flags});
+    add(serves, {server_flags, limit_flags});
     add(is(Command::kRun), {run_flags});
     add(is(Command::kBench), {bench_flags});
     add(is(Command::kPerplexity), {perplexity_flags});
+    add(is(Command::kValidate), {validate_flags});
+    add(is(Command::kCompare), {compare_flags});
     add(true, {log_flags});
     if (generates) std::ranges::move(foreign_flags(), std::back_inserter(flags));
     return flags;
 }
 
 void print_help(const CommandName& command, const Flags& flags) {
-    fmt::print("{}\n\nUsage: vkserve {} [FLAGS]\n\n{}", command.summary, command.name, describe(flags));
+    const char* operands = command.command == Command::kCompare ? " BASELINE.json CANDIDATE.json" : "";
+    fmt::print("{}\n\nUsage: vkserve {}{} [FLAGS]\n\n{}", command.summary, command.name, operands, describe(flags));
     if (command.command != Command::kServe) return;
     fmt::print("\nllama-server's other flags get a notice, or are refused if answers would differ.\n");
     fmt::print("\nCommands, each with its own --help:\n");
@@ -143,6 +151,15 @@ void settle_bases(PerplexityOptions& options) {
     }
 }
 
+void check_validate(const Options& options) {
+    if (options.validate.out.empty() && !options.is_dry_run) fail("name the report to write, with --out PATH");
+}
+
+void check_compare(const CompareOptions& options) {
+    if (options.reports.size() != 2) fail("name two reports: the baseline's, and then the candidate's");
+    if (!options.policy.vuid_ops.empty() && options.policy.vuids.empty()) fail("--vuid-op needs --vuid");
+}
+
 void check_penalty_window(const api::BackendOptions& backend) {
     const uint32_t context = backend.load.context;
     if (backend.defaults.sampling.has_penalties() && (context == 0 || context > kMaxPenaltyWindow)) {
@@ -151,10 +168,12 @@ void check_penalty_window(const api::BackendOptions& backend) {
 }
 
 std::optional<Options> read_options(std::vector<std::string> arguments) {
+    Options options{.validate = {.arguments = arguments}};
     const CommandName& command = take_command(arguments);
-    Options options{.command = command.command};
+    options.command = command.command;
     const Flags flags = flags_of(options);
-    Settings settings = read_arguments(flags, arguments);
+    std::vector<std::string>* operands = options.command == Command::kCompare ? &options.compare.reports : nullptr;
+    Settings settings = read_arguments(flags, arguments, operands);
     if (find_setting(settings, flags, "--help") != nullptr) {
         print_help(command, flags);
         return std::nullopt;
@@ -175,14 +194,18 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
     }
 
     if (options.lists_devices) return options;
-    if (takes_model(options.command)) check_model_source(options.model);
+    const bool names_model = !options.model.path.empty() || !options.model.repository.empty();
+    const bool needs_model = takes_model(options.command) && (options.validate.url.empty() || options.is_dry_run);
+    if (needs_model || names_model) check_model_source(options.model);
+    if (options.command == Command::kValidate) check_validate(options);
+    if (options.command == Command::kCompare) check_compare(options.compare);
     if (options.command == Command::kPerplexity) settle_bases(options.perplexity);
     if (options.penalises_whole_context) check_penalty_window(options.backend);
     if (options.command == Command::kServe) {
         std::ranges::move(unknown_variables(flags), std::back_inserter(options.warnings));
     }
     if (options.command == Command::kRun) options.backend.load.sequences = 1;
-    if (options.backend.alias.empty()) options.backend.alias = options.model.repository;
+    if (options.backend.alias.empty() && options.validate.url.empty()) options.backend.alias = options.model.repository;
     return options;
 }
 

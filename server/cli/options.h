@@ -10,12 +10,13 @@
 #include "server/api/backend.h"
 #include "server/cli/bench.h"
 #include "server/cli/perplexity.h"
+#include "server/cli/promotion.h"
 #include "server/cli/selftest.h"
 #include "server/http/server.h"
 
 namespace vkserve::cli {
 
-enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity, kSelftest };
+enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity, kSelftest, kValidate, kCompare };
 
 /// What is logged. The numbers are llama-server's.
 enum class Verbosity : uint8_t { kErrors = 1, kWarnings, kNormal, kDebug };
@@ -43,6 +44,8 @@ struct Options {
     BenchOptions bench;
     PerplexityOptions perplexity;
     SelftestOptions selftest;
+    ValidateOptions validate;
+    CompareOptions compare;
     std::vector<std::string> warnings;  // of settings that were given and have no effect
 };
 

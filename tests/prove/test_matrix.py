@@ -34,7 +34,7 @@ PROFILES = {
     "mali": (512, {"baseline", "subgroups"}),
     "pi5": (512, {"baseline"}),
 }
-NOT_FOR_OPS = {"rows/copy", "rows/tally", "matmul/probe"}
+NOT_FOR_OPS = {"rows/copy", "rows/tally", "matmul/probe", "control/aligned_store"}
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/calendar.h"
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "server/chat/jinja/builtins.h"
@@ -104,11 +105,9 @@ Value raise_exception(const Value& /*self*/, const Arguments& arguments) {
 Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
     const auto [format] = arguments.bind("format");
     const Text pattern = format->text();
-    const std::time_t now = std::time(nullptr);
-    std::tm local{};
-    localtime_r(&now, &local);
+    const std::tm now = prompt_time();
     std::string text(kMaxTimeBytes, '\0');
-    text.resize(std::strftime(text.data(), text.size(), std::string(pattern.view()).c_str(), &local));
+    text.resize(std::strftime(text.data(), text.size(), std::string(pattern.view()).c_str(), &now));
     if (text.empty() && !pattern.empty()) fail("a formatted time is longer than {} bytes", kMaxTimeBytes);
     return Text::copy_of(text, pattern.origin());
 }

@@ -62,9 +62,14 @@ bool is_value_of(const Flags& flags, const Spelling& spelling, const std::string
 
 }  // namespace
 
-Settings read_arguments(const Flags& flags, std::span<const std::string> arguments) {
+Settings read_arguments(const Flags& flags, std::span<const std::string> arguments,
+                        std::vector<std::string>* operands) {
     Settings settings;
     for (size_t i = 0; i < arguments.size(); ++i) {
+        if (!arguments[i].starts_with('-') && operands != nullptr) {
+            operands->push_back(arguments[i]);
+            continue;
+        }
         if (!arguments[i].starts_with('-')) {
             fail("there is a stray argument after {}; a value with spaces needs quotes",
                  settings.empty() ? "the command" : settings.back().label);
@@ -73,8 +78,8 @@ Settings read_arguments(const Flags& flags, std::span<const std::string> argumen
         const Spelling spelling = find_flag(flags, name);
         if (spelling.flag == nullptr) refuse_unknown(flags, name);
         const std::string label = label_of(spelling, name);
-        if (!value && i + 1 < arguments.size() && is_value_of(flags, spelling, arguments[i + 1]))
-            value = arguments[++i];
+        const bool may_take_next = i + 1 < arguments.size() && (operands == nullptr || !spelling.flag->is_switch());
+        if (!value && may_take_next && is_value_of(flags, spelling, arguments[i + 1])) value = arguments[++i];
         if (!value && !spelling.flag->is_switch()) fail("{} needs a value", label);
         settings.push_back({spelling, value.value_or("on"), label});
     }

@@ -20,7 +20,8 @@ struct Setting {
 
 using Settings = std::vector<Setting>;
 
-Settings read_arguments(const Flags& flags, std::span<const std::string> arguments);
+/// Arguments that belong to no flag go to `operands`, and are an error if that is null.
+Settings read_arguments(const Flags& flags, std::span<const std::string> arguments, std::vector<std::string>* operands);
 
 /// An empty variable counts as absent.
 Settings read_variables(const Flags& flags);

@@ -33,6 +33,10 @@ Flags bench_flags(Options& options);
 Flags perplexity_flags(Options& options);
 Flags selftest_flags(Options& options);
 
+// promotion_flags.cpp
+Flags validate_flags(Options& options);
+Flags compare_flags(Options& options);
+
 /// The flags of llama-server that have no effect here, and those that are refused.
 Flags foreign_flags();
 

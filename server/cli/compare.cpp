@@ -1,0 +1,60 @@
+// `vkserve compare`
+
+#include <spdlog/spdlog.h>
+
+#include <array>
+
+#include "server/cli/commands.h"
+#include "server/promote/output_file.h"
+#include "server/promote/render/render.h"
+
+namespace vkserve::cli {
+namespace {
+
+struct Rendering {
+    const std::string& path;
+    std::string (*render)(const promote::Comparison&);
+};
+
+promote::Status compare_and_write(const CompareOptions& options) {
+    const std::array<Rendering, 3> renderings{{{options.json, promote::render_json},
+                                               {options.junit, promote::render_junit},
+                                               {options.html, promote::render_html}}};
+    std::optional<Rendering> printed;
+    for (const Rendering& rendering : renderings) {
+        if (rendering.path == "-") {
+            if (printed) fail("only one of --json, --junit and --html can go to standard output");
+            printed.emplace(rendering);
+        } else if (!rendering.path.empty()) {
+            promote::check_output_path(rendering.path, {options.reports[0], options.reports[1], options.sign_offs});
+        }
+    }
+
+    const promote::Report baseline = promote::read_report(options.reports[0]);
+    const promote::Report candidate = promote::read_report(options.reports[1]);
+    promote::Policy policy = options.policy;
+    if (!options.sign_offs.empty()) policy.sign_offs = promote::read_sign_offs(options.sign_offs);
+    const promote::Comparison comparison = promote::compare(baseline, candidate, policy);
+
+    for (const auto& [path, render] : renderings) {
+        if (!path.empty() && path != "-") promote::write_output_file(path, render(comparison));
+    }
+    fmt::print("{}", (printed ? printed->render : promote::render_text)(comparison));
+    return comparison.status();
+}
+
+}  // namespace
+
+// A failure of our own must not read as a verdict on the candidate.
+int run_compare(const CompareOptions& options) {
+    try {
+        const promote::Status status = compare_and_write(options);
+        if (status == promote::Status::kPassed) return kExitSuccess;
+        return status == promote::Status::kBlocked ? kExitBlocked : kExitInconclusive;
+    } catch (const std::exception& error) {
+        spdlog::error("{}", error.what());
+        return kExitInconclusive;
+    }
+}
+
+}  // namespace vkserve::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace vkserve::promote {
+
+/// Fails unless a file could be written there that is none of the `inputs`. It is for asking before long work.
+void check_output_path(const std::filesystem::path& path, const std::vector<std::filesystem::path>& inputs);
+
+/// A regular file is replaced in one step, so a failure leaves the old one whole.
+void write_output_file(const std::filesystem::path& path, std::string_view text);
+
+}  // namespace vkserve::promote

@@ -1,0 +1,111 @@
+#include "server/promote/validate/criteria.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "engine/grammar/schema.h"
+#include "server/promote/statistics.h"
+
+namespace vkserve::promote {
+namespace {
+
+/// Fails with the reason unless the criterion is met. May return a remark.
+using Test = std::function<std::string()>;
+
+std::string require(bool holds, std::string_view otherwise) {
+    if (!holds) fail("{}", otherwise);
+    return {};
+}
+
+std::string require_call(const ExpectedCall& expected, const std::vector<Call>& calls) {
+    std::vector<std::string> names;
+    for (const Call& call : calls) {
+        names.push_back(printable(call.name));
+        if (call.name != expected.name) continue;
+        if (!expected.arguments) return {};
+        if (grammar::satisfies(parse_json(call.arguments, "the text of the arguments"), *expected.arguments)) return {};
+        names.back() += " with " + printable(call.arguments);
+    }
+    require(!names.empty(), "it calls no tool");
+    fail("it calls {}", fmt::join(names, ", "));
+}
+
+double median_of(std::span<const Latency> latencies, const auto& figure) {
+    require(!latencies.empty(), "it was not timed");
+    std::vector<double> values;
+    for (const Latency& latency : latencies) values.push_back(std::invoke(figure, latency));
+    return median(values);
+}
+
+std::string require_time(std::span<const Latency> latencies, double Latency::* figure, double most) {
+    const double taken = median_of(latencies, figure);
+    std::string remark = fmt::format("the median is {:.1f} ms", taken);
+    require(taken <= most, remark);
+    return remark;
+}
+
+std::string require_speed(std::span<const Latency> latencies, double least) {
+    const double speed = 1000 / median_of(latencies, [](const Latency& latency) {
+                             require(latency.tokens > 1, "the answer is too short to have a speed");
+                             return latency.ms_per_token();
+                         });
+    std::string remark = fmt::format("the median is {:.1f}", speed);
+    require(speed >= least, remark);
+    return remark;
+}
+
+}  // namespace
+
+std::vector<Check> check_criteria(const Criteria& criteria, const Output& output, std::span<const Latency> latencies) {
+    std::vector<Check> checks{{"succeeds", output.error.empty(), output.error}};
+    const auto check = [&](std::string criterion, const Test& test) {
+        try {
+            require(output.error.empty(), "the request failed");
+            checks.push_back({criterion, true, test()});
+        } catch (const Error& error) {
+            checks.push_back({std::move(criterion), false, error.what()});
+        }
+    };
+    const auto holds = [](const std::string& text, const std::string& part) {
+        return text.find(part) != std::string::npos;
+    };
+    for (const std::string& part : criteria.contains) {
+        check(fmt::format("contains '{}'", part), [&] { return require(holds(output.text, part), "it does not"); });
+    }
+    for (const std::string& part : criteria.not_contains) {
+        check(fmt::format("does not contain '{}'", part),
+              [&] { return require(!holds(output.text, part), "it does"); });
+    }
+    for (const Pattern& pattern : criteria.patterns) {
+        check(fmt::format("matches '{}'", pattern.source()),
+              [&] { return require(pattern.is_found_in(output.text), "it does not"); });
+    }
+    if (criteria.schema) {
+        check("fits the schema", [&] {
+            return require(grammar::satisfies(parse_json(output.text, "the answer"), *criteria.schema),
+                           "it is JSON, but the schema refuses it");
+        });
+    }
+    for (const ExpectedCall& call : criteria.calls) {
+        check(fmt::format("calls {}{}", call.name, call.arguments ? " with fitting arguments" : ""),
+              [&] { return require_call(call, output.calls); });
+    }
+    if (const auto most = criteria.most_first_token_ms) {
+        check(fmt::format("begins within {} ms", *most),
+              [&] { return require_time(latencies, &Latency::first_token_ms, *most); });
+    }
+    if (const auto most = criteria.most_total_ms) {
+        check(fmt::format("ends within {} ms", *most),
+              [&] { return require_time(latencies, &Latency::total_ms, *most); });
+    }
+    if (const auto least = criteria.least_tokens_per_second) {
+        check(fmt::format("gives {} tokens a second", *least), [&] { return require_speed(latencies, *least); });
+    }
+    return checks;
+}
+
+}  // namespace vkserve::promote

@@ -1,0 +1,42 @@
+#pragma once
+
+// The API's routes as a client sees them, from vkserve, llama-server or another server of OpenAI's API.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/base/json.h"
+#include "server/promote/report.h"
+
+namespace vkserve::promote {
+
+struct Route {
+    std::string_view path;
+    /// Fails if the whole reply lacks what it must have.
+    Output (*read)(const Json& reply);
+    std::string_view asks_for_logprobs = "{}";  // fields to add to a body
+    std::string_view asks_for_stream = R"({"stream": true})";
+    bool generates = true;
+};
+
+/// Fails with the paths that there are.
+const Route& route_at(std::string_view path);
+
+/// For a body that has `messages` or `prompt`; otherwise empty.
+std::string usual_path(const Json& body);
+
+/// What one event of any route's stream tells.
+struct StreamEvent {
+    bool has_output = false;
+    std::optional<uint64_t> tokens;  // generated so far
+    std::string error;
+};
+
+StreamEvent read_event(const Json& event);
+
+/// The message of a reply or an event that is an error; otherwise empty.
+std::string error_in(const Json& reply);
+
+}  // namespace vkserve::promote
