@@ -48,3 +48,5 @@ target_compile_options(vulkan_faults PRIVATE -O0)
 target_compile_definitions(vulkan_faults PRIVATE SHADER_FOLDER="${PROJECT_BINARY_DIR}/shaders")
 target_link_libraries(vulkan_faults PRIVATE Vulkan::Vulkan ${CMAKE_DL_LIBS})
 set_target_properties(vulkan_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(promote/planted)

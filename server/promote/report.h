@@ -91,6 +91,7 @@ struct ShaderValidation {
     std::string reason;              // why it did not run, or not to its end
     bool control_caught = false;
     std::vector<Violation> violations;
+    Facts remarks;  // the first text of each warning about no kernel, such as about a driver's own calls; by its id
 
     /// Only then does the absence of a violation mean anything.
     [[nodiscard]] bool is_complete() const { return status != "not run" && reason.empty() && control_caught; }

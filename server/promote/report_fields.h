@@ -58,6 +58,7 @@ void fields(ShaderValidation& it, auto visit) {
     visit("reason", it.reason);
     visit("control_caught", it.control_caught);
     visit("violations", it.violations);
+    visit("remarks", it.remarks);
 }
 
 void fields(Alternative& it, auto visit) {

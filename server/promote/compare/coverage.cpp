@@ -7,19 +7,22 @@
 namespace vkserve::promote {
 namespace {
 
-/// Such as "12 runs, from requests, on Vulkan0"; empty if there were none.
+/// Such as "12 runs for MUL_MAT, from requests, on Vulkan0"; empty if there were none.
 std::string runs_of(const Requirement& wanted, const Report& report) {
     uint64_t runs = 0;
+    std::set<std::string_view> ops;
     std::set<std::string_view> from;
     std::set<std::string_view> devices;
     for (const Reached& reached : report.coverage.reached) {
         if (!wanted.is_met_by(reached)) continue;
         runs += reached.count;
+        ops.insert(reached.op);
         from.insert(reached.source);
         devices.insert(reached.device);
     }
     if (runs == 0) return {};
-    return fmt::format("{} runs, from {}, on {}", runs, fmt::join(from, " and "), fmt::join(devices, " and "));
+    return fmt::format("{} runs for {}, from {}, on {}", runs, fmt::join(ops, ", "), fmt::join(from, " and "),
+                       fmt::join(devices, " and "));
 }
 
 Finding judge_requirement(const Requirement& wanted, const Comparison& comparison) {
@@ -44,7 +47,7 @@ Finding totals_of(const Report& report) {
         if (!reached.kernel.empty()) kernels.insert(reached.kernel);
     }
     return {Status::kPassed, "candidate", "ran",
-            fmt::format("{} pairs of op and type, on {} GPU kernels; {} were required", kinds.size(), kernels.size(),
+            fmt::format("{} pairs of op and type, on {} GPU kernels; requirements: {}", kinds.size(), kernels.size(),
                         report.coverage.required.size())};
 }
 

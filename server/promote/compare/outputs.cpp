@@ -46,14 +46,22 @@ void follow_tokens(OutputPair& pair) {
     if (!pair.divergence && before.size() != after.size()) pair.divergence = pair.drift.size();
 }
 
-/// How far apart the two choices were, if that can be told.
+/// The API does not say which tokens end an answer, but all are spelled like "<|im_end|>", or by llama-server not at
+/// all.
+bool may_end_answer(const Alternative& alternative) {
+    const std::string& token = alternative.token;
+    return token.empty() || (token.size() > 2 && token.starts_with('<') && token.ends_with('>'));
+}
+
+/// How far apart the two choices were. Nothing if one was to end, and the other side does not list that.
 std::optional<double> gap_at(size_t index, const OutputPair& pair) {
     const std::vector<DrawnToken>& before = pair.baseline->tokens;
     const std::vector<DrawnToken>& after = pair.candidate->tokens;
     if (index >= before.size() || index >= after.size()) {
-        // The end token is not listed, but it cannot have been closer than the runner-up.
         const DrawnToken& drawn = index < before.size() ? before[index] : after[index];
-        return drawn.top.size() < 2 ? std::nullopt : std::optional(std::abs(drawn.logprob - drawn.top[1].logprob));
+        const auto end = std::ranges::find_if(
+            drawn.top, [&](const Alternative& other) { return other.token != drawn.token && may_end_answer(other); });
+        return end == drawn.top.end() ? std::nullopt : std::optional(std::abs(drawn.logprob - end->logprob));
     }
     // Each build's preference for its own token. Where it does not list the other, the other build's figure stands in.
     const auto lead_of = [](const DrawnToken& own, const DrawnToken& rival) {
@@ -93,7 +101,7 @@ Finding judge_divergence(const OutputPair& pair, const Policy& policy, const std
         "at token {}, {} became {}{}; {}", index + 1, token_at(index, *pair.baseline), token_at(index, *pair.candidate),
         gap ? fmt::format(", {:.2g} apart (limit {})", *gap, policy.max_tie) : "", drift);
     if (gap && *gap < policy.max_tie) return {Status::kPassed, pair.subject, "parts at a tie", detail};
-    if (policy.max_tie == 0 || (gap && pair.request->takes_likeliest)) {
+    if (policy.max_tie == 0 || pair.request->takes_likeliest) {
         return {Status::kBlocked, pair.subject, "diverges", detail};
     }
     return {Status::kInconclusive, pair.subject, "diverges",

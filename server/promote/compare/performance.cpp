@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "server/promote/compare/verdicts.h"
 
@@ -23,13 +24,18 @@ struct Series {
     bool is_rate = false;  // it is shown as tokens a second
 };
 
-std::vector<double> samples_of(const RequestResult& request, bool per_token) {
+std::vector<double> samples_of(const RequestResult& request, const auto& figure) {
     std::vector<double> samples;
-    for (const Latency& latency : request.latencies) {
-        if (per_token && latency.tokens < 2) continue;
-        samples.push_back(std::max(per_token ? latency.ms_per_token() : latency.first_token_ms, kShortestMs));
-    }
+    for (const Latency& latency : request.latencies)
+        samples.push_back(std::max(std::invoke(figure, latency), kShortestMs));
     return samples;
+}
+
+/// An answer that comes in one piece, as a tool call may, has no speed of decoding.
+bool is_streamed(const RequestResult& request) {
+    const auto span = [](const Latency& latency) { return latency.total_ms - latency.first_token_ms; };
+    return std::ranges::all_of(request.latencies, [](const Latency& latency) { return latency.tokens > 1; }) &&
+           median(samples_of(request, span)) > kLeastMs;
 }
 
 std::vector<double> samples_of(const Throughput& throughput) {
@@ -38,7 +44,7 @@ std::vector<double> samples_of(const Throughput& throughput) {
     return samples;
 }
 
-/// Times are for a token, so that an answer of another length is no change of speed.
+/// Decoding is timed for each token, so that an answer of another length is no change of speed.
 std::vector<Series> series_of(const Report& baseline, const Report& candidate) {
     std::vector<Series> all;
     bool has_same_load = baseline.requests.size() == candidate.requests.size() &&
@@ -47,12 +53,20 @@ std::vector<Series> series_of(const Report& baseline, const Report& candidate) {
     for (const RequestResult& after : candidate.requests) {
         const RequestResult* before = counterpart_of(after, baseline);
         has_same_load = has_same_load && before != nullptr && before->latencies.empty() == after.latencies.empty();
-        if (before == nullptr || after.latencies.empty()) continue;
+        if (before == nullptr || before->latencies.empty() || after.latencies.empty()) continue;
         const auto tokens = static_cast<double>(after.latencies.front().tokens);
         round_tokens += std::max(tokens, 1.0) * static_cast<double>(candidate.throughput.clients);
-        all.push_back({after.id + (tokens > 0 ? ", first token" : ", whole reply"), samples_of(*before, false),
-                       samples_of(after, false)});
-        all.push_back({after.id + ", decoding", samples_of(*before, true), samples_of(after, true), tokens - 1, true});
+        const auto add = [&](const char* name, const auto& figure) -> Series& {
+            return all.emplace_back(Series{after.id + name, samples_of(*before, figure), samples_of(after, figure)});
+        };
+        if (is_streamed(*before) && is_streamed(after)) {
+            add(", first token", &Latency::first_token_ms);
+            Series& decoding = add(", decoding", &Latency::ms_per_token);
+            decoding.times_in_request = tokens - 1;
+            decoding.is_rate = true;
+        } else {
+            add(", whole reply", &Latency::total_ms);
+        }
     }
     if (has_same_load) {
         all.push_back({fmt::format("throughput, {} at once", candidate.throughput.clients),

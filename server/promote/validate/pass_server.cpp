@@ -141,6 +141,8 @@ private:
         for (const auto& [id, kernel, count, first] : gpu::take_validation_messages()) {
             if (id.ends_with("GPU-Assisted-Validation")) {
                 validation.reason = "the layer could not check everything: " + printable(first, 400);
+            } else if (id.starts_with("WARNING-") && kernel.empty()) {
+                validation.remarks[id] = first.substr(0, kMaxMessageBytes);
             } else {
                 validation.violations.push_back({id, kernel, count, first.substr(0, kMaxMessageBytes)});
             }

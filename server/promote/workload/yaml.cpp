@@ -42,6 +42,7 @@ const YamlNode& YamlNode::at(std::string_view name) const {
 std::span<const YamlNode> YamlNode::each(std::string_view name) const {
     const YamlNode* found = find(name);
     if (found == nullptr) return {};
+    if (found->kind == Kind::kList && found->children.empty()) found->refuse("'{}' is empty", name);
     return found->kind == Kind::kList ? std::span(found->children) : std::span(found, 1);
 }
 

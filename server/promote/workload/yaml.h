@@ -40,7 +40,7 @@ struct YamlNode {
     /// Null if there is no such key.
     [[nodiscard]] const YamlNode* find(std::string_view name) const;
     [[nodiscard]] const YamlNode& at(std::string_view name) const;
-    /// The list under that key. Anything else there stands for a list of one, and no key for an empty list.
+    /// The list under that key. Anything else there stands for a list of one, and no key for none.
     [[nodiscard]] std::span<const YamlNode> each(std::string_view name) const;
 
     /// A scalar as it is spelled, which must not be empty.
