@@ -156,7 +156,7 @@ protected:
         return snapshot;
     }
 
-    std::shared_ptr<Instance> instance = std::make_shared<Instance>(true);
+    std::shared_ptr<Instance> instance = std::make_shared<Instance>(Validation::kStrict);
     Device device{instance, plain()};
     std::vector<uint32_t> threads{128};
 };
