@@ -159,6 +159,17 @@ def test_coverage_counts_what_reached_the_driver(workshop, tmp_path):
         assert all(sum(one["shapes"].values()) == one["count"] for one in counted)
 
 
+def test_a_model_that_is_split_with_the_cpu_is_covered_on_both(workshop):
+    """Deterministic mode streams no weights through the GPU, so its pass has a placement of its own."""
+    made = workshop.validate(CHAT_ALONE, *ON_LAVAPIPE, "-ngl", 1, "--op-offload-min-batch", 4)
+    facts = made["identity"]["facts"]
+    assert "prompts of" in facts["placement"] and "prompts of" not in facts["placement.deterministic"]
+    attending = {one["device"] for one in made["coverage"]["reached"] if "FLASH_ATTN" in one["op"]}
+    multiplying = {one["device"] for one in made["coverage"]["reached"] if "MUL_MAT" in one["op"]}
+    assert (attending, multiplying) == ({"CPU"}, {"CPU", "Vulkan0"})
+    assert made["shader_validation"]["status"] == "clean" and Verdicts(made, made).exit == PROMOTE
+
+
 def test_kernels_that_fail_their_trial_or_the_self_test_block(workshop, tmp_path):
     workload = CHAT_ALONE | {"selftest": [{"op": "POOL_2D"}]}
     flags = (*ON_LAVAPIPE, "--device-profile", "no-matrix")

@@ -16,6 +16,9 @@ namespace {
 
 constexpr size_t kShownBodyBytes = 4096;
 
+// That mode streams no weights, which can leave room for more layers.
+constexpr const char* kDeterministicPlacement = "placement.deterministic";
+
 /// Sends a workload's requests in each of the ways, and gathers the report.
 class Recorder {
 public:
@@ -149,6 +152,7 @@ public:
 
 private:
     Report& report() { return recorder_.report; }
+    Facts& facts() { return report().identity.facts; }
 
     [[nodiscard]] Pass start(std::string_view pass) const {
         spdlog::info("starting the {} pass", pass);
@@ -157,18 +161,11 @@ private:
         return {server_.arguments, std::move(order), server_.request_timeout};
     }
 
-    /// Otherwise the report would speak of a set-up that this pass did not test.
-    void require_same_placement(const Pass& pass, std::string_view name) {
-        const std::string& placement = pass.ready().identity.facts.at("placement");
-        if (placement == report().identity.facts.at("placement")) return;
-        fail("the {} pass placed the model in another way ({}); if free memory is the cause, give -ngl and -ts", name,
-             placement);
-    }
-
     /// Returns whether the model ran on a GPU.
     bool run_served() {
         Pass pass = start(passes::kServed);
-        report().identity.facts.merge(Facts(pass.ready().identity.facts));
+        facts().merge(Facts(pass.ready().identity.facts));
+        facts()[kDeterministicPlacement] = facts().at("placement");
         report().identity.chosen = pass.ready().identity.chosen;
         report().coverage.rejected = pass.ready().rejected;
         recorder_.record_outputs(pass.target());
@@ -183,7 +180,7 @@ private:
 
     void run_deterministic() {
         Pass pass = start(passes::kDeterministic);
-        require_same_placement(pass, passes::kDeterministic);
+        facts()[kDeterministicPlacement] = pass.ready().identity.facts.at("placement");
         for (const auto& [rung, reason] : pass.ready().rejected) {
             if (!report().coverage.rejected.contains(rung))
                 report().coverage.rejected[rung + ", deterministic"] = reason;
@@ -196,7 +193,10 @@ private:
 
     void run_validation() {
         Pass pass = start(passes::kValidation);
-        require_same_placement(pass, passes::kValidation);
+        if (const std::string& placement = pass.ready().identity.facts.at("placement");
+            placement != facts().at("placement")) {
+            fail("under the layer the model was placed in another way ({}); give -ngl and -ts", placement);
+        }
         const std::string error = recorder_.repeat(pass.target());
         recorder_.add_coverage(pass.end_coverage());
         PassEnd end = pass.finish();
