@@ -71,10 +71,13 @@ int run_command(const Options& options) {
 }  // namespace
 
 int run_program(std::vector<std::string> arguments) {
+    int failure = kExitFailure;
     try {
         log_to_standard_error();
         const std::optional<Options> options = parse_options(std::move(arguments));
         if (!options) return kExitSuccess;
+        // A failure of our own must not read as a verdict on the candidate.
+        if (options->command == Command::kCompare) failure = kExitInconclusive;
         configure_log(*options);
         if (promote::attach_as_pass()) promote::serve_pass(options->backend, options->http.limits);
         for (const std::string& warning : options->warnings) spdlog::warn("{}", warning);
@@ -86,7 +89,7 @@ int run_program(std::vector<std::string> arguments) {
         return kExitUsage;
     } catch (const std::exception& error) {
         spdlog::error("{}", error.what());
-        return kExitFailure;
+        return failure;
     }
 }
 

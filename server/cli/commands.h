@@ -23,7 +23,7 @@ std::filesystem::path locate_model(const ModelSource& source, std::function<bool
 
 int run_server(const Options& options);
 void run_validate(const Options& options);
-/// Returns the exit status, also for a failure.
+/// Returns the exit status.
 int run_compare(const CompareOptions& options);
 void run_chat(const Options& options);
 void run_devices(const std::string& profile);

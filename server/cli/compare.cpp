@@ -1,6 +1,6 @@
 // `vkserve compare`
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -16,17 +16,23 @@ struct Rendering {
     std::string (*render)(const promote::Comparison&);
 };
 
-promote::Status compare_and_write(const CompareOptions& options) {
+}  // namespace
+
+int run_compare(const CompareOptions& options) {
     const std::array<Rendering, 3> renderings{{{options.json, promote::render_json},
                                                {options.junit, promote::render_junit},
                                                {options.html, promote::render_html}}};
     std::optional<Rendering> printed;
+    std::vector<Rendering> written;
+    std::vector<std::filesystem::path> files{options.reports[0], options.reports[1], options.sign_offs};
     for (const Rendering& rendering : renderings) {
-        if (rendering.path == "-") {
+        if (promote::names_standard_output(rendering.path)) {
             if (printed) fail("only one of --json, --junit and --html can go to standard output");
             printed.emplace(rendering);
         } else if (!rendering.path.empty()) {
-            promote::check_output_path(rendering.path, {options.reports[0], options.reports[1], options.sign_offs});
+            promote::check_output_path(rendering.path, files);
+            files.emplace_back(rendering.path);
+            written.push_back(rendering);
         }
     }
 
@@ -36,25 +42,10 @@ promote::Status compare_and_write(const CompareOptions& options) {
     if (!options.sign_offs.empty()) policy.sign_offs = promote::read_sign_offs(options.sign_offs);
     const promote::Comparison comparison = promote::compare(baseline, candidate, policy);
 
-    for (const auto& [path, render] : renderings) {
-        if (!path.empty() && path != "-") promote::write_output_file(path, render(comparison));
-    }
+    for (const auto& [path, render] : written) promote::write_output_file(path, render(comparison));
     fmt::print("{}", (printed ? printed->render : promote::render_text)(comparison));
-    return comparison.status();
-}
-
-}  // namespace
-
-// A failure of our own must not read as a verdict on the candidate.
-int run_compare(const CompareOptions& options) {
-    try {
-        const promote::Status status = compare_and_write(options);
-        if (status == promote::Status::kPassed) return kExitSuccess;
-        return status == promote::Status::kBlocked ? kExitBlocked : kExitInconclusive;
-    } catch (const std::exception& error) {
-        spdlog::error("{}", error.what());
-        return kExitInconclusive;
-    }
+    if (comparison.status() == promote::Status::kPassed) return kExitSuccess;
+    return comparison.status() == promote::Status::kBlocked ? kExitBlocked : kExitInconclusive;
 }
 
 }  // namespace vkserve::cli

@@ -17,7 +17,8 @@ promote::Workload read_inputs(const Options& options) {
         promote::Workload workload = promote::read_workload(options.validate.workload);
         std::vector<std::filesystem::path> inputs = workload.paths;
         inputs.insert(inputs.end(), {options.validate.workload, options.model.path});
-        promote::check_output_path(options.validate.out, inputs);
+        if (!promote::names_standard_output(options.validate.out))
+            promote::check_output_path(options.validate.out, inputs);
         return workload;
     } catch (const Error& error) {
         throw UsageError(error.what());
@@ -41,7 +42,9 @@ promote::Report make_report(const promote::Workload& workload, const Options& op
 
 void run_validate(const Options& options) {
     const promote::Report report = make_report(read_inputs(options), options);
-    promote::write_output_file(options.validate.out, dump_json(promote::report_json(report), 1) + '\n');
+    const std::string text = dump_json(promote::report_json(report), 1) + '\n';
+    if (promote::names_standard_output(options.validate.out)) return fmt::print("{}", text);
+    promote::write_output_file(options.validate.out, text);
     fmt::print("{}", promote::summarize(report));
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A link, a pipe or a device such as /dev/stdout must stay what it is.
+/// A link, a pipe or a device must stay what it is.
 bool is_written_in_place(const fs::path& path) {
     std::error_code absent;
     const fs::file_status status = fs::symlink_status(path, absent);
@@ -23,11 +23,16 @@ bool is_written_in_place(const fs::path& path) {
 
 }  // namespace
 
-void check_output_path(const fs::path& path, const std::vector<fs::path>& inputs) {
+bool names_standard_output(std::string_view path) { return path == "-" || path == "/dev/stdout"; }
+
+void check_output_path(const fs::path& path, const std::vector<fs::path>& others) {
     std::error_code absent;
     if (fs::is_directory(path, absent)) fail("cannot write {}: it is a folder", printable_path(path));
-    for (const fs::path& input : inputs) {
-        if (fs::equivalent(path, input, absent)) fail("cannot write {}: it is an input", printable_path(path));
+    const auto resolved = [&absent](const fs::path& one) { return fs::weakly_canonical(fs::absolute(one), absent); };
+    for (const fs::path& other : others) {
+        if (other.empty() || (!fs::equivalent(path, other, absent) && (resolved(path) != resolved(other) || absent)))
+            continue;
+        fail("cannot write {}: it is an input, or another output", printable_path(path));
     }
     const fs::path needed = is_written_in_place(path) ? path : fs::absolute(path).parent_path() / ".";
     if (access(needed.c_str(), W_OK) != 0) fail("cannot write {}: {}", printable_path(path), std::strerror(errno));

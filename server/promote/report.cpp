@@ -16,6 +16,15 @@ namespace {
 
 constexpr std::string_view kReportKind = "vkserve validation report";
 
+/// The verdicts go by the list, and a reader of the file by the word.
+void check_status(const ShaderValidation& validation) {
+    const bool agrees = validation.violations.empty() ? validation.status == "clean" || validation.status == "not run"
+                                                      : validation.status == "violations";
+    if (agrees) return;
+    fail(".shader_validation.status is '{}', with {} violations", printable(validation.status),
+         validation.violations.size());
+}
+
 }  // namespace
 
 std::string_view shader_of(std::string_view kernel) { return kernel.substr(0, kernel.find(' ')); }
@@ -48,7 +57,8 @@ std::string Output::hash() const {
 
 std::string Output::transcript() const {
     if (!error.empty()) return "[error] " + error;
-    if (!embedding.empty()) return fmt::format("[an embedding of {} values]", embedding.size());
+    if (!embeddings.empty())
+        return fmt::format("[embeddings: {} of {} values]", embeddings.size(), embeddings[0].size());
     std::string all = reasoning.empty() ? text : fmt::format("[reasoning] {}\n[answer] {}", reasoning, text);
     for (const Call& call : calls)
         all += fmt::format("{}[call] {} {}", all.empty() ? "" : "\n", call.name, call.arguments);
@@ -72,7 +82,9 @@ Report read_report(const std::filesystem::path& path) {
              dump_json(version), kReportVersion);
     }
     try {
-        return decode<Report>(json);
+        auto report = decode<Report>(json);
+        check_status(report.shader_validation);
+        return report;
     } catch (const Error& error) {
         fail("{}: {}", file, error.what());
     }

@@ -41,6 +41,10 @@ inline constexpr std::string_view kDeterministic = "deterministic";
 inline constexpr std::string_view kValidation = "validation";  // as served, under the layer
 }  // namespace passes
 
+/// What follows a request's id or a criterion, for its other outputs.
+inline constexpr const char* kAsServed = ", as served";
+inline constexpr const char* kInBatch = ", in a batch";
+
 /// What made a kernel run.
 namespace sources {
 inline constexpr std::string_view kLoading = "loading";  // counts for no requirement
@@ -121,8 +125,8 @@ struct Output {
     std::string reasoning;
     std::vector<Call> calls;
     std::string finish;
-    std::vector<DrawnToken> tokens;  // none where the route or the server gives no log probabilities
-    std::vector<double> embedding;   // of all the inputs, one after another
+    std::vector<DrawnToken> tokens;               // none where the route or the server gives no log probabilities
+    std::vector<std::vector<double>> embeddings;  // one for each input
 
     /// What a sign-off names: the SHA-256 of the text, the reasoning and the calls.
     [[nodiscard]] std::string hash() const;
@@ -155,10 +159,18 @@ struct RequestResult {
     bool takes_likeliest = false;  // greedy, with no bias or penalty, so the log probabilities explain each token
     Output output;
     std::string output_hash;
-    std::optional<Output> served;  // without --deterministic, whose kernels are others
+    std::optional<Output> served;   // without --deterministic, whose kernels are others
+    std::optional<Output> batched;  // as served beside other requests: the clients' furthest from the one alone
     std::vector<Check> checks;
     std::vector<std::string> sign_off;  // questions for a person
     std::vector<Latency> latencies;
+
+    /// What production gives for this request alone.
+    [[nodiscard]] const Output& as_served() const { return served ? *served : output; }
+    /// Then the criteria and the sign-off must hold for both outputs.
+    [[nodiscard]] bool is_served_otherwise() const {
+        return served && (served->error != output.error || served->hash() != output.hash());
+    }
 };
 
 struct SelftestResult {

@@ -84,7 +84,7 @@ void fields(Output& it, auto visit) {
     visit("calls", it.calls);
     visit("finish", it.finish);
     visit("tokens", it.tokens);
-    visit("embedding", it.embedding);
+    visit("embeddings", it.embeddings);
 }
 
 void fields(Check& it, auto visit) {
@@ -108,6 +108,7 @@ void fields(RequestResult& it, auto visit) {
     visit("output", it.output);
     visit("output_hash", it.output_hash);
     visit("served", it.served);
+    visit("batched", it.batched);
     visit("checks", it.checks);
     visit("sign_off", it.sign_off);
     visit("latencies", it.latencies);

@@ -2,13 +2,16 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 
 from promotion import (
     ACCEPTANCE,
     BLOCKED,
+    BUILD,
     COMPARABLE,
+    COVERAGE,
     INCONCLUSIVE,
     OUTPUTS,
     PERFORMANCE,
@@ -28,7 +31,7 @@ def pair(recorded):
     before, after = recorded(), recorded()
     before["identity"]["build"]["id"] = "0" * 64
     for report in (before, after):
-        report["requests"][0]["sign_off"] = []
+        report["requests"][0] |= {"sign_off": [], "batched": None}
     return before, after
 
 
@@ -64,6 +67,7 @@ def test_a_report_with_a_part_missing_or_from_the_future_is_refused_and_a_new_ke
     for report, words in [
         (damaged, ".shader_validation.violations is missing"),
         (after | {"requests": [after["requests"][0] | {"id": 1}]}, ".requests[0].id must be a string"),
+        (after | {"shader_validation": after["shader_validation"] | {"status": "violations"}}, "with 0 violations"),
         (after | {"format_version": 2}, "compare with the newer build"),
         ({"format_version": 1}, "is not a report"),
     ]:
@@ -102,6 +106,62 @@ def test_a_vuid_that_stays_blocks_if_it_is_in_question_or_has_spread(pair):
     after["shader_validation"]["violations"].append(violation | {"kernel": "rows/copy [128]"})
     verdicts = Verdicts(before, after)
     assert (verdicts.exit, verdicts.results(SHADERS)) == (BLOCKED, {VUID: "new"})
+
+
+def with_violation(report: dict, kernel: str, vuid=VUID) -> None:
+    report["shader_validation"]["status"] = "violations"
+    report["shader_validation"]["violations"].append({"vuid": vuid, "kernel": kernel, "count": 6, "message": ""})
+
+
+def test_a_vuid_that_spreads_to_another_type_in_its_shader_is_new(pair):
+    for report in pair:
+        with_violation(report, "image/im2col [128, 0]")
+    with_violation(pair[1], "image/im2col [128, 1]")
+    verdicts = Verdicts(*pair)
+    assert verdicts.results(SHADERS) == {VUID: "new"} and "clean on IM2COL f16" in verdicts.detail(SHADERS, VUID)
+
+
+def test_a_mistyped_vuid_does_not_pass_for_the_one_that_is_there(pair):
+    for report in pair:
+        with_violation(report, "image/im2col [128, 1]")
+    verdicts = Verdicts(*pair, "--vuid", "06351")
+    assert (verdicts.exit, verdicts.results(SHADERS)["06351"]) == (INCONCLUSIVE, "another is present")
+    assert Verdicts(*pair, "--vuid", "06351", "--vuid-op", "MUL_MAT").results(SHADERS)["06351"] == "not reproduced"
+
+
+def test_an_unseen_vuid_needs_a_path_that_somebody_has_stated(pair):
+    def result(*flags):
+        return Verdicts(*pair, "--vuid", VUID, *flags).results(SHADERS)[VUID]
+
+    for report in pair:
+        report["coverage"]["required"] = []
+    assert result() == "not reproduced"  # by the self-test's op
+    for report in pair:
+        report["selftests"] = []
+    pair[1]["identity"]["build"]["shaders"]["rows/norm"] = "changed, and reached, but not at fault"
+    assert (result(), result("--vuid-op", "IM2COL")) == ("not exercised", "not reproduced")
+
+
+def test_two_runs_of_one_build_neither_block_nor_fix(recorded):
+    clean, faulty = recorded(), recorded()
+    with_violation(faulty, "image/im2col [128, 1]")
+    faulty["requests"][0]["output"]["text"] = "Other"
+    faulty["coverage"]["rejected"]["a rung"] = "it failed"
+    assert Verdicts(faulty, clean).results(SHADERS)[VUID] == "intermittent"
+    for fact, flags in (("layer", ["--allow", "layer"]), ("driver", [])):
+        faulty["identity"]["facts"][fact] = "another"
+        assert Verdicts(clean, faulty, *flags).statuses[COVERAGE:ACCEPTANCE] == ["inconclusive"] * 3
+    assert Verdicts(clean, faulty, "--allow", "layer,driver").statuses[COVERAGE:ACCEPTANCE] == ["blocked"] * 3
+
+
+def test_what_a_changed_workload_adds_and_drops_is_named(pair):
+    before, after = pair
+    before["requests"].append(before["requests"][0] | {"id": "old"})
+    after["requests"].append(after["requests"][0] | {"id": "young"})
+    after["coverage"]["required"] = []
+    verdicts = Verdicts(before, after)
+    assert {"old": "dropped", "young": "new request"}.items() <= verdicts.results(OUTPUTS).items()
+    assert "dropped" in verdicts.results(COVERAGE).values()
 
 
 SURE = {"x": -0.1, "y": -3}
@@ -175,10 +235,34 @@ def test_a_fault_in_the_kernels_that_only_production_uses_blocks(pair):
     assert (verdicts.exit, verdicts.results(OUTPUTS)) == (BLOCKED, {"hello": "same", "hello, as served": "drifts"})
 
 
-@pytest.mark.parametrize(("vector", "status"), [([3, 4.01], PROMOTE), ([3, 4.5], BLOCKED), ([3], BLOCKED)])
-def test_embeddings(pair, vector, status):
-    for report, values in zip(pair, ([3, 4], vector), strict=True):
-        report["requests"][0]["output"]["embedding"] = values
+def test_a_batch_may_match_either_output_of_the_baseline_and_is_not_held_to_equal_bits(pair):
+    def judge(logprob, *flags):
+        answer(pair[1], {"x": logprob}, key="batched")
+        return Verdicts(*pair, *flags).results(OUTPUTS)["hello, in a batch"]
+
+    for report in pair:
+        answer(report, {"x": -1}, key="served")
+        report["requests"][0]["batched"] = dict(report["requests"][0]["served"])
+    answer(pair[0], {"x": -1.05}, key="batched")
+    assert [judge(-0.99), judge(-1.06), judge(-1.1), judge(-0.99, "--max-drift", 0)] == [
+        "same",
+        "same",
+        "drifts",
+        "same",
+    ]
+
+
+def test_log_probabilities_that_the_candidate_lacks_prove_nothing(pair):
+    pair[1]["requests"][0]["output"]["tokens"] = []
+    assert Verdicts(*pair).unpassed == {OUTPUTS: "inconclusive"} and Verdicts(*reversed(pair)).exit == PROMOTE
+
+
+@pytest.mark.parametrize(
+    ("last", "status"), [([[3, 4.01]], PROMOTE), ([[3, 4.5]], BLOCKED), ([[3]], BLOCKED), ([], BLOCKED)]
+)
+def test_each_inputs_embedding_is_judged_on_its_own(pair, last, status):
+    for report, vectors in zip(pair, ([[3, 4]], last), strict=True):
+        report["requests"][0]["output"]["embeddings"] = [[3, 4]] * 100 + vectors
     assert Verdicts(*pair).exit == status
 
 
@@ -195,8 +279,18 @@ def test_a_sign_off_holds_only_for_its_request_and_its_output(pair, tmp_path):
     assert judge(approval | {"output": "0" * 64}, approval) == ("passed", "signed")
     assert judge(approval | {"request": "other"}) == ("blocked", "unsigned")
     assert judge(approval, approval | {"approved": False}) == ("blocked", "refused")
+    request["served"]["text"] += "!"
+    assert judge(approval) == ("blocked", "signed")
+    (served,) = [one for one in Verdicts(*pair).json["outputs"] if one["subject"] == "hello, as served"]
+    assert judge(approval, approval | {"output": served["candidate_hash"]}) == ("passed", "signed")
     request["output"]["text"] += "!"
     assert judge(approval) == ("blocked", "unsigned")
+
+
+def test_a_verdict_that_cannot_be_printed_is_no_verdict():
+    with open("/dev/full", "w") as full:
+        command = [BUILD / "vkserve", "compare", STORED / "v1/baseline.json", STORED / "v1/candidate.json"]
+        assert subprocess.run(command, stdout=full).returncode == INCONCLUSIVE
 
 
 def timed_as(report: dict, samples: dict) -> dict:
@@ -247,6 +341,15 @@ def test_noise_is_not_a_regression_and_does_not_hide_one(pair):
     assert set(judge(0.01, 3, runs=3).results(PERFORMANCE).values()) == {"too few runs"}
     assert "too noisy" in judge(1.5).results(PERFORMANCE).values()
     assert judge(0.01, 1.5, ms=0.1, runs=100).exit == PROMOTE  # by a twentieth of a millisecond
+
+
+def test_a_ratio_over_the_limit_is_not_passed_because_its_interval_is_wide(pair):
+    def replies(*times):
+        return {"latencies": {"call": [[ms, ms, 1] for ms in times]}, "throughput": {"tokens_per_second": []}}
+
+    before, after = replies(*[100] * 10), replies(*[95] * 4, *[140] * 6)
+    verdicts = Verdicts(timed_as(pair[0], before), timed_as(pair[1], after), timed=True)
+    assert (verdicts.exit, verdicts.results(PERFORMANCE)) == (INCONCLUSIVE, {"call, whole reply": "may be slower"})
 
 
 def test_an_answer_that_came_in_one_piece_is_compared_as_a_whole(pair):

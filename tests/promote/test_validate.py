@@ -160,11 +160,26 @@ def test_every_route_is_recorded_as_a_client_sees_it(workshop):
         (one["token"], one["logprob"], 5) for one in choice["logprobs"]["content"]
     ]
     assert outputs["completions"]["tokens"] == outputs["native"]["tokens"] and len(outputs["native"]["text"]) == 6
-    assert outputs["embeddings"]["embedding"] == vectors[0]["embedding"] + vectors[1]["embedding"]
+    assert outputs["embeddings"]["embeddings"] == [vector["embedding"] for vector in vectors]
     for request in report["requests"]:
+        assert [check["criterion"] for check in request["checks"] if not check["passed"]] == []
         assert [one["tokens"] for one in request["latencies"]] == [0 if request["id"] == "embeddings" else 6] * 3
         in_order = [0 < one["first_token_ms"] < one["total_ms"] for one in request["latencies"]]
         assert in_order == [request["id"] != "embeddings"] * 3
+
+
+def test_penalties_of_the_request_or_the_server_make_an_answer_other_than_the_likeliest(workshop):
+    bodies = [{}, {"repeat_penalty": 1}, {"repetition_penalty": 1.2}, {"repeat_penalty": 1, "temperature": 0.5}]
+    workload = {"requests": [chat(str(i), **body) for i, body in enumerate(bodies)]}
+    for flags, expected in (([], [True, True, False, False]), (["--repeat-penalty", 1.1], [False, True, False, False])):
+        requests = workshop.validate(workload, *ON_CPU, *flags)["requests"]
+        assert [one["takes_likeliest"] for one in requests] == [bool(one["batched"]) for one in requests] == expected
+
+
+def test_a_report_on_standard_output_is_all_that_is_there(workshop, tmp_path):
+    (tmp_path / "workload.json").write_text(json.dumps({"requests": [chat()], "repetitions": 1}))
+    done = run("validate", "-m", workshop.model, *ON_CPU, "--workload", tmp_path / "workload.json", "--out", "-")
+    assert json.loads(done.stdout)["format_version"] == 1
 
 
 def test_llama_server_can_be_the_baseline(workshop, llama_cpp):

@@ -101,6 +101,7 @@ def test_a_mistake_in_the_sign_offs_is_reported_with_its_line(recorded, tmp_path
         ("compare a b --vuid 06315 --vuid-op IM2", "there is no op 'IM2'"),
         ("compare a b --json - --html -", "only one"),
         ("compare model.gguf b --json model.gguf", "it is an input"),
+        ("compare a b --json out --html ./out", "or another output"),
         ("compare model.gguf model.gguf", "model.gguf"),
     ],
 )

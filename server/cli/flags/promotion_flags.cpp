@@ -60,7 +60,8 @@ Flag threshold_flag(std::string name, std::string_view help, double& setting, do
 Flags validate_flags(Options& options) {
     ValidateOptions& validate = options.validate;
     return {
-        {"--out", "", "PATH", "Write the report to this file", path_into(validate.out)},
+        {"--out", "", "PATH", "Write the report to this file; - prints it in place of the summary",
+         path_into(validate.out)},
         {"--workload", "", "PATH", "Requests and criteria, in YAML or JSON; default: a few chats",
          path_into(validate.workload)},
         {"--url", "", "URL", "Take outputs and times from this running server, with --api-key and --alias",
@@ -82,9 +83,9 @@ Flags compare_flags(Options& options) {
         {"--vuid", "", "VUID,...", "The message that the candidate is said to fix", items_into(policy.vuids, to_vuid)},
         {"--vuid-op", "", "OP[:TYPE],...", "The ops that it concerns", items_into(policy.vuid_ops, to_op)},
         {"--sign-off", "", "PATH", "People's approvals of outputs, in YAML or JSON", path_into(compare.sign_offs)},
-        threshold_flag("--max-drift", "Of any log probability", policy.max_drift, 0),
-        threshold_flag("--max-mean-drift", "Over an answer's tokens", policy.max_mean_drift, 0),
-        threshold_flag("--max-tie", "Outputs may part at tokens that are closer than this; 0: never", policy.max_tie,
+        threshold_flag("--max-drift", "Of any log probability", policy.limits.greatest, 0),
+        threshold_flag("--max-mean-drift", "Over an answer's tokens", policy.limits.mean, 0),
+        threshold_flag("--max-tie", "Outputs may part at tokens that are closer than this; 0: never", policy.limits.tie,
                        0),
         threshold_flag("--max-slowdown", "As a factor", policy.max_slowdown, 1),
         {"--json", "", "PATH", "Also write the verdicts as JSON; - prints that in place of the text",

@@ -17,9 +17,9 @@ Finding judge_check(const Check& check, const RequestResult& request, const Requ
     return {Status::kBlocked, subject, "failed", check.detail + (is_old ? "; the baseline failed it too" : "")};
 }
 
-Finding judge_sign_off(const RequestResult& request, const std::vector<SignOff>& sign_offs) {
-    const std::string subject = request.id + " is signed off";
-    const std::string hash = request.output.hash();
+Finding judge_sign_off(const RequestResult& request, const Output& output, const std::vector<SignOff>& sign_offs) {
+    const std::string subject = request.id + " is signed off" + (&output == &request.output ? "" : kAsServed);
+    const std::string hash = output.hash();
     std::vector<std::string> approvers;
     bool names_another = false;
     for (const SignOff& sign_off : sign_offs) {
@@ -51,7 +51,10 @@ Findings judge_acceptance(const Comparison& comparison) {
     for (const RequestResult& request : candidate.requests) {
         const RequestResult* before = counterpart_of(request, comparison.baseline);
         for (const Check& check : request.checks) findings.push_back(judge_check(check, request, before));
-        if (!request.sign_off.empty()) findings.push_back(judge_sign_off(request, comparison.policy.sign_offs));
+        if (request.sign_off.empty()) continue;
+        const std::vector<SignOff>& sign_offs = comparison.policy.sign_offs;
+        findings.push_back(judge_sign_off(request, request.output, sign_offs));
+        if (request.is_served_otherwise()) findings.push_back(judge_sign_off(request, request.as_served(), sign_offs));
     }
     std::ranges::transform(candidate.selftests, std::back_inserter(findings), judge_selftest);
     if (const Throughput& load = candidate.throughput; !load.error.empty()) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/promote/drift.h"
 #include "server/promote/report.h"
 #include "server/promote/statistics.h"
 #include "server/promote/workload/sign_offs.h"
@@ -19,14 +20,19 @@ namespace vkserve::promote {
 inline constexpr std::string_view kAllowServer = "server";  // what a report from --url cannot know
 inline constexpr std::string_view kAllowNoValidation = "no-validation";
 
+/// Differences of log probabilities.
+struct DriftLimits {
+    double greatest = 0.1;
+    double mean = 0.02;
+    double tie = 0.1;  // between two tokens at which outputs may part
+};
+
 struct Policy {
     std::vector<std::string> allowed;   // facts, or groups of them such as "setting"
     std::vector<std::string> vuids;     // in question; each may be only the number
     std::vector<Requirement> vuid_ops;  // where those were seen
     std::vector<SignOff> sign_offs;
-    double max_drift = 0.1;  // this and the next two are differences of log probabilities
-    double max_mean_drift = 0.02;
-    double max_tie = 0.1;
+    DriftLimits limits;
     double max_slowdown = 1.1;
 };
 
@@ -55,8 +61,8 @@ struct OutputPair {
     const RequestResult* request;  // the candidate's
     const Output* baseline;
     const Output* candidate;
-    std::vector<double> drift;         // the greatest at each token, up to and including the divergence
-    std::optional<size_t> divergence;  // the first token that differs, from 0
+    DriftLimits limits;
+    Drift drift;
     Status status = Status::kPassed;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "server/promote/compare/verdicts.h"
 
 namespace vkserve::promote {
@@ -33,7 +35,7 @@ Finding judge_requirement(const Requirement& wanted, const Comparison& compariso
         return {Status::kInconclusive, wanted.name(), "not recorded", "a report from --url has no coverage"};
     }
     if (before.empty()) return {Status::kInconclusive, wanted.name(), "not reached", "by either build"};
-    return {blame_candidate(comparison), wanted.name(), "lost", "the baseline had " + before};
+    return {Status::kBlocked, wanted.name(), "lost", "the baseline had " + before};
 }
 
 Finding totals_of(const Report& report) {
@@ -59,6 +61,10 @@ Findings judge_coverage(const Comparison& comparison) {
     Findings findings{totals_of(candidate)};
     for (const Requirement& wanted : candidate.coverage.required)
         findings.push_back(judge_requirement(wanted, comparison));
+    for (const Requirement& wanted : baseline.coverage.required) {
+        if (std::ranges::count(candidate.coverage.required, wanted.name(), &Requirement::name) > 0) continue;
+        findings.push_back({Status::kPassed, wanted.name(), "dropped", "only the baseline's workload requires it"});
+    }
     for (const std::string& family : changed_shaders(comparison)) {
         const std::string runs = runs_of({.shader = family}, candidate);
         findings.push_back({Status::kPassed, family, runs.empty() ? "changed, not reached" : "changed, reached",
@@ -67,8 +73,8 @@ Findings judge_coverage(const Comparison& comparison) {
     // The server falls back on slower kernels, so a wrong one would otherwise show only in the speed.
     for (const auto& [rung, reason] : candidate.coverage.rejected) {
         const bool is_new = baseline.identity.url.empty() && !baseline.coverage.rejected.contains(rung);
-        findings.push_back({is_new ? blame_candidate(comparison) : Status::kPassed, rung,
-                            is_new ? "newly rejected" : "rejected", reason});
+        findings.push_back(
+            {is_new ? Status::kBlocked : Status::kPassed, rung, is_new ? "newly rejected" : "rejected", reason});
     }
     return findings;
 }

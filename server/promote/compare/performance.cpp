@@ -84,7 +84,7 @@ std::pair<Status, const char*> weigh(const Series& series, const Ratio& slowdown
         return factor > most && (factor - 1) * before_ms > kLeastMs;
     };
     if (exceeds(low, limit)) return {Status::kBlocked, "slower"};
-    if (low > 1 && exceeds(slowdown.estimate, limit)) return {Status::kInconclusive, "may be slower"};
+    if (exceeds(slowdown.estimate, limit)) return {Status::kInconclusive, "may be slower"};
     if (exceeds(high, std::max(limit, kUnexcluded))) return {Status::kInconclusive, "too noisy"};
     if (exceeds(high, limit)) return {Status::kPassed, "within noise"};
     return {Status::kPassed, high < 1 / limit ? "faster" : "held"};

@@ -46,21 +46,19 @@ bool was_checked(Requirement path, const Report& report) {
     });
 }
 
-/// Each op and type that the baseline ran on a kernel with this VUID. Specialization constants may change with a fix,
-/// and a shader may be replaced, so the candidate is held only to the shader, and only if it still has it.
-std::vector<Requirement> paths_with(const std::string& vuid, const Comparison& comparison) {
+/// Each op and type that ran on a kernel with this VUID, with its module. Specialization constants may change with a
+/// fix, so they are no part of a path.
+std::vector<Requirement> paths_with(const std::string& vuid, const Report& report) {
     std::vector<Requirement> paths;
-    for (const Violation& violation : comparison.baseline.shader_validation.violations) {
+    for (const Violation& violation : report.shader_validation.violations) {
         if (violation.vuid != vuid) continue;
         const size_t known = paths.size();
-        for (const Reached& reached : comparison.baseline.coverage.reached) {
+        for (const Reached& reached : report.coverage.reached) {
             if (!is_checked_kernel(reached) || (!violation.kernel.empty() && reached.kernel != violation.kernel))
                 continue;
-            std::string shader(shader_of(reached.kernel));
-            if (!comparison.candidate.identity.build.shaders.contains(shader)) shader.clear();
             for (const std::string_view op : split_trimmed(reached.op, '+')) {
                 for (const std::string_view type : split_trimmed(reached.type, '+')) {
-                    paths.push_back({std::string(op), std::string(type), shader});
+                    paths.push_back({std::string(op), std::string(type), std::string(shader_of(reached.kernel))});
                 }
             }
         }
@@ -69,14 +67,21 @@ std::vector<Requirement> paths_with(const std::string& vuid, const Comparison& c
     return paths;
 }
 
-/// With no message to go by, the path is what the user names. Failing that, it is what the workload requires and what
-/// the candidate has changed.
+/// With no message to go by, the path is what the user names. Failing that, it is what the workload aims at, and then
+/// also what the candidate has changed. Changes alone say nothing: the fault may be in a shader that was left as it
+/// was.
 std::vector<Requirement> presumed_paths(const Comparison& comparison) {
     if (!comparison.policy.vuid_ops.empty()) return comparison.policy.vuid_ops;
     std::vector<Requirement> paths = comparison.candidate.coverage.required;
+    for (const SelftestResult& result : comparison.candidate.selftests) {
+        if (std::ranges::count(paths, result.op, &Requirement::op) == 0) paths.push_back({.op = result.op});
+    }
+    if (paths.empty()) return paths;
     for (const std::string& family : changed_shaders(comparison)) paths.push_back({.shader = family});
     return paths;
 }
+
+bool any_path(const Requirement& /*path*/) { return true; }
 
 std::set<std::string> names_of(const std::vector<Requirement>& paths, const auto& takes) {
     std::set<std::string> names;
@@ -96,7 +101,15 @@ Finding judge_present(const std::string& vuid, bool is_in_question, const Compar
     if (!std::ranges::all_of(after, [&before](const auto& entry) { return before.contains(entry.first); })) {
         return {Status::kBlocked, vuid, "new", detail};
     }
-    return {is_in_question ? blame_candidate(comparison) : Status::kPassed, vuid, "still present", detail};
+    const auto faulty = names_of(paths_with(vuid, comparison.baseline), any_path);
+    const auto spread = names_of(paths_with(vuid, comparison.candidate), [&](const Requirement& path) {
+        return !faulty.contains(path.name()) && was_checked(path, comparison.baseline);
+    });
+    if (!spread.empty()) {
+        return {Status::kBlocked, vuid, "new",
+                fmt::format("{}; the baseline was clean on {}", detail, fmt::join(spread, ", "))};
+    }
+    return {is_in_question ? Status::kBlocked : Status::kPassed, vuid, "still present", detail};
 }
 
 Finding judge_vanished(const std::string& vuid, bool is_in_question, const Comparison& comparison) {
@@ -104,7 +117,10 @@ Finding judge_vanished(const std::string& vuid, bool is_in_question, const Compa
     if (!comparison.candidate.shader_validation.is_complete()) {
         return {Status::kInconclusive, vuid, "not run", had + ", and the candidate was not checked"};
     }
-    std::vector<Requirement> paths = paths_with(vuid, comparison);
+    std::vector<Requirement> paths = paths_with(vuid, comparison.baseline);
+    for (Requirement& path : paths) {  // a fix may replace the shader
+        if (!path.op.empty() && !comparison.candidate.identity.build.shaders.contains(path.shader)) path.shader.clear();
+    }
     if (is_in_question) std::ranges::copy(comparison.policy.vuid_ops, std::back_inserter(paths));
     const auto missed =
         names_of(paths, [&](const Requirement& path) { return !was_checked(path, comparison.candidate); });
@@ -112,8 +128,23 @@ Finding judge_vanished(const std::string& vuid, bool is_in_question, const Compa
         return {Status::kInconclusive, vuid, "not exercised",
                 fmt::format("{}, but the candidate did not run {}", had, fmt::join(missed, ", "))};
     }
-    const auto all = names_of(paths, [](const Requirement& /*path*/) { return true; });
-    return {Status::kPassed, vuid, "fixed", fmt::format("{}; the candidate has none on {}", had, fmt::join(all, ", "))};
+    if (are_twins(comparison)) {
+        return {Status::kInconclusive, vuid, "intermittent", had + ", and this run of the same build has none"};
+    }
+    return {Status::kPassed, vuid, "fixed",
+            fmt::format("{}; the candidate has none on {}", had, fmt::join(names_of(paths, any_path), ", "))};
+}
+
+/// Null if those paths are clean.
+const Violation* violation_on(const std::vector<Requirement>& paths, const Report& report) {
+    for (const Violation& violation : report.shader_validation.violations) {
+        for (const Reached& reached : report.coverage.reached) {
+            if (!is_checked_kernel(reached) || reached.kernel != violation.kernel) continue;
+            if (std::ranges::any_of(paths, [&](const Requirement& path) { return path.is_met_by(reached); }))
+                return &violation;
+        }
+    }
+    return nullptr;
 }
 
 Finding judge_unseen(const std::string& vuid, const Comparison& comparison) {
@@ -126,6 +157,10 @@ Finding judge_unseen(const std::string& vuid, const Comparison& comparison) {
         return {Status::kInconclusive, vuid, "not run", "the candidate has none, but the baseline was not checked"};
     }
     const std::vector<Requirement> paths = presumed_paths(comparison);
+    if (paths.empty()) {
+        return {Status::kInconclusive, vuid, "not exercised",
+                "neither build has it, and nothing shows that the workload ran its path; name that with --vuid-op"};
+    }
     const auto missed = names_of(paths, [&](const Requirement& path) {
         const auto is_in_path = [&path](const auto& shader) { return path.shader == family_of(shader.first); };
         const bool is_added = !path.shader.empty() && std::ranges::none_of(baseline.identity.build.shaders, is_in_path);
@@ -136,10 +171,12 @@ Finding judge_unseen(const std::string& vuid, const Comparison& comparison) {
                 fmt::format("neither build has it, but the workload did not run {} on both{}", fmt::join(missed, ", "),
                             comparison.policy.vuid_ops.empty() ? "; if it concerns other ops, give --vuid-op" : "")};
     }
-    const auto all = names_of(paths, [](const Requirement& /*path*/) { return true; });
+    if (const Violation* other = violation_on(paths, candidate)) {
+        return {Status::kInconclusive, vuid, "another is present",
+                fmt::format("neither build has it, but its path has {}; is that the one?", other->vuid)};
+    }
     return {Status::kPassed, vuid, "not reproduced",
-            "the baseline was already clean" +
-                (all.empty() ? " on what this workload runs" : fmt::format(" on {}", fmt::join(all, ", ")))};
+            fmt::format("the baseline was already clean on {}", fmt::join(names_of(paths, any_path), ", "))};
 }
 
 }  // namespace

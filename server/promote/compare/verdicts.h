@@ -18,12 +18,11 @@ Findings judge_acceptance(const Comparison& comparison);
 Findings judge_outputs(Comparison& comparison);
 Findings judge_performance(Comparison& comparison);
 
-/// What a fault that is not certain to repeat comes to. It blocks, unless the reports are of one build in one set-up:
-/// the fault is then not the candidate's.
-Status blame_candidate(const Comparison& comparison);
+/// Whether the reports are of one build in one set-up. What was asked of it, and the layer that watched, may differ.
+bool are_twins(const Comparison& comparison);
 
-/// The baseline's run of the same request; null if it has none.
-const RequestResult* counterpart_of(const RequestResult& request, const Report& baseline);
+/// The other report's run of the same request; null if it has none.
+const RequestResult* counterpart_of(const RequestResult& request, const Report& other);
 
 /// The families of the shaders that the builds have in different forms, or the candidate alone. None if the shaders of
 /// one are unknown.

@@ -64,19 +64,20 @@ Markup slowdown_chart(std::span<const Measurement> measurements, double limit) {
     return chart("The candidate's time as a multiple of the baseline's", bottom + 40, body);
 }
 
-Markup drift_chart(const OutputPair& pair, double limit) {
+Markup drift_chart(const OutputPair& pair) {
     constexpr double kLeft = 90;
     constexpr double kTop = 20;
     constexpr double kBottom = 90;
+    const double limit = pair.limits.greatest;
     const size_t tokens = std::max({pair.baseline->tokens.size(), pair.candidate->tokens.size(), size_t{1}});
     const double step = (kChartWidth - kLeft) / static_cast<double>(tokens);
-    const double highest = std::max(limit, std::ranges::max(pair.drift));
+    const double highest = std::max(limit, pair.drift.greatest());
     const auto x_of = [step](size_t token) { return kLeft + step * static_cast<double>(token); };
     const auto y_of = [highest](double drift) { return std::lerp(kBottom, kTop, drift / highest); };
 
     Markup body;
-    for (size_t i = 0; i < pair.drift.size(); ++i) {
-        const double drift = pair.drift[i];
+    for (size_t i = 0; i < pair.drift.at.size(); ++i) {
+        const double drift = pair.drift.at[i];
         body += markup(R"(<rect class="{}" x="{:.2f}" y="{:.1f}" width="{:.2f}" height="{:.1f}">)"
                        "<title>token {}, {}: {:.2g}</title></rect>",
                        drift > limit ? "blocked" : "passed", x_of(i), y_of(drift), step * 0.8, kBottom - y_of(drift),
@@ -88,8 +89,8 @@ Markup drift_chart(const OutputPair& pair, double limit) {
     if (highest > 1.3 * limit) body += caption(fmt::format("{:.2g}", highest), kLeft - 8, kTop + 4, "end");
     body += caption("token 1", kLeft, kBottom + 16, "start");
     body += caption(fmt::format("token {}", tokens), kChartWidth, kBottom + 16, "end");
-    if (pair.divergence) {
-        const double x = x_of(*pair.divergence);
+    if (pair.drift.divergence) {
+        const double x = x_of(*pair.drift.divergence);
         body += line("axis", x, 0, x, kBottom);
         const bool is_late = x > kChartWidth - 200;
         body += caption("the outputs part", is_late ? x - 6 : x + 6, 12, is_late ? "end" : "start");

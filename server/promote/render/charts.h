@@ -13,6 +13,6 @@ namespace vkserve::promote {
 Markup slowdown_chart(std::span<const Measurement> measurements, double limit);
 
 /// The drift at each token, under the limit, and where the outputs part.
-Markup drift_chart(const OutputPair& pair, double limit);
+Markup drift_chart(const OutputPair& pair);
 
 }  // namespace vkserve::promote

@@ -108,11 +108,10 @@ Markup transcript_beside(std::string_view side, const Output& output, const Outp
                   rest, output.hash());
 }
 
-Markup pair_body(const OutputPair& pair, double limit) {
-    const bool has_drift = std::ranges::any_of(pair.drift, [](double drift) { return drift > 0; });
+Markup pair_body(const OutputPair& pair) {
     return markup("<div class=\"sides\">{}{}</div>\n{}", transcript_beside("Baseline", *pair.baseline, *pair.candidate),
                   transcript_beside("Candidate", *pair.candidate, *pair.baseline),
-                  has_drift ? drift_chart(pair, limit) : Markup());
+                  pair.drift.greatest() > 0 ? drift_chart(pair) : Markup());
 }
 
 Markup outputs_section(const Comparison& comparison) {
@@ -123,13 +122,17 @@ Markup outputs_section(const Comparison& comparison) {
         bool is_paired = false;
         for (const OutputPair& pair : comparison.outputs) {
             if (pair.request != &request) continue;
-            const Markup sides = pair_body(pair, comparison.policy.max_drift);
+            const bool needs_reading =
+                pair.status != Status::kPassed || pair.candidate->hash() != request.output.hash();
             body += !std::exchange(is_paired, true)
-                        ? sides
-                        : markup("<details{}><summary>As served, without --deterministic</summary>{}</details>\n",
-                                 pair.status == Status::kPassed ? "" : " open", sides);
+                        ? pair_body(pair)
+                        : markup("<details{}><summary>{}</summary>{}</details>\n", needs_reading ? " open" : "",
+                                 pair.subject, pair_body(pair));
         }
         if (!is_paired) body += transcript_beside("Candidate", request.output, request.output);
+        if (!is_paired && request.is_served_otherwise()) {
+            body += transcript_beside("Candidate, as served", request.as_served(), request.output);
+        }
         all += markup("<article><h3>{}</h3>{}</article>\n", request.id, body);
     }
     return all;

@@ -27,8 +27,8 @@ Json verdict_json(const Verdict& verdict) {
 
 Json pair_json(const OutputPair& pair) {
     return {{"subject", pair.subject},
-            {"first_divergence", pair.divergence ? Json(*pair.divergence) : Json()},
-            {"drift", pair.drift},
+            {"first_divergence", pair.drift.divergence ? Json(*pair.drift.divergence) : Json()},
+            {"drift", pair.drift.at},
             {"baseline_hash", pair.baseline->hash()},
             {"candidate_hash", pair.candidate->hash()}};
 }
@@ -62,9 +62,9 @@ std::string render_json(const Comparison& comparison) {
                      {{"allow", policy.allowed},
                       {"vuid", policy.vuids},
                       {"vuid_op", list_of(policy.vuid_ops, std::mem_fn(&Requirement::name))},
-                      {"max_drift", policy.max_drift},
-                      {"max_mean_drift", policy.max_mean_drift},
-                      {"max_tie", policy.max_tie},
+                      {"max_drift", policy.limits.greatest},
+                      {"max_mean_drift", policy.limits.mean},
+                      {"max_tie", policy.limits.tie},
                       {"max_slowdown", policy.max_slowdown}}},
                     {"verdicts", list_of(comparison.verdicts, verdict_json)},
                     {"outputs", list_of(comparison.outputs, pair_json)},

@@ -45,7 +45,10 @@ std::string request_lines(const RequestResult& request) {
     for (const Check& check : request.checks) {
         if (!check.passed) text += fmt::format("  FAILED {}: {}\n", one_line(check.criterion), one_line(check.detail));
     }
-    if (!request.sign_off.empty()) text += fmt::format("  needs a sign-off of the output {}\n", request.output_hash);
+    if (request.sign_off.empty()) return text;
+    text += fmt::format("  needs a sign-off of the output {}\n", request.output_hash);
+    if (request.is_served_otherwise())
+        text += fmt::format("  and of the one as served, {}\n", request.as_served().hash());
     return text;
 }
 

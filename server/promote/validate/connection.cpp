@@ -55,6 +55,15 @@ std::string message_of(const std::string& refusal) {
 
 }  // namespace
 
+std::string Target::quote(std::string_view message) const {
+    std::string text;
+    for (size_t at = 0; !key.empty() && (at = message.find(key)) != std::string_view::npos;) {
+        text.append(message.substr(0, at)).append("[the key]");
+        message.remove_prefix(at + key.size());
+    }
+    return printable(text.append(message), 300);
+}
+
 Connection::Connection(const Target& target) : target_(target), curl_(curl_easy_init(), curl_easy_cleanup) {
     if (!curl_) fail("libcurl failed to start");
 }
@@ -92,8 +101,8 @@ void Connection::exchange(std::string_view path, std::string_view body,
 
     if (arrival.failure) std::rethrow_exception(arrival.failure);
     if (result != CURLE_OK) fail("{}", cause[0] != '\0' ? cause.data() : curl_easy_strerror(result));
-    if (status == 401) fail("status 401: the server wants another --api-key");  // its own words may hold the key
-    if (status != 200) fail("status {}: {}", status, printable(message_of(arrival.refusal), 300));
+    if (status == 401) fail("status 401: the server wants another --api-key");
+    if (status != 200) fail("status {}: {}", status, target_.quote(message_of(arrival.refusal)));
 }
 
 std::string Connection::fetch(std::string_view path, std::string_view body) {

@@ -14,6 +14,9 @@ struct Target {
     std::string key;  // may be empty
     std::string model;
     std::chrono::seconds timeout{};  // for each request
+
+    /// The server's own words, fit for a report: short, and without the key, which some servers repeat.
+    [[nodiscard]] std::string quote(std::string_view message) const;
 };
 
 /// HTTP requests to one server, from one thread. It follows no redirect and uses no proxy.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
@@ -58,17 +59,19 @@ std::string require_speed(std::span<const Latency> latencies, double least) {
     return remark;
 }
 
-}  // namespace
+Check outcome_of(std::string criterion, const Output& output, const Test& test) {
+    try {
+        require(output.error.empty(), "the request failed");
+        return {criterion, true, test()};
+    } catch (const Error& error) {
+        return {std::move(criterion), false, error.what()};
+    }
+}
 
-std::vector<Check> check_criteria(const Criteria& criteria, const Output& output, std::span<const Latency> latencies) {
+std::vector<Check> check_output(const Criteria& criteria, const Output& output) {
     std::vector<Check> checks{{"succeeds", output.error.empty(), output.error}};
     const auto check = [&](std::string criterion, const Test& test) {
-        try {
-            require(output.error.empty(), "the request failed");
-            checks.push_back({criterion, true, test()});
-        } catch (const Error& error) {
-            checks.push_back({std::move(criterion), false, error.what()});
-        }
+        checks.push_back(outcome_of(std::move(criterion), output, test));
     };
     const auto holds = [](const std::string& text, const std::string& part) {
         return text.find(part) != std::string::npos;
@@ -94,6 +97,23 @@ std::vector<Check> check_criteria(const Criteria& criteria, const Output& output
         check(fmt::format("calls {}{}", call.name, call.arguments ? " with fitting arguments" : ""),
               [&] { return require_call(call, output.calls); });
     }
+    return checks;
+}
+
+}  // namespace
+
+std::vector<Check> check_criteria(const Criteria& criteria, const RequestResult& result) {
+    std::vector<Check> checks = check_output(criteria, result.output);
+    if (result.is_served_otherwise()) {
+        for (Check& check : check_output(criteria, result.as_served())) {
+            check.criterion += kAsServed;
+            checks.push_back(std::move(check));
+        }
+    }
+    const std::span<const Latency> latencies = result.latencies;
+    const auto check = [&](std::string criterion, const Test& test) {
+        checks.push_back(outcome_of(std::move(criterion), result.as_served(), test));
+    };
     if (const auto most = criteria.most_first_token_ms) {
         check(fmt::format("begins within {} ms", *most),
               [&] { return require_time(latencies, &Latency::first_token_ms, *most); });

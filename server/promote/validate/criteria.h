@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "server/promote/report.h"
@@ -8,7 +7,8 @@
 
 namespace vkserve::promote {
 
-/// The first check is always that the request succeeded. A criterion that cannot be checked has failed.
-std::vector<Check> check_criteria(const Criteria& criteria, const Output& output, std::span<const Latency> latencies);
+/// The first check is always that the request succeeded. A criterion that cannot be checked has failed. If the served
+/// output is another, it is checked too.
+std::vector<Check> check_criteria(const Criteria& criteria, const RequestResult& result);
 
 }  // namespace vkserve::promote

@@ -1,11 +1,11 @@
 #include "server/promote/validate/requests.h"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 
 #include "engine/base/error.h"
 #include "engine/base/strings.h"
-#include "engine/base/utf8.h"
 #include "engine/files/json_file.h"
 
 namespace vkserve::promote {
@@ -39,6 +39,8 @@ std::string body_for(const Target& target, const WorkloadRequest& request, std::
 /// Follows server-sent events, each of which is one line of data.
 class StreamWatch {
 public:
+    explicit StreamWatch(const Target& target) : target_(target) {}
+
     void add(std::string_view piece) {
         for (size_t end = piece.find('\n'); end != std::string_view::npos; end = piece.find('\n')) {
             read_line(std::exchange(partial_, {}).append(piece.substr(0, end)));
@@ -47,32 +49,45 @@ public:
         partial_ += piece;
     }
 
-    [[nodiscard]] Latency finish() const {
+    Streamed finish() && {
         if (!has_events_) fail("the reply is not a stream of events");
+        if (!has_ended_) fail("the stream stops before the end of the answer");
         const double total = milliseconds_since(start_);
-        return {first_token_ms_.value_or(total), total, reported_tokens_.value_or(outputs_)};
+        return {std::move(text_), {first_token_ms_.value_or(total), total, reported_tokens_.value_or(outputs_)}};
     }
 
 private:
     void read_line(std::string_view line) {
-        if (line.starts_with("error:")) fail("{}", printable(line, 300));  // as older llama-servers send it
+        if (line.starts_with("error:")) fail("{}", target_.quote(line));  // as older llama-servers send it
         if (!line.starts_with("data:")) return;
         const std::string_view data = trimmed(line.substr(line.find(':') + 1));
         if (data == "[DONE]") return;
         const StreamEvent event = read_event(parse_json(data, "an event"));
-        if (!event.error.empty()) fail("{}", printable(event.error, 300));
+        if (!event.error.empty()) fail("{}", target_.quote(event.error));
         has_events_ = true;
+        has_ended_ = has_ended_ || event.ends_answer;
+        text_ += event.text;
         if (event.tokens) reported_tokens_ = event.tokens;
         if (event.has_output && outputs_++ == 0) first_token_ms_ = milliseconds_since(start_);
     }
 
+    const Target& target_;
     Stopwatch::time_point start_ = Stopwatch::now();
     std::string partial_;
+    std::string text_;
     bool has_events_ = false;
+    bool has_ended_ = false;
     std::optional<double> first_token_ms_;
     std::optional<uint64_t> reported_tokens_;
     uint64_t outputs_ = 0;  // events that had any, which stand for the tokens if the server reports none
 };
+
+/// Calls `run_client(number)` on so many threads. Fails if one does.
+void run_clients(uint32_t clients, const std::function<void(size_t)>& run_client) {
+    std::vector<std::future<void>> running(clients);
+    for (size_t i = 0; i < clients; ++i) running[i] = std::async(std::launch::async, run_client, i);
+    for (std::future<void>& client : running) client.get();
+}
 
 }  // namespace
 
@@ -82,7 +97,7 @@ Output ask(const Target& target, const WorkloadRequest& request) {
         const std::string text =
             Connection(target).fetch(route.path, body_for(target, request, route.asks_for_logprobs));
         const Json reply = parse_json(text, "the reply");
-        if (const std::string message = error_in(reply); !message.empty()) fail("{}", printable(message, 300));
+        if (const std::string message = error_in(reply); !message.empty()) fail("{}", target.quote(message));
         Output output = route.read(reply);
         // llama-server lists the end token, without a spelling.
         if (!output.tokens.empty() && output.tokens.back().token.empty()) output.tokens.pop_back();
@@ -92,45 +107,55 @@ Output ask(const Target& target, const WorkloadRequest& request) {
     }
 }
 
-Latency time_request(Connection& connection, const Target& target, const WorkloadRequest& request) {
+Streamed stream(Connection& connection, const Target& target, const WorkloadRequest& request) {
     const Route& route = *request.route;
     const std::string body = body_for(target, request, route.asks_for_stream);
     if (!route.generates) {
         const Stopwatch::time_point start = Stopwatch::now();
         connection.fetch(route.path, body);
         const double total = milliseconds_since(start);
-        return {total, total, 0};
+        return {.latency = {total, total, 0}};
     }
-    StreamWatch watch;
+    StreamWatch watch(target);
     connection.exchange(route.path, body, [&watch](std::string_view piece) { watch.add(piece); });
-    return watch.finish();
+    return std::move(watch).finish();
 }
 
-double run_together(const Target& target, Requests requests, uint32_t clients) {
-    const auto run_client = [&](size_t first) {
-        Connection connection(target);
-        uint64_t tokens = 0;
+void ask_together(const Target& target, Requests requests, uint32_t clients,
+                  const std::function<void(size_t index, Output)>& receive) {
+    run_clients(clients, [&](size_t first) {
         for (size_t i = 0; i < requests.size(); ++i) {
-            const Latency latency = time_request(connection, target, *requests[(first + i) % requests.size()]);
-            tokens += std::max<uint64_t>(latency.tokens, 1);
+            const size_t index = (first + i) % requests.size();
+            receive(index, ask(target, *requests[index]));
         }
-        return tokens;
-    };
+    });
+}
+
+double stream_together(const Target& target, Requests requests, uint32_t clients) {
+    std::atomic<uint64_t> tokens = 0;
     const Stopwatch::time_point start = Stopwatch::now();
-    std::vector<std::future<uint64_t>> running(clients);
-    for (size_t i = 0; i < clients; ++i) running[i] = std::async(std::launch::async, run_client, i);
-    uint64_t tokens = 0;
-    for (std::future<uint64_t>& client : running) tokens += client.get();
+    run_clients(clients, [&](size_t first) {
+        Connection connection(target);
+        for (size_t i = 0; i < requests.size(); ++i) {
+            const Streamed streamed = stream(connection, target, *requests[(first + i) % requests.size()]);
+            tokens += std::max<uint64_t>(streamed.latency.tokens, 1);
+        }
+    });
     return static_cast<double>(tokens) * 1000 / milliseconds_since(start);
 }
 
-bool takes_likeliest(const WorkloadRequest& request) {
-    const auto is_neutral = [&request](const char* key) {
-        return !request.body.contains(key) || request.body[key] == 0;
+bool takes_likeliest(const WorkloadRequest& request, const Facts& facts) {
+    const Json& body = request.body;
+    const auto is_neutral = [&](std::initializer_list<const char*> keys, const char* setting, int neutral) {
+        for (const char* key : keys) {
+            if (const Json& value = json_member(body, key); !value.is_null()) return value == neutral;
+        }
+        return !facts.contains(setting) || facts.at(setting) == std::to_string(neutral);
     };
-    return std::ranges::all_of(std::array{"temperature", "logit_bias", "repeat_penalty", "repetition_penalty",
-                                          "frequency_penalty", "presence_penalty"},
-                               is_neutral);
+    return (!body.contains("temperature") || body["temperature"] == 0) && json_member(body, "logit_bias").empty() &&
+           is_neutral({"repeat_penalty", "repetition_penalty"}, "setting.repeat-penalty", 1) &&
+           is_neutral({"frequency_penalty"}, "setting.frequency-penalty", 0) &&
+           is_neutral({"presence_penalty"}, "setting.presence-penalty", 0);
 }
 
 }  // namespace vkserve::promote

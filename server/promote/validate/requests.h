@@ -2,6 +2,7 @@
 
 // The ways in which a workload's requests are sent.
 
+#include <functional>
 #include <span>
 
 #include "server/promote/report.h"
@@ -15,13 +16,23 @@ using Requests = std::span<const WorkloadRequest* const>;
 /// The whole answer, with log probabilities. A failure is the output's `error`.
 Output ask(const Target& target, const WorkloadRequest& request);
 
-/// Streams the answer. Fails if the request does.
-Latency time_request(Connection& connection, const Target& target, const WorkloadRequest& request);
+struct Streamed {
+    std::string text;
+    Latency latency;
+};
 
-/// Each of so many clients streams every request, and each starts at another. Returns the tokens a second of them all.
-double run_together(const Target& target, Requests requests, uint32_t clients);
+/// Fails if the request does, or if its stream is cut short. An embedding comes whole.
+Streamed stream(Connection& connection, const Target& target, const WorkloadRequest& request);
 
-/// Whether each token is the one with the greatest log probability, or the greatest that a grammar allows.
-bool takes_likeliest(const WorkloadRequest& request);
+/// Each of so many clients asks every request, and each starts at another. They call `receive` from their own threads.
+void ask_together(const Target& target, Requests requests, uint32_t clients,
+                  const std::function<void(size_t index, Output)>& receive);
+
+/// The same with streams. Returns the tokens a second of them all.
+double stream_together(const Target& target, Requests requests, uint32_t clients);
+
+/// Whether each token is the one with the greatest log probability, or the greatest that a grammar allows. The `facts`
+/// have the server's own penalties, if they are known.
+bool takes_likeliest(const WorkloadRequest& request, const Facts& facts);
 
 }  // namespace vkserve::promote

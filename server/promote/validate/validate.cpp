@@ -1,131 +1,18 @@
 #include "server/promote/validate/validate.h"
 
-#include <fmt/chrono.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "engine/files/digest.h"
-#include "server/promote/validate/criteria.h"
 #include "server/promote/validate/identity.h"
 #include "server/promote/validate/pass.h"
-#include "server/promote/validate/requests.h"
+#include "server/promote/validate/recorder.h"
 
 namespace vkserve::promote {
 namespace {
 
-constexpr size_t kShownBodyBytes = 4096;
-
 // That mode streams no weights, which can leave room for more layers.
 constexpr const char* kDeterministicPlacement = "placement.deterministic";
-
-/// Sends a workload's requests in each of the ways, and gathers the report.
-class Recorder {
-public:
-    explicit Recorder(const Workload& workload) : workload_(workload), stream_errors_(workload.requests.size()) {
-        report.created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
-        report.coverage.required = workload.coverage;
-        report.throughput.clients = workload.clients;
-        identify_workload(workload, report.identity);
-        for (const WorkloadRequest& request : workload.requests) {
-            std::string shown = dump_json(request.body, 1);
-            if (shown.size() > kShownBodyBytes) {
-                shown = shown.substr(0, valid_utf8_prefix(std::string_view(shown).substr(0, kShownBodyBytes))) + "...";
-            }
-            report.requests.push_back({.id = request.id,
-                                       .path = std::string(request.route->path),
-                                       .body = std::move(shown),
-                                       .body_hash = sha256(dump_json(request.body)),
-                                       .takes_likeliest = takes_likeliest(request),
-                                       .sign_off = request.criteria.sign_off});
-        }
-    }
-
-    void record_outputs(const Target& target) {
-        for (size_t i = 0; i < size(); ++i) report.requests[i].output = ask(target, workload_.requests[i]);
-    }
-
-    /// Unrecorded, it warms the server up and reaches the kernels for batches.
-    void run_round(const Target& target, bool is_recorded) {
-        Connection connection(target);
-        for (size_t i = 0; i < size(); ++i) {
-            if (!works(i)) continue;
-            try {
-                const Latency latency = time_request(connection, target, workload_.requests[i]);
-                if (is_recorded) report.requests[i].latencies.push_back(latency);
-            } catch (const Error& error) {
-                stream_errors_[i] = error.what();
-            }
-        }
-        const std::vector<const WorkloadRequest*> requests = working();
-        if (requests.empty() || !report.throughput.error.empty()) return;
-        try {
-            const double speed = run_together(target, requests, workload_.clients);
-            if (is_recorded) report.throughput.tokens_per_second.push_back(speed);
-        } catch (const Error& error) {
-            report.throughput.error = error.what();
-        }
-    }
-
-    void record_times(const Target& target) {
-        spdlog::info("timing {} rounds", workload_.repetitions);
-        for (uint32_t round = 0; round < workload_.repetitions; ++round) run_round(target, true);
-    }
-
-    /// Runs again all that has worked so far, and records nothing. Returns the first error, if there is one.
-    [[nodiscard]] std::string repeat(const Target& target) const {
-        const std::vector<const WorkloadRequest*> requests = working();
-        for (const WorkloadRequest* request : requests) {
-            const std::string error = ask(target, *request).error;
-            if (!error.empty()) return fmt::format("the request '{}' failed: {}", request->id, error);
-        }
-        try {
-            if (workload_.clients > 1) run_together(target, requests, workload_.clients);
-        } catch (const Error& error) {
-            return fmt::format("a request failed beside others: {}", error.what());
-        }
-        return {};
-    }
-
-    void add_coverage(PassCoverage coverage) {
-        std::ranges::move(coverage, std::back_inserter(report.coverage.reached));
-    }
-
-    Report finish() && {
-        for (size_t i = 0; i < size(); ++i) {
-            RequestResult& result = report.requests[i];
-            result.output_hash = result.output.hash();
-            result.checks = check_criteria(workload_.requests[i].criteria, result.output, result.latencies);
-            if (result.output.error.empty() && result.served && !result.served->error.empty()) {
-                result.checks.push_back({"succeeds as served", false, result.served->error});
-            }
-            if (!stream_errors_[i].empty()) result.checks.push_back({"succeeds when timed", false, stream_errors_[i]});
-            if (!result.output.error.empty()) {
-                spdlog::warn("{}: the request failed: {}", workload_.requests[i].place, result.output.error);
-            }
-        }
-        return std::move(report);
-    }
-
-    Report report;
-
-private:
-    [[nodiscard]] size_t size() const { return workload_.requests.size(); }
-    [[nodiscard]] bool works(size_t i) const {
-        return report.requests[i].output.error.empty() && stream_errors_[i].empty();
-    }
-
-    [[nodiscard]] std::vector<const WorkloadRequest*> working() const {
-        std::vector<const WorkloadRequest*> requests;
-        for (size_t i = 0; i < size(); ++i) {
-            if (works(i)) requests.push_back(&workload_.requests[i]);
-        }
-        return requests;
-    }
-
-    const Workload& workload_;
-    std::vector<std::string> stream_errors_;  // for each request
-};
 
 class BuildValidator {
 public:
@@ -154,6 +41,10 @@ private:
     Report& report() { return recorder_.report; }
     Facts& facts() { return report().identity.facts; }
 
+    void add_coverage(PassCoverage coverage) {
+        std::ranges::move(coverage, std::back_inserter(report().coverage.reached));
+    }
+
     [[nodiscard]] Pass start(std::string_view pass) const {
         spdlog::info("starting the {} pass", pass);
         PassOrder order{.pass = std::string(pass), .model_path = server_.model};
@@ -169,11 +60,12 @@ private:
         report().identity.chosen = pass.ready().identity.chosen;
         report().coverage.rejected = pass.ready().rejected;
         recorder_.record_outputs(pass.target());
-        recorder_.run_round(pass.target(), false);
-        recorder_.add_coverage(pass.end_coverage());
+        recorder_.check_streams(pass.target(), server_.is_deterministic);
+        recorder_.record_batches(pass.target());
+        add_coverage(pass.end_coverage());
         recorder_.record_times(pass.target());
         PassEnd end = pass.finish();
-        recorder_.add_coverage(std::move(end.coverage));
+        add_coverage(std::move(end.coverage));
         report().selftests = std::move(end.selftests);
         return pass.ready().uses_gpu;
     }
@@ -187,7 +79,8 @@ private:
         }
         for (RequestResult& result : report().requests) result.served = std::move(result.output);
         recorder_.record_outputs(pass.target());
-        recorder_.add_coverage(pass.end_coverage());
+        recorder_.check_streams(pass.target(), true);
+        add_coverage(pass.end_coverage());
         pass.finish();
     }
 
@@ -198,9 +91,9 @@ private:
             fail("under the layer the model was placed in another way ({}); give -ngl and -ts", placement);
         }
         const std::string error = recorder_.repeat(pass.target());
-        recorder_.add_coverage(pass.end_coverage());
+        add_coverage(pass.end_coverage());
         PassEnd end = pass.finish();
-        recorder_.add_coverage(std::move(end.coverage));
+        add_coverage(std::move(end.coverage));
         report().shader_validation = std::move(end.shader_validation);
         if (!error.empty()) fail("under the layer, {}", error);
         for (size_t i = 0; i < end.selftests.size(); ++i) {
@@ -254,7 +147,8 @@ Report validate_url(const Workload& workload, Target target, const std::filesyst
     if (!model.empty()) identify_model(model, report.identity);
 
     recorder.record_outputs(target);
-    recorder.run_round(target, false);
+    recorder.check_streams(target, false);
+    recorder.record_batches(target);
     recorder.record_times(target);
     return std::move(recorder).finish();
 }

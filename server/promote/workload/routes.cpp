@@ -35,6 +35,11 @@ const Json& needed(const Json& reply, std::string_view path) {
     return value;
 }
 
+std::string text_in(const Json& value) {
+    if (!value.is_string() && !value.is_null()) fail("the reply's text is not a string");
+    return string_at(value, "");
+}
+
 const Json& only_choice(const Json& reply) {
     if (dig(reply, "choices").size() > 1) fail("the reply has several choices, and only one can be recorded");
     return needed(reply, "choices/0");
@@ -96,7 +101,7 @@ Call call_of(std::string name, const Json& arguments) {
 Output read_chat(const Json& reply) {
     const Json& choice = only_choice(reply);
     const Json& message = needed(choice, "message");
-    Output output{.text = string_at(message, "content"),
+    Output output{.text = text_in(dig(message, "content")),
                   .reasoning = string_at(message, "reasoning_content"),
                   .finish = string_at(choice, "finish_reason"),
                   .tokens = tokens_of(dig(choice, "logprobs/content"))};
@@ -110,13 +115,13 @@ Output read_chat(const Json& reply) {
 Output read_completion(const Json& reply) {
     const Json& choice = only_choice(reply);
     const Json& entries = dig(choice, "logprobs/content");  // llama-server has a chat's shape here
-    return {.text = string_at(needed(choice, "text"), ""),
+    return {.text = text_in(needed(choice, "text")),
             .finish = string_at(choice, "finish_reason"),
             .tokens = entries.is_null() ? tokens_of_columns(dig(choice, "logprobs")) : tokens_of(entries)};
 }
 
 Output read_native(const Json& reply) {
-    return {.text = string_at(needed(reply, "content"), ""),
+    return {.text = text_in(needed(reply, "content")),
             .finish = string_at(reply, "stop_type"),
             .tokens = tokens_of(dig(reply, "completion_probabilities"))};
 }
@@ -148,11 +153,14 @@ Output read_message(const Json& reply) {
 Output read_embeddings(const Json& reply) {
     Output output;
     for (const Json& entry : needed(reply, "data")) {
+        std::vector<double>& values = output.embeddings.emplace_back();
         for (const Json& value : needed(entry, "embedding")) {
             if (!value.is_number()) fail("an embedding is not a list of finite numbers");
-            output.embedding.push_back(value.get<double>());
+            values.push_back(value.get<double>());
         }
+        if (values.empty()) fail("an embedding is empty");
     }
+    if (output.embeddings.empty()) fail("the reply has no embedding");
     return output;
 }
 
@@ -186,12 +194,19 @@ std::string usual_path(const Json& body) {
 }
 
 StreamEvent read_event(const Json& event) {
-    StreamEvent told{.has_output = !dig(event, "choices/0/delta/tool_calls").empty(), .error = error_in(event)};
-    for (const char* path :
-         {"choices/0/delta/content", "choices/0/delta/reasoning_content", "choices/0/delta/reasoning", "choices/0/text",
-          "content", "delta", "delta/text", "delta/thinking", "delta/partial_json"}) {
+    const std::string type = string_at(event, "type");
+    StreamEvent told{.error = error_in(event)};
+    for (const char* path : {"choices/0/delta/content", "choices/0/text", "content", "delta/text"}) {
+        told.text += string_at(event, path);
+    }
+    if (type == "response.output_text.delta") told.text = string_at(event, "delta");
+    told.has_output = !told.text.empty() || !dig(event, "choices/0/delta/tool_calls").empty();
+    for (const char* path : {"choices/0/delta/reasoning_content", "choices/0/delta/reasoning", "delta",
+                             "delta/thinking", "delta/partial_json"}) {
         told.has_output = told.has_output || !string_at(event, path).empty();
     }
+    told.ends_answer = !string_at(event, "choices/0/finish_reason").empty() || dig(event, "stop") == true ||
+                       type == "response.completed" || type == "response.incomplete" || type == "message_stop";
     for (const char* path :
          {"usage/completion_tokens", "usage/output_tokens", "response/usage/output_tokens", "tokens_predicted"}) {
         if (const Json& count = dig(event, path); count.is_number_unsigned()) told.tokens = count.get<uint64_t>();

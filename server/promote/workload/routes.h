@@ -29,7 +29,9 @@ std::string usual_path(const Json& body);
 
 /// What one event of any route's stream tells.
 struct StreamEvent {
-    bool has_output = false;
+    bool has_output = false;  // text, reasoning or a part of a call
+    std::string text;
+    bool ends_answer = false;
     std::optional<uint64_t> tokens;  // generated so far
     std::string error;
 };
