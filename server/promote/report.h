@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -150,6 +151,14 @@ struct Latency {
     /// After the first. There must be more than one.
     [[nodiscard]] double ms_per_token() const { return (total_ms - first_token_ms) / static_cast<double>(tokens - 1); }
 };
+
+/// `figure` is a member of Latency, or a function of one.
+std::vector<double> figures_of(const std::vector<Latency>& latencies, const auto& figure) {
+    std::vector<double> figures;
+    figures.reserve(latencies.size());
+    for (const Latency& latency : latencies) figures.push_back(std::invoke(figure, latency));
+    return figures;
+}
 
 struct RequestResult {
     std::string id;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "server/promote/compare/verdicts.h"
 
@@ -25,9 +24,8 @@ struct Series {
 };
 
 std::vector<double> samples_of(const RequestResult& request, const auto& figure) {
-    std::vector<double> samples;
-    for (const Latency& latency : request.latencies)
-        samples.push_back(std::max(std::invoke(figure, latency), kShortestMs));
+    std::vector<double> samples = figures_of(request.latencies, figure);
+    for (double& sample : samples) sample = std::max(sample, kShortestMs);
     return samples;
 }
 
@@ -39,8 +37,8 @@ bool is_streamed(const RequestResult& request) {
 }
 
 std::vector<double> samples_of(const Throughput& throughput) {
-    std::vector<double> samples;
-    for (const double speed : throughput.tokens_per_second) samples.push_back(1000 / std::max(speed, kShortestMs));
+    std::vector<double> samples = throughput.tokens_per_second;
+    for (double& sample : samples) sample = 1000 / std::max(sample, kShortestMs);
     return samples;
 }
 

@@ -39,8 +39,7 @@ std::string coverage_lines(const Coverage& coverage) {
 std::string request_lines(const RequestResult& request) {
     std::string text = fmt::format("Request {}: {} of {} checks met", request.id,
                                    std::ranges::count(request.checks, true, &Check::passed), request.checks.size());
-    std::vector<double> totals;
-    for (const Latency& latency : request.latencies) totals.push_back(latency.total_ms);
+    const std::vector<double> totals = figures_of(request.latencies, &Latency::total_ms);
     text += totals.empty() ? "\n" : fmt::format(", {:.1f} ms\n", median(totals));
     for (const Check& check : request.checks) {
         if (!check.passed) text += fmt::format("  FAILED {}: {}\n", one_line(check.criterion), one_line(check.detail));

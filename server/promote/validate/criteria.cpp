@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <span>
 
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
@@ -35,21 +34,19 @@ std::string require_call(const ExpectedCall& expected, const std::vector<Call>& 
     fail("it calls {}", fmt::join(names, ", "));
 }
 
-double median_of(std::span<const Latency> latencies, const auto& figure) {
+double median_of(const std::vector<Latency>& latencies, const auto& figure) {
     require(!latencies.empty(), "it was not timed");
-    std::vector<double> values;
-    for (const Latency& latency : latencies) values.push_back(std::invoke(figure, latency));
-    return median(values);
+    return median(figures_of(latencies, figure));
 }
 
-std::string require_time(std::span<const Latency> latencies, double Latency::* figure, double most) {
+std::string require_time(const std::vector<Latency>& latencies, double Latency::* figure, double most) {
     const double taken = median_of(latencies, figure);
     std::string remark = fmt::format("the median is {:.1f} ms", taken);
     require(taken <= most, remark);
     return remark;
 }
 
-std::string require_speed(std::span<const Latency> latencies, double least) {
+std::string require_speed(const std::vector<Latency>& latencies, double least) {
     const double speed = 1000 / median_of(latencies, [](const Latency& latency) {
                              require(latency.tokens > 1, "the answer is too short to have a speed");
                              return latency.ms_per_token();
@@ -110,7 +107,7 @@ std::vector<Check> check_criteria(const Criteria& criteria, const RequestResult&
             checks.push_back(std::move(check));
         }
     }
-    const std::span<const Latency> latencies = result.latencies;
+    const std::vector<Latency>& latencies = result.latencies;
     const auto check = [&](std::string criterion, const Test& test) {
         checks.push_back(outcome_of(std::move(criterion), result.as_served(), test));
     };

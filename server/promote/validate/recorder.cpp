@@ -18,7 +18,7 @@ namespace {
 
 std::string beginning_of(const Json& body) {
     constexpr size_t kShownBytes = 4096;
-    const std::string text = dump_json(body, 1);
+    std::string text = dump_json(body, 1);
     if (text.size() <= kShownBytes) return text;
     return text.substr(0, valid_utf8_prefix(std::string_view(text).substr(0, kShownBytes))) + "...";
 }
