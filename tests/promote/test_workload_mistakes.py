@@ -24,6 +24,8 @@ BOMB = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" 
         (HEAD + "    expect:\n      schema: {type: text}", 5, "'text' is not a type"),
         (HEAD + "    expect:\n      schema: {items: {contains: {}}}", 5, "contains"),
         (HEAD + "    expect:\n      max_total_ms: 2 s", 5, "takes a number from 0"),
+        (HEAD + "    expect:\n      max_total_ms: '2'", 5, "not the quoted text '2'"),
+        (HEAD + "    expect:\n      max_total_ms: [2]", 5, "not a list"),
         (HEAD + "    expect:\n      tool: {arguments: {}}", 5, "'name' is missing"),
         (HEAD + "    expect:\n      contains: !important", 5, "tags are not supported"),
         (HEAD + "    path: /v1/embeddings\n    expect: {contains: x}", 5, "for embeddings"),

@@ -18,6 +18,11 @@ bool reads_as(std::string_view text, T& value) {
     return error == std::errc() && end == text.data() + text.size();
 }
 
+std::string in_words(const YamlNode& node) {
+    if (node.kind != YamlNode::Kind::kScalar) return node.kind == YamlNode::Kind::kList ? "a list" : "a map";
+    return fmt::format("{}'{}'", node.is_plain ? "" : "the quoted text ", printable(node.spelling));
+}
+
 }  // namespace
 
 void YamlNode::expect_keys(std::string_view what, std::initializer_list<std::string_view> keys) const {
@@ -55,18 +60,18 @@ const std::string& YamlNode::text() const {
 double YamlNode::number(double least, double most) const {
     const Json value = scalar_value();
     if (value.is_number() && value >= least && value <= most) return value.get<double>();
-    refuse("'{}' takes a number from {} to {}, not '{}'", key, least, most, printable(spelling));
+    refuse("'{}' takes a number from {} to {}, not {}", key, least, most, in_words(*this));
 }
 
 uint32_t YamlNode::count(uint32_t least, uint32_t most) const {
     const Json value = scalar_value();
     if (value.is_number_integer() && value >= least && value <= most) return value.get<uint32_t>();
-    refuse("'{}' takes an integer from {} to {}, not '{}'", key, least, most, printable(spelling));
+    refuse("'{}' takes an integer from {} to {}, not {}", key, least, most, in_words(*this));
 }
 
 bool YamlNode::boolean() const {
     const Json value = scalar_value();
-    if (!value.is_boolean()) refuse("'{}' takes true or false, not '{}'", key, printable(spelling));
+    if (!value.is_boolean()) refuse("'{}' takes true or false, not {}", key, in_words(*this));
     return value.get<bool>();
 }
 
