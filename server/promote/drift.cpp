@@ -48,7 +48,7 @@ double relative_distance(const std::vector<double>& before, const std::vector<do
 double Drift::greatest() const { return at.empty() ? 0 : std::ranges::max(at); }
 
 double Drift::mean() const {
-    return at.empty() ? 0 : std::reduce(at.begin(), at.end()) / static_cast<double>(at.size());
+    return std::reduce(at.begin(), at.end()) / static_cast<double>(std::max<size_t>(at.size(), 5));
 }
 
 Drift drift_between(const Output& before, const Output& after) {

@@ -168,8 +168,8 @@ struct RequestResult {
     bool takes_likeliest = false;  // greedy, with no bias or penalty, so the log probabilities explain each token
     Output output;
     std::string output_hash;
-    std::optional<Output> served;   // without --deterministic, whose kernels are others
-    std::optional<Output> batched;  // as served beside other requests: the clients' furthest from the one alone
+    std::optional<Output> served;  // without --deterministic, whose kernels are others
+    std::vector<Output> batched;   // as served beside other requests: each different answer once
     std::vector<Check> checks;
     std::vector<std::string> sign_off;  // questions for a person
     std::vector<Latency> latencies;

@@ -31,7 +31,7 @@ def pair(recorded):
     before, after = recorded(), recorded()
     before["identity"]["build"]["id"] = "0" * 64
     for report in (before, after):
-        report["requests"][0] |= {"sign_off": [], "batched": None}
+        report["requests"][0] |= {"sign_off": [], "batched": []}
     return before, after
 
 
@@ -175,6 +175,7 @@ TIE = {"a": -1.0, "b": -1.01}
         ([SURE] * 9 + [TIE], [SURE] * 9 + [{"a": -1.0, "b": -1.15}], [], BLOCKED, "drifts", None),
         ([SURE] * 3, [{"x": -0.1, "y": -3.05}] * 3, [], BLOCKED, "drifts", None),
         ([SURE] * 3, [{"x": -0.1, "y": -3.05}] * 3, ["--max-mean-drift", 0.06], PROMOTE, "same", None),
+        ([SURE], [{"x": -0.1, "y": -3.05}], [], PROMOTE, "same", None),
         ([SURE], [{"x": -0.1, "z": -3.01}], [], PROMOTE, "same", None),
         ([SURE], [{"x": -0.1, "z": -9}], [], BLOCKED, "drifts", None),
         ([SURE, TIE, SURE], [SURE, {"b": -1.0, "a": -1.01}, TIE], [], PROMOTE, "parts at a tie", 1),
@@ -191,6 +192,7 @@ TIE = {"a": -1.0, "b": -1.01}
         "one token drifts",
         "all drift a little",
         "under a wider limit",
+        "one token is no mean",
         "the list ends elsewhere",
         "a likely token is gone",
         "a tie",
@@ -235,21 +237,24 @@ def test_a_fault_in_the_kernels_that_only_production_uses_blocks(pair):
     assert (verdicts.exit, verdicts.results(OUTPUTS)) == (BLOCKED, {"hello": "same", "hello, as served": "drifts"})
 
 
-def test_a_batch_may_match_either_output_of_the_baseline_and_is_not_held_to_equal_bits(pair):
+def test_a_batch_may_match_any_output_of_the_baseline_and_owes_equal_bits_only_if_deterministic(pair):
+    def in_batch(report, logprob):
+        batched = json.loads(json.dumps(report))
+        answer(batched, *[{"x": logprob}] * 5)
+        report["requests"][0]["batched"] = [batched["requests"][0]["output"]]
+
     def judge(logprob, *flags):
-        answer(pair[1], {"x": logprob}, key="batched")
+        in_batch(pair[1], logprob)
         return Verdicts(*pair, *flags).results(OUTPUTS)["hello, in a batch"]
 
     for report in pair:
-        answer(report, {"x": -1}, key="served")
-        report["requests"][0]["batched"] = dict(report["requests"][0]["served"])
-    answer(pair[0], {"x": -1.05}, key="batched")
-    assert [judge(-0.99), judge(-1.06), judge(-1.1), judge(-0.99, "--max-drift", 0)] == [
-        "same",
-        "same",
-        "drifts",
-        "same",
-    ]
+        answer(report, *[{"x": -1}] * 5, key="served")
+    in_batch(pair[0], -1.05)
+    assert [judge(-0.99), judge(-1.06), judge(-1.1)] == ["same", "same", "drifts"]
+    assert judge(-0.99, "--max-drift", 0) == "same"
+    for report in pair:
+        report["identity"]["facts"]["setting.deterministic"] = "true"
+    assert judge(-0.99, "--max-drift", 0) == "drifts"
 
 
 def test_log_probabilities_that_the_candidate_lacks_prove_nothing(pair):

@@ -62,7 +62,7 @@ def judged(before: dict, after: dict) -> Verdicts:
     ("fault", "words"),
     [
         ({"events": [TEXT]}, "stops before the end"),
-        ({"events": [END]}, "the stream has no text"),
+        ({"events": [END]}, "the stream has no answer"),
         ({"events": []}, "not a stream"),
         ({"events": [TEXT, REFUSAL]}, "no credit for [the key]"),
         ({"wholes": [REFUSAL]}, "no credit for [the key]"),
@@ -87,3 +87,11 @@ def test_a_fault_that_meets_one_client_of_a_batch_blocks_and_its_repair_does_not
     assert verdicts.unpassed == {OUTPUTS: "blocked"}
     assert verdicts.results(OUTPUTS) == {"hello": "same", "hello, in a batch": "drifts"}
     assert judged(sound, sound).exit == judged(faulty, sound).exit == PROMOTE
+
+
+def test_no_client_hides_anothers_fault_and_each_is_held_to_the_criteria(validated):
+    workload = CHAT | {"requests": [chat(expect={"contains": "Hi"})]}
+    faulty = validated(workload, wholes=[reply(), reply(logprob=-0.55), reply(content="Another's text")])
+    verdicts = judged(validated(workload), faulty)
+    assert verdicts.results(OUTPUTS)["hello, in a batch"] == "diverges"
+    assert verdicts.results(ACCEPTANCE)["hello contains 'Hi', in a batch"] == "failed"

@@ -12,6 +12,7 @@ import httpx
 import jsonschema
 import pytest
 
+import make_model
 from lavapipe import ROOT
 from promotion import (
     ACCEPTANCE,
@@ -168,12 +169,46 @@ def test_every_route_is_recorded_as_a_client_sees_it(workshop):
         assert in_order == [request["id"] != "embeddings"] * 3
 
 
+def test_streams_of_calls_and_of_reasoning_are_read_as_the_whole_replies_are(workshop):
+    function = TOOL["function"]
+    chats = {"messages": MESSAGES, "tools": [TOOL], "tool_choice": "required", "parallel_tool_calls": False}
+    responses = chats | {"input": "Hello", "messages": None, "tools": [function | {"type": "function"}]}
+    messages = {
+        "messages": MESSAGES,
+        "tools": [{"name": function["name"], "input_schema": function["parameters"]}],
+        "tool_choice": {"type": "any", "disable_parallel_tool_use": True},
+    }
+    routes = [
+        ("/v1/chat/completions", "max_tokens", chats),
+        ("/v1/responses", "max_output_tokens", responses),
+        ("/v1/messages", "max_tokens", messages),
+    ]
+    thinking = {"grammar": 'root ::= "<think>So.</think>Yes"', "tools": None, "tool_choice": None}
+    requests = [
+        {"id": f"{kind} {path}", "path": path, "body": body | {limit: tokens} | more}
+        for kind, tokens, more in (("call", 300, {}), ("cut", 60, {}), ("thought", 300, thinking))
+        for path, limit, body in routes
+    ]
+    flags = (
+        "--reasoning-budget",
+        16,
+        "--chat-template",
+        make_model.CHATML + "{% if reasons %}<think></think>{% endif %}",
+    )
+    results = workshop.validate({"requests": requests}, *ON_CPU, *flags)["requests"]
+    assert [check for one in results for check in one["checks"] if not check["passed"]] == []
+    assert [one["output"]["calls"] for one in results[:3]] == [
+        [{"name": "find_order", "arguments": '{"number":7}'}]
+    ] * 3
+    assert [one["output"]["reasoning"] for one in results[6:]] == ["So."] * 3
+
+
 def test_penalties_of_the_request_or_the_server_make_an_answer_other_than_the_likeliest(workshop):
     bodies = [{}, {"repeat_penalty": 1}, {"repetition_penalty": 1.2}, {"repeat_penalty": 1, "temperature": 0.5}]
     workload = {"requests": [chat(str(i), **body) for i, body in enumerate(bodies)]}
     for flags, expected in (([], [True, True, False, False]), (["--repeat-penalty", 1.1], [False, True, False, False])):
         requests = workshop.validate(workload, *ON_CPU, *flags)["requests"]
-        assert [one["takes_likeliest"] for one in requests] == [bool(one["batched"]) for one in requests] == expected
+        assert [one["takes_likeliest"] for one in requests] == expected
 
 
 def test_a_report_on_standard_output_is_all_that_is_there(workshop, tmp_path):

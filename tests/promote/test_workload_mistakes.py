@@ -36,6 +36,8 @@ BOMB = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" 
         (HEAD + "  - id: b\n    body: hello", 5, "must be a map"),
         (HEAD + "  - id: b\n    body:\n      prompt: y\n      n: 2", 7, "'n' must be 1"),
         (HEAD + "  - id: b\n    body:\n      prompt: y\n      seed: -1", 7, "random seed"),
+        (HEAD + "  - id: b\n    body: {prompt: y, temperature: 1, seed: null}", 5, "random seed"),
+        (HEAD + "  - id: b\n    body: {prompt: y, response_fields: [content]}", 5, "would hide"),
         (HEAD + "  - id: b\n    body:\n      prompt: {$text: absent.txt}", 6, "absent.txt"),
         (HEAD + "  - id: b\n    body: {$json: workload.yaml}", 5, "not valid JSON"),
         (HEAD + "  - id: b\n    body: *other", 5, "no anchor &other"),

@@ -20,13 +20,6 @@ namespace vkserve::promote {
 inline constexpr std::string_view kAllowServer = "server";  // what a report from --url cannot know
 inline constexpr std::string_view kAllowNoValidation = "no-validation";
 
-/// Differences of log probabilities.
-struct DriftLimits {
-    double greatest = 0.1;
-    double mean = 0.02;
-    double tie = 0.1;  // between two tokens at which outputs may part
-};
-
 struct Policy {
     std::vector<std::string> allowed;   // facts, or groups of them such as "setting"
     std::vector<std::string> vuids;     // in question; each may be only the number

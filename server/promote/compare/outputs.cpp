@@ -121,17 +121,46 @@ struct JudgedPair {
     Finding finding;
 };
 
-/// Who shares a batch is chance, so equal bits cannot be demanded. It is enough to match either of the baseline's
-/// outputs: its batches may have had a fault, or kernels that round in another way.
-JudgedPair judge_batch(const RequestResult& before, const RequestResult& after, const Output& batched,
-                       const DriftLimits& given) {
-    constexpr DriftLimits kUsual;
-    const DriftLimits limits{std::max(given.greatest, kUsual.greatest), std::max(given.mean, kUsual.mean),
-                             std::max(given.tie, kUsual.tie)};
-    JudgedPair with_alone({after.id + kInBatch, &after, &before.as_served(), &batched, limits});
-    if (with_alone.pair.status == Status::kPassed || !before.batched) return with_alone;
-    JudgedPair with_batched({after.id + kInBatch, &after, &*before.batched, &batched, limits});
-    return with_batched.pair.status == Status::kPassed ? with_batched : with_alone;
+/// It is enough to match one of the baseline's outputs: its batches may have had a fault, or kernels that round in
+/// another way.
+JudgedPair judge_client(const RequestResult& before, OutputPair pair) {
+    JudgedPair with_alone(pair);
+    if (with_alone.pair.status == Status::kPassed) return with_alone;
+    for (const Output& batched : before.batched) {
+        pair.baseline = &batched;
+        if (JudgedPair judged(pair); judged.pair.status == Status::kPassed) return judged;
+    }
+    return with_alone;
+}
+
+/// The worst of the clients' outputs. Who shares a batch is chance, and changes the last bits unless the server is
+/// deterministic. So equal bits cannot be demanded, and only figures can tell a sound output from another.
+std::optional<JudgedPair> judge_batch(const RequestResult& before, const RequestResult& after,
+                                      const Comparison& comparison) {
+    const auto is_deterministic = [](const Report& report) {
+        const Facts& facts = report.identity.facts;
+        return facts.contains("setting.deterministic") && facts.at("setting.deterministic") == "true";
+    };
+    DriftLimits limits = comparison.policy.limits;
+    if (!is_deterministic(comparison.baseline) || !is_deterministic(comparison.candidate)) {
+        const auto has_figures = [](const RequestResult& request) {
+            const Output& alone = request.as_served();
+            return !alone.embeddings.empty() || (request.takes_likeliest && !alone.tokens.empty());
+        };
+        if (!has_figures(before) || !has_figures(after)) return std::nullopt;
+        constexpr DriftLimits kUsual;
+        limits = {std::max(limits.greatest, kUsual.greatest), std::max(limits.mean, kUsual.mean),
+                  std::max(limits.tie, kUsual.tie)};
+    }
+    const auto rank = [](const JudgedPair& judged) {
+        return std::pair(judged.pair.status, judged.pair.drift.greatest());
+    };
+    std::optional<JudgedPair> worst;
+    for (const Output& batched : after.batched) {
+        JudgedPair judged = judge_client(before, {after.id + kInBatch, &after, &before.as_served(), &batched, limits});
+        if (!worst || rank(judged) > rank(*worst)) worst = std::move(judged);
+    }
+    return worst;
 }
 
 }  // namespace
@@ -152,7 +181,7 @@ Findings judge_outputs(Comparison& comparison) {
         }
         add(JudgedPair({after.id, &after, &before->output, &after.output, limits}));
         if (after.served) add(JudgedPair({after.id + kAsServed, &after, &before->as_served(), &*after.served, limits}));
-        if (after.batched) add(judge_batch(*before, after, *after.batched, limits));
+        if (std::optional<JudgedPair> batch = judge_batch(*before, after, comparison)) add(*std::move(batch));
     }
     for (const RequestResult& before : comparison.baseline.requests) {
         if (std::ranges::count(comparison.candidate.requests, before.id, &RequestResult::id) > 0) continue;

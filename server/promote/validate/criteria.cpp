@@ -97,16 +97,32 @@ std::vector<Check> check_output(const Criteria& criteria, const Output& output) 
     return checks;
 }
 
+/// Adds one check for each criterion, which all the outputs must meet.
+void check_others(const Criteria& criteria, const std::vector<const Output*>& outputs, std::string_view suffix,
+                  std::vector<Check>& checks) {
+    const size_t first = checks.size();
+    for (const Output* output : outputs) {
+        size_t index = first;
+        for (Check& check : check_output(criteria, *output)) {
+            check.criterion += suffix;
+            if (index == checks.size()) checks.push_back({.passed = true});
+            if (checks[index].passed) checks[index] = std::move(check);
+            ++index;
+        }
+    }
+}
+
 }  // namespace
 
 std::vector<Check> check_criteria(const Criteria& criteria, const RequestResult& result) {
     std::vector<Check> checks = check_output(criteria, result.output);
-    if (result.is_served_otherwise()) {
-        for (Check& check : check_output(criteria, result.as_served())) {
-            check.criterion += kAsServed;
-            checks.push_back(std::move(check));
-        }
+    if (result.is_served_otherwise()) check_others(criteria, {&result.as_served()}, kAsServed, checks);
+    std::vector<const Output*> batched;
+    for (const Output& output : result.batched) {
+        if (output.hash() != result.as_served().hash()) batched.push_back(&output);
     }
+    check_others(criteria, batched, kInBatch, checks);
+
     const std::vector<Latency>& latencies = result.latencies;
     const auto check = [&](std::string criterion, const Test& test) {
         checks.push_back(outcome_of(std::move(criterion), result.as_served(), test));
@@ -123,6 +139,19 @@ std::vector<Check> check_criteria(const Criteria& criteria, const RequestResult&
         check(fmt::format("gives {} tokens a second", *least), [&] { return require_speed(latencies, *least); });
     }
     return checks;
+}
+
+void require_same_stream(const Output& whole, const Output& streamed, bool is_deterministic) {
+    if (!whole.embeddings.empty()) return;
+    if (streamed.transcript().empty() && !whole.transcript().empty()) {
+        fail("the stream has no answer, and the whole reply has");
+    }
+    // A stream cannot take back the beginning of a call, which the whole reply may leave out.
+    const bool is_cut_short = whole.finish == "length" || whole.finish == "incomplete" || whole.finish == "max_tokens";
+    const bool is_same = streamed.text == whole.text && streamed.reasoning == whole.reasoning &&
+                         (is_cut_short || streamed.calls == whole.calls);
+    if (is_deterministic && !is_same)
+        fail("the stream is not the whole reply: '{}'", printable(streamed.transcript(), 200));
 }
 
 }  // namespace vkserve::promote

@@ -23,19 +23,25 @@ std::string beginning_of(const Json& body) {
     return text.substr(0, valid_utf8_prefix(std::string_view(text).substr(0, kShownBytes))) + "...";
 }
 
-/// Who shares a batch changes the last bits, so only figures can tell a sound output from another.
-bool has_figures(const RequestResult& result) {
-    return !result.output.embeddings.empty() || (result.takes_likeliest && !result.output.tokens.empty());
+/// As a multiple of the usual limits.
+double departure(const Output& alone, const Output& batched) {
+    constexpr DriftLimits kUsual;
+    const Drift drift = drift_between(alone, batched);
+    return std::max(drift.greatest() / kUsual.greatest,
+                    std::max(drift.mean(), embedding_distance(alone, batched)) / kUsual.mean);
 }
 
-/// For ranking the clients' outputs. A client that parts with no drift may have been given another's token.
-std::pair<double, bool> departure(const Output& alone, const Output& batched) {
-    const Drift drift = drift_between(alone, batched);
-    if (!drift.divergence) return {std::max(drift.greatest(), embedding_distance(alone, batched)), false};
-    const size_t index = *drift.divergence;
-    const bool both_go_on = index < alone.tokens.size() && index < batched.tokens.size();
-    const double gap = both_go_on ? std::abs(alone.tokens[index].logprob - batched.tokens[index].logprob) : HUGE_VAL;
-    return {std::max(drift.greatest(), gap), true};
+/// Of the clients that got one answer, only the furthest from the output alone is kept, so that reports stay small.
+void add_batched(Output output, RequestResult& result) {
+    const auto known = std::ranges::find_if(result.batched, [&output](const Output& other) {
+        return other.hash() == output.hash() && other.finish == output.finish &&
+               other.tokens.size() == output.tokens.size();
+    });
+    if (known == result.batched.end()) {
+        result.batched.push_back(std::move(output));
+    } else if (departure(result.output, output) > departure(result.output, *known)) {
+        *known = std::move(output);
+    }
 }
 
 }  // namespace
@@ -64,13 +70,9 @@ void Recorder::record_outputs(const Target& target) {
 void Recorder::check_streams(const Target& target, bool is_deterministic) {
     Connection connection(target);
     for (const size_t i : working()) {
-        const Output& whole = report.requests[i].output;
         try {
-            const Streamed streamed = stream(connection, target, workload_.requests[i]);
-            if (streamed.text.empty() && !whole.text.empty()) fail("the stream has no text, and the whole reply has");
-            if (is_deterministic && streamed.text != whole.text) {
-                fail("the stream's text is not the whole reply's: '{}'", printable(streamed.text, 200));
-            }
+            require_same_stream(report.requests[i].output, stream(connection, target, workload_.requests[i]).output,
+                                is_deterministic);
         } catch (const Error& error) {
             stream_errors_[i] = error.what();
         }
@@ -83,12 +85,10 @@ void Recorder::record_batches(const Target& target) {
     std::mutex mutex;
     ask_together(target, requests_at(indices), workload_.clients, [&](size_t index, Output output) {
         const std::scoped_lock lock(mutex);
-        RequestResult& result = report.requests[indices[index]];
         if (!output.error.empty()) {
             report.throughput.error = std::move(output.error);
-        } else if (has_figures(result) &&
-                   (!result.batched || departure(result.output, output) > departure(result.output, *result.batched))) {
-            result.batched = std::move(output);
+        } else {
+            add_batched(std::move(output), report.requests[indices[index]]);
         }
     });
 }

@@ -17,7 +17,7 @@ public:
 
     /// Each request alone and whole.
     void record_outputs(const Target& target);
-    /// Each alone and streamed, after that. A deterministic server must stream the text that it gave whole.
+    /// Each alone and streamed, after that. A deterministic server must stream what it gave whole.
     void check_streams(const Target& target, bool is_deterministic);
     /// All from several clients at once, which reaches the kernels for batches.
     void record_batches(const Target& target);

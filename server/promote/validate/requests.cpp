@@ -53,7 +53,8 @@ public:
         if (!has_events_) fail("the reply is not a stream of events");
         if (!has_ended_) fail("the stream stops before the end of the answer");
         const double total = milliseconds_since(start_);
-        return {std::move(text_), {first_token_ms_.value_or(total), total, reported_tokens_.value_or(outputs_)}};
+        for (Call& call : output_.calls) call = call_of(call.name, call.arguments);
+        return {std::move(output_), {first_token_ms_.value_or(total), total, reported_tokens_.value_or(outputs_)}};
     }
 
 private:
@@ -66,15 +67,21 @@ private:
         if (!event.error.empty()) fail("{}", target_.quote(event.error));
         has_events_ = true;
         has_ended_ = has_ended_ || event.ends_answer;
-        text_ += event.text;
+        output_.text += event.text;
+        output_.reasoning += event.reasoning;
+        for (const Call& piece : event.calls) {
+            if (!piece.name.empty() || output_.calls.empty()) output_.calls.push_back({piece.name});
+            output_.calls.back().arguments += piece.arguments;
+        }
         if (event.tokens) reported_tokens_ = event.tokens;
-        if (event.has_output && outputs_++ == 0) first_token_ms_ = milliseconds_since(start_);
+        const bool has_output = !event.text.empty() || !event.reasoning.empty() || !event.calls.empty();
+        if (has_output && outputs_++ == 0) first_token_ms_ = milliseconds_since(start_);
     }
 
     const Target& target_;
     Stopwatch::time_point start_ = Stopwatch::now();
     std::string partial_;
-    std::string text_;
+    Output output_;
     bool has_events_ = false;
     bool has_ended_ = false;
     std::optional<double> first_token_ms_;

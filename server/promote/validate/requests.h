@@ -17,7 +17,7 @@ using Requests = std::span<const WorkloadRequest* const>;
 Output ask(const Target& target, const WorkloadRequest& request);
 
 struct Streamed {
-    std::string text;
+    Output output;  // its text, reasoning and calls
     Latency latency;
 };
 

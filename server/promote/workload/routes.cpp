@@ -88,16 +88,6 @@ std::vector<DrawnToken> tokens_of_columns(const Json& columns) {
     return tokens;
 }
 
-/// Servers differ in the spaces and the order that they give arguments.
-Call call_of(std::string name, const Json& arguments) {
-    const std::string text = arguments.is_string() ? arguments.get<std::string>() : dump_json(arguments);
-    try {
-        return {std::move(name), nlohmann::json(parse_json(text, "the arguments")).dump()};
-    } catch (const Error&) {
-        return {std::move(name), text};
-    }
-}
-
 Output read_chat(const Json& reply) {
     const Json& choice = only_choice(reply);
     const Json& message = needed(choice, "message");
@@ -131,7 +121,7 @@ Output read_response(const Json& reply) {
     for (const Json& item : needed(reply, "output")) {
         const std::string type = string_at(item, "type");
         if (type == "function_call") output.calls.push_back(call_of(string_at(item, "name"), dig(item, "arguments")));
-        if (type == "custom_tool_call") output.calls.push_back({string_at(item, "name"), string_at(item, "input")});
+        if (type == "custom_tool_call") output.calls.push_back(call_of(string_at(item, "name"), dig(item, "input")));
         for (const Json& part : dig(item, "content")) {
             (type == "reasoning" ? output.reasoning : output.text) += string_at(part, "text");
         }
@@ -193,18 +183,38 @@ std::string usual_path(const Json& body) {
     return body.contains("prompt") ? "/v1/completions" : "";
 }
 
+Call call_of(std::string name, const Json& arguments) {
+    const std::string text = arguments.is_string() ? arguments.get<std::string>() : dump_json(arguments);
+    try {
+        return {std::move(name), nlohmann::json(parse_json(text.empty() ? "{}" : text, "the arguments")).dump()};
+    } catch (const Error&) {
+        return {std::move(name), text};
+    }
+}
+
 StreamEvent read_event(const Json& event) {
     const std::string type = string_at(event, "type");
-    StreamEvent told{.error = error_in(event)};
-    for (const char* path : {"choices/0/delta/content", "choices/0/text", "content", "delta/text"}) {
-        told.text += string_at(event, path);
+    const auto joined = [&event](std::initializer_list<const char*> paths) {
+        std::string text;
+        for (const char* path : paths) text += string_at(event, path);
+        return text;
+    };
+    StreamEvent told{.text = joined({"choices/0/delta/content", "choices/0/text", "content", "delta/text"}),
+                     .reasoning = joined({"choices/0/delta/reasoning_content", "delta/thinking"}),
+                     .error = error_in(event)};
+    if (told.reasoning.empty()) told.reasoning = string_at(event, "choices/0/delta/reasoning");
+    for (const Json& call : dig(event, "choices/0/delta/tool_calls")) {
+        told.calls.push_back({string_at(call, "function/name"), string_at(call, "function/arguments")});
     }
-    if (type == "response.output_text.delta") told.text = string_at(event, "delta");
-    told.has_output = !told.text.empty() || !dig(event, "choices/0/delta/tool_calls").empty();
-    for (const char* path : {"choices/0/delta/reasoning_content", "choices/0/delta/reasoning", "delta",
-                             "delta/thinking", "delta/partial_json"}) {
-        told.has_output = told.has_output || !string_at(event, path).empty();
+    Call piece{string_at(event, "content_block/name"), string_at(event, "delta/partial_json")};
+    const std::string delta = string_at(event, "delta");
+    if (type == "response.output_text.delta") told.text = delta;
+    if (type.starts_with("response.reasoning")) told.reasoning = delta;
+    if (type == "response.output_item.added") piece.name = string_at(event, "item/name");
+    if (type == "response.function_call_arguments.delta" || type == "response.custom_tool_call_input.delta") {
+        piece.arguments = delta;
     }
+    if (piece != Call()) told.calls.push_back(std::move(piece));
     told.ends_answer = !string_at(event, "choices/0/finish_reason").empty() || dig(event, "stop") == true ||
                        type == "response.completed" || type == "response.incomplete" || type == "message_stop";
     for (const char* path :

@@ -29,14 +29,18 @@ std::string usual_path(const Json& body);
 
 /// What one event of any route's stream tells.
 struct StreamEvent {
-    bool has_output = false;  // text, reasoning or a part of a call
     std::string text;
+    std::string reasoning;
+    std::vector<Call> calls;  // pieces; one with a name begins a call
     bool ends_answer = false;
     std::optional<uint64_t> tokens;  // generated so far
     std::string error;
 };
 
 StreamEvent read_event(const Json& event);
+
+/// Servers differ in the spaces and the order that they give arguments. Those are an object, or its text.
+Call call_of(std::string name, const Json& arguments);
 
 /// The message of a reply or an event that is an error; otherwise empty.
 std::string error_in(const Json& reply);

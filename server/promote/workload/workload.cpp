@@ -108,9 +108,13 @@ void check_repeatable(const YamlNode& node, const Json& body) {
         if (!choices.is_null() && choices != 1) refuse(key, "must be 1, as one answer is recorded");
     }
     const Json& seed = json_member(body, "seed");
-    if (seed == -1 || seed == UINT32_MAX) refuse("seed", "asks for a random seed, so no two runs would agree");
+    const bool samples = body.contains("temperature") && body["temperature"] != 0;
+    const bool is_taken_out = body.contains("seed") && seed.is_null();
+    if (seed == -1 || seed == UINT32_MAX || (samples && is_taken_out))
+        refuse("seed", "asks for a random seed, so no two runs would agree");
     const Json& patience = json_member(body, "t_max_predict_ms");
     if (patience.is_number() && patience > 0) refuse("t_max_predict_ms", "makes the answer depend on the speed");
+    if (!json_member(body, "response_fields").empty()) refuse("response_fields", "would hide what is to be recorded");
 }
 
 class WorkloadReader {

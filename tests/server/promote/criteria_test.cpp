@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/base/error.h"
+
 namespace vkserve::promote {
 namespace {
 
@@ -23,6 +25,21 @@ TEST(Criteria, HoldForTheServedOutputTooIfThatIsAnother) {
 TEST(Criteria, AnErrorAsServedIsNotAnEmptyAnswer) {
     const RequestResult result{.served = Output{.error = "status 500"}};
     EXPECT_THAT(check_criteria({}, result).back(), FieldsAre("succeeds, as served", false, "status 500"));
+}
+
+TEST(Streams, MustRepeatTheWholeReplyOnlyIfDeterministic) {
+    const Output whole{.text = "Yes", .reasoning = "So.", .calls = {{"find", "{}"}}};
+    EXPECT_NO_THROW(require_same_stream(whole, whole, true));
+    std::vector<Output> others(4, whole);
+    others[0].text = "No";
+    others[1].reasoning.clear();
+    others[2].calls.clear();
+    others[3].calls[0].arguments = "[]";
+    for (const Output& streamed : others) {
+        EXPECT_THROW(require_same_stream(whole, streamed, true), Error);
+        EXPECT_NO_THROW(require_same_stream(whole, streamed, false));
+    }
+    EXPECT_THROW(require_same_stream({.calls = whole.calls}, {}, false), Error);
 }
 
 }  // namespace
