@@ -23,6 +23,12 @@ dependencies:
   - vulkan-validation-layers=1.4.341.0
   - pyyaml=6.0.3
   - tqdm=4.70.1
+  - psutil=7.2.2
+  - greenlet=3.5.6  # this and the next two are for the wheels below
+  - pyee=13.0.1
+  - importlib_resources=7.1.0
   - pip=26.2.1
   - pip:  # installed without their dependencies, which are above
       - gguf==0.19.0  # conda-forge's package has malformed entry points, which py-rattler refuses
+      - playwright==1.66.1  # drives the system's Chromium, and downloads no browser
+      - kubernetes-validate==1.37.0  # holds Kubernetes' schemas
