@@ -267,6 +267,8 @@ private:
         counters_.running = scheduler_.running();
         counters_.preemptions = scheduler_.preemptions();
         counters_.held_pages = scheduler_.held_pages();
+        counters_.cached_pages = scheduler_.cached_pages();
+        counters_.free_pages = scheduler_.free_pages();
         counters_.steps += planned > 0 ? 1 : 0;
         counters_.stepped_sequences += planned;
         for (const Update& update : updates) {
@@ -308,7 +310,7 @@ private:
     std::map<RequestId, std::shared_ptr<Generation::Channel>> started_;  // and not finished
     uint32_t unfinished_ = 0;
     uint64_t masks_found_ = 0;
-    Counters counters_;
+    Counters counters_{.free_pages = scheduler_.free_pages()};
     std::optional<std::string> failure_;
     bool stopping_ = false;
 

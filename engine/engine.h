@@ -11,19 +11,11 @@
 #include <vector>
 
 #include "engine/base/histogram.h"
+#include "engine/base/usage.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 
 namespace vkserve {
-
-struct Usage {
-    uint32_t prompt_tokens = 0;
-    uint32_t cached_tokens = 0;  // those of the prompt that came from the prefix cache
-    uint32_t generated_tokens = 0;
-    double queue_seconds = 0;       // from submit() to leaving the queue
-    double prompt_seconds = 0;      // from leaving the queue to the first token
-    double generation_seconds = 0;  // from the first token to the latest
-};
 
 /// What has happened to a request since its caller last looked.
 struct Events {
@@ -75,8 +67,10 @@ public:
         uint64_t steps = 0;
         uint64_t stepped_sequences = 0;  // the sum of the steps' sizes, in sequences
         uint32_t held_pages = 0;         // of the KV cache, now; cached ones that nobody holds do not count
-        uint32_t longest_sequence = 0;   // in tokens, so far
-        double prompt_seconds = 0;       // the sums of the finished requests' Usage
+        uint32_t cached_pages = 0;       // those
+        uint32_t free_pages = 0;
+        uint32_t longest_sequence = 0;  // in tokens, so far
+        double prompt_seconds = 0;      // the sums of the finished requests' Usage
         double generation_seconds = 0;
         Histogram queue_time;
         Histogram first_token_time;  // from submit()

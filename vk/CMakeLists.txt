@@ -1,2 +1,2 @@
 vkserve_library(vkserve_vk)
-target_link_libraries(vkserve_vk PRIVATE Vulkan::Vulkan spdlog::spdlog)
+target_link_libraries(vkserve_vk PRIVATE Vulkan::Headers ${CMAKE_DL_LIBS} spdlog::spdlog)

@@ -2,11 +2,11 @@
 
 // Helpers for calling Vulkan. Private to this layer.
 
-#include <vulkan/vulkan.h>
-
 #include <algorithm>
 #include <string_view>
 #include <vector>
+
+#include "vk/loader.h"
 
 namespace vkserve::vk {
 

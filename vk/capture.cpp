@@ -204,6 +204,7 @@ Snapshot capture(VkInstance instance, VkPhysicalDevice device) {
     Snapshot snapshot{
         .product = properties.deviceName,
         .driver = "unknown driver",
+        .vendor = properties.vendorID,
         .api_minor = VK_API_VERSION_MINOR(properties.apiVersion),
         .kind = kind_of(properties.deviceType),
         .limits = {.threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),

@@ -10,6 +10,12 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+/// Vulkan's loader library cannot be opened. The message is the dynamic linker's.
+class NoLoader : public Error {
+public:
+    using Error::Error;
+};
+
 class OutOfDeviceMemory : public Error {
 public:
     using Error::Error;

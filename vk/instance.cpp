@@ -23,7 +23,15 @@ VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebug
     return VK_FALSE;
 }
 
-VkInstance create_instance(bool validate) {
+VkBool32 on_complaint(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,
+                      const VkDebugUtilsMessengerCallbackDataEXT* data, void* user) {
+    auto& complaints = *static_cast<std::vector<std::string>*>(user);
+    if (std::ranges::count(complaints, data->pMessage) == 0) complaints.emplace_back(data->pMessage);
+    return VK_FALSE;
+}
+
+VkInstance create_instance(bool validate, const VkDebugUtilsMessengerCreateInfoEXT* listener = nullptr) {
+    open_loader();
     // A Vulkan 1.0 device needs the first two to describe itself and to give buffers addresses.
     const auto offered = enumerate(VkExtensionProperties{}, vkEnumerateInstanceExtensionProperties, nullptr);
     std::vector<const char*> extensions;
@@ -34,6 +42,7 @@ VkInstance create_instance(bool validate) {
     const VkApplicationInfo application{
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "vkserve", .apiVersion = VK_API_VERSION_1_3};
     const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                    .pNext = listener,
                                     .pApplicationInfo = &application,
                                     .enabledLayerCount = validate ? 1U : 0U,
                                     .ppEnabledLayerNames = &kValidationLayer,
@@ -46,6 +55,22 @@ VkInstance create_instance(bool validate) {
 }
 
 }  // namespace
+
+std::vector<std::string> loader_complaints() {
+    std::vector<std::string> complaints;
+    const VkDebugUtilsMessengerCreateInfoEXT listener{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+                                                      .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+                                                      .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_GENERAL_BIT_EXT,
+                                                      .pfnUserCallback = on_complaint,
+                                                      .pUserData = &complaints};
+    try {
+        VkInstance instance = create_instance(/*validate=*/false, &listener);
+        vkDestroyInstance(instance, nullptr);
+    } catch (const Error& error) {
+        spdlog::debug("{}", error.what());  // the complaints say more
+    }
+    return complaints;
+}
 
 Instance::Instance(Validation validation)
     : validation_(validation), instance_(create_instance(validation != Validation::kOff)) {

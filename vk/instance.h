@@ -35,4 +35,7 @@ private:
     mutable MessageLog messages_;
 };
 
+/// Starts Vulkan once more, and returns the errors that the loader reports on the way, such as why a driver is skipped.
+std::vector<std::string> loader_complaints();
+
 }  // namespace vkserve::vk

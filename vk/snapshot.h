@@ -55,6 +55,7 @@ struct Snapshot {
     uint32_t index = 0;  // among the instance's devices
     std::string product;
     std::string driver;
+    uint32_t vendor = 0;             // the PCI vendor id, where there is one
     std::string pci_address;         // "0000:03:00.0"; empty if the driver does not say
     std::array<uint8_t, 16> uuid{};  // of the hardware, whatever the driver; zeros if that does not say
     bool second_choice = false;      // the driver is one that is slower, or less tested, than a card's usual one

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "vk/calls.h"
+#include "vk/error.h"
 
 namespace vkserve::vk {
 namespace {
@@ -47,6 +48,11 @@ std::string MessageLog::first() const {
 }
 
 std::string validation_layer_version() {
+    try {
+        open_loader();
+    } catch (const NoLoader&) {
+        return {};
+    }
     for (const VkLayerProperties& layer : enumerate(VkLayerProperties{}, vkEnumerateInstanceLayerProperties)) {
         if (std::string_view(layer.layerName) != kValidationLayer) continue;
         const uint32_t version = layer.specVersion;

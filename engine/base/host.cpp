@@ -85,6 +85,8 @@ uint64_t available_memory() {
 
 uint64_t total_memory() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
 
+uint64_t resident_memory() { return read_number("/proc/self/statm", 1).value_or(0) * sysconf(_SC_PAGESIZE); }
+
 uint32_t usable_cores() { return usable_cores_under(""); }
 
 uint32_t usable_cores_under(const std::string& root) {

@@ -13,6 +13,9 @@ uint64_t available_memory();
 /// Bytes of memory that the kernel has at all.
 uint64_t total_memory();
 
+/// Bytes of memory that this process has in RAM, mapped files included.
+uint64_t resident_memory();
+
 /// Processors that the affinity mask and the CPU quota allow; at least 1.
 uint32_t usable_cores();
 /// The same, with `root` before the paths of /proc and /sys.

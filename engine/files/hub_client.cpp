@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -44,6 +45,17 @@ public:
     /// The variable's value, if it has one.
     void set_from(CURLoption option, const char* variable) {
         if (const std::string value = environment(variable); !value.empty()) set(option, value.c_str());
+    }
+
+    /// A libcurl that travels with the program may expect its certificates on the machine that built it.
+    void find_certificates() {
+        char* expected = nullptr;
+        curl_easy_getinfo(curl_.get(), CURLINFO_CAINFO, &expected);
+        if (expected == nullptr || access(expected, R_OK) == 0) return;
+        for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                                   "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+            if (access(bundle, R_OK) == 0) return set(CURLOPT_CAINFO, bundle);
+        }
     }
 
     void perform() {
@@ -179,6 +191,7 @@ std::string Client::get(const Transfer& transfer) const {
     exchange.set(CURLOPT_FOLLOWLOCATION, 1L);
     exchange.set(CURLOPT_MAXREDIRS, kMaxRedirects);
     exchange.set(CURLOPT_REDIR_PROTOCOLS_STR, endpoint_.starts_with("https://") ? "https" : "http,https");
+    exchange.find_certificates();
     exchange.set_from(CURLOPT_CAINFO, "SSL_CERT_FILE");
     exchange.set_from(CURLOPT_CAINFO, "CURL_CA_BUNDLE");
     exchange.set_from(CURLOPT_CAPATH, "SSL_CERT_DIR");

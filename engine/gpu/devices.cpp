@@ -1,10 +1,13 @@
 #include "engine/gpu/devices.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
 #include "engine/gpu/budget.h"
 #include "engine/gpu/executor.h"
 #include "engine/gpu/listing.h"
@@ -12,10 +15,15 @@
 #include "engine/gpu/profiles.h"
 #include "engine/gpu/settings.h"
 #include "engine/gpu/verdicts.h"
+#include "shaders/modules.h"
 #include "vk/error.h"
 
 namespace vkserve::gpu {
 namespace {
+
+constexpr const char* kMatrixRung = "cooperative matrices";
+constexpr const char* kSubgroupRung = "subgroups and integer dot products";
+constexpr const char* kBaselineRung = "baseline";
 
 std::optional<std::string_view> visible_devices() {
     const char* list = std::getenv(kVisibleDevices);
@@ -39,9 +47,17 @@ DeviceReport report_on(const Listed& listed, const std::string& profile) {
             .cores = device.cores,
             .cores_guessed = device.cores_guessed,
             .refusal = why_unusable(device),
-            .rungs = {{"cooperative matrices", why_no_matrices(device)},
-                      {"subgroups and integer dot products", why_no_subgroups(device)},
-                      {"baseline", why_unusable(device)}}};
+            .rungs = {{kMatrixRung, why_no_matrices(device)},
+                      {kSubgroupRung, why_no_subgroups(device)},
+                      {kBaselineRung, why_unusable(device)}}};
+}
+
+/// The first few, which name the cause; the later ones only follow from them.
+std::string first_loader_complaints() {
+    constexpr size_t kMostComplaints = 2;
+    std::vector<std::string> complaints = vk::loader_complaints();
+    complaints.resize(std::min(complaints.size(), kMostComplaints));
+    return printable(fmt::to_string(fmt::join(complaints, "; ")), 600);
 }
 
 void warn_of(const std::string& name, std::span<const Rejection> rejections) {
@@ -75,16 +91,35 @@ vk::Snapshot usable_device(const std::string& name, const std::string& profile) 
 
 Survey survey_devices(const std::string& profile) {
     Survey survey{.listed_by_user = visible_devices().has_value()};
+    std::set<uint32_t> vendors;
     try {
+        for (const vk::Snapshot& device : shared_instance()->snapshots()) {
+            if (device.kind != vk::DeviceKind::kSoftware) vendors.insert(device.vendor);
+        }
         for (const Listed& device : listed_devices()) survey.devices.push_back(report_on(device, profile));
         if (survey.devices.empty()) {
             survey.problem = shared_instance()->snapshots().empty() ? "the Vulkan drivers found no device"
                                                                     : fmt::format("{} is empty", kVisibleDevices);
         }
+    } catch (const vk::NoLoader& error) {
+        return {.problem = "Vulkan cannot be started", .obstacles = {missing_loader(error.what())}};
     } catch (const vk::Error& error) {
         survey.problem = error.what();
     }
+    survey.obstacles = diagnose(inspect_setup(), vendors);
+    if (!survey.obstacles.empty()) survey.loader_complaints = first_loader_complaints();
     return survey;
+}
+
+std::vector<std::string> built_rungs() {
+    constexpr std::pair<const char*, std::string_view> kProducts[] = {
+        {kMatrixRung, "matmul/matrix."}, {kSubgroupRung, "matmul/one_row."}, {kBaselineRung, "matmul/baseline."}};
+    std::vector<std::string> built;
+    for (const auto& [rung, product] : kProducts) {
+        const auto is_of_rung = [&](const shaders::Module& module) { return module.name.starts_with(product); };
+        if (std::ranges::any_of(shaders::modules(), is_of_rung)) built.emplace_back(rung);
+    }
+    return built;
 }
 
 std::unique_ptr<Executor> open_untried(const std::string& name, const std::string& profile) {

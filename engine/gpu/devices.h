@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/base/error.h"
+#include "engine/gpu/diagnosis.h"
 #include "engine/ops/executor.h"
 
 namespace vkserve::gpu {
@@ -39,8 +40,10 @@ struct DeviceReport {
 
 struct Survey {
     std::vector<DeviceReport> devices;
-    std::string problem;          // why there are none
-    bool listed_by_user = false;  // with GGML_VK_VISIBLE_DEVICES
+    std::string problem;              // why there are none
+    bool listed_by_user = false;      // with GGML_VK_VISIBLE_DEVICES
+    std::vector<Obstacle> obstacles;  // between Vulkan and the GPUs that it does not show
+    std::string loader_complaints;    // with obstacles: the errors that the loader reports, if any
 };
 
 /// The names that `profile` may take below. A profile lowers a device to the features and limits of a weaker one.
@@ -48,6 +51,9 @@ std::vector<std::string> profile_names();
 
 /// Lists the Vulkan devices. A missing driver is no exception. An empty `profile` leaves them as they are.
 Survey survey_devices(const std::string& profile);
+
+/// The rungs of the kernel ladder whose shaders are in this program, fastest first.
+std::vector<std::string> built_rungs();
 
 /// The device fails on kernels that have no rung below them.
 class UnfitDevice : public Error {

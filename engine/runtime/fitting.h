@@ -15,6 +15,7 @@ namespace vkserve::runtime {
 struct Machine {
     uint64_t free_host_bytes = 0;
     std::vector<ChosenGpu> gpus;
+    std::string why_no_gpu;  // if one was wanted and there is none
 
     /// Whether -ts, and not free memory, decides the shares.
     [[nodiscard]] bool has_proportions() const;

@@ -14,6 +14,14 @@ namespace {
 
 using Reports = std::vector<const gpu::DeviceReport*>;
 
+/// Sentences, to follow another that lacks its full stop.
+std::string obstacles_in(const gpu::Survey& survey) {
+    std::string text;
+    for (const gpu::Obstacle& obstacle : survey.obstacles) text += ". Cause: " + to_string(obstacle);
+    if (!survey.loader_complaints.empty()) text += ". The loader reports: " + survey.loader_complaints;
+    return text;
+}
+
 const gpu::DeviceReport& named_gpu(const gpu::Survey& survey, std::string_view name) {
     if (name == "none" || name == "reference") fail("--device {} cannot be in a list of devices", name);
     std::string choices;
@@ -25,8 +33,8 @@ const gpu::DeviceReport& named_gpu(const gpu::Survey& survey, std::string_view n
         if (!device.refusal.empty()) fail("{} ({}) cannot be used: {}", name, device.description, device.refusal);
         return device;
     }
-    fail("there is no device \"{}\"; --device takes one of: {}none, reference{}", printable(name), choices,
-         survey.devices.empty() ? fmt::format(" ({})", survey.problem) : "");
+    fail("there is no device \"{}\"; --device takes one of: {}none, reference{}{}", printable(name), choices,
+         survey.devices.empty() ? fmt::format(" ({})", survey.problem) : "", obstacles_in(survey));
 }
 
 Reports named_gpus(const gpu::Survey& survey, const std::string& names) {
@@ -53,6 +61,11 @@ void warn_of_defaults(const gpu::Survey& survey, GpuChoice& choice) {
         if (survey.listed_by_user || device.software || !device.is_duplicate()) continue;
         choice.warnings.push_back(fmt::format("{}, {}, is left out: it is the same card as {}", device.name,
                                               device.description, device.card));
+    }
+    if (!choice.gpus.empty() && !survey.listed_by_user) {
+        for (const gpu::Obstacle& obstacle : survey.obstacles) {
+            choice.warnings.push_back("a GPU is left out, as " + to_string(obstacle));
+        }
     }
     for (const ChosenGpu& chosen : choice.gpus) {
         if (!chosen.device.software) continue;
@@ -122,8 +135,12 @@ GpuChoice choose_gpus(const gpu::Survey& survey, const LoadOptions& options) {
         }
         if (by_default) warn_of_defaults(survey, choice);
         if (choice.gpus.empty()) {
-            choice.warnings.push_back("running on the CPU, as there is no usable GPU: " + explain_no_gpu(survey));
+            choice.why_none = "there is no usable GPU: " + explain_no_gpu(survey);
+            if (options.requires_gpu) fail("--require-gpu is set, but {}", choice.why_none);
+            choice.warnings.push_back("running on the CPU, as " + choice.why_none);
         }
+    } else if (options.requires_gpu) {
+        fail("--require-gpu is set, but --device, -ngl or --main-gpu asks for the CPU alone");
     }
     if (choice.gpus.empty()) {
         if (!options.tensor_split.empty()) choice.warnings.emplace_back("--tensor-split has no effect without a GPU");
@@ -143,7 +160,7 @@ const gpu::DeviceReport* choose_gpu(const gpu::Survey& survey, const std::string
 }
 
 std::string explain_no_gpu(const gpu::Survey& survey) {
-    if (survey.devices.empty()) return survey.problem;
+    if (survey.devices.empty()) return survey.problem + obstacles_in(survey);
     std::vector<std::string> reasons;
     reasons.reserve(survey.devices.size());
     for (const gpu::DeviceReport& device : survey.devices) {
@@ -151,7 +168,7 @@ std::string explain_no_gpu(const gpu::Survey& survey) {
                               ? fmt::format("{0} is a software driver, used only with --device {0}", device.name)
                               : fmt::format("{}: {}", device.name, device.refusal));
     }
-    return fmt::to_string(fmt::join(reasons, "; "));
+    return fmt::to_string(fmt::join(reasons, "; ")) + obstacles_in(survey);
 }
 
 }  // namespace vkserve::runtime

@@ -21,19 +21,20 @@ struct ChosenGpu {
 struct GpuChoice {
     std::vector<ChosenGpu> gpus;
     std::vector<std::string> warnings;
+    std::string why_none;  // if a GPU was wanted and there is none
 };
 
 /// Whether the options leave a use for a GPU. If not, Vulkan need not even be started.
 bool wants_gpus(const LoadOptions& options);
 
 /// The devices that --device names, which must be usable. With no names: each usable card once, and only the discrete
-/// ones if there are any.
+/// ones if there are any. Fails if none is left and one is required.
 GpuChoice choose_gpus(const gpu::Survey& survey, const LoadOptions& options);
 
 /// The device called `name`. With no name: the first that choose_gpus() would take, or null.
 const gpu::DeviceReport* choose_gpu(const gpu::Survey& survey, const std::string& name);
 
-/// Why those found none.
+/// Why those found none, and the remedy.
 std::string explain_no_gpu(const gpu::Survey& survey);
 
 }  // namespace vkserve::runtime

@@ -28,11 +28,20 @@ Machine survey_machine(const LoadOptions& options) {
         if (!gpu.profile.empty()) gpu.device = *choose_gpu(gpu::survey_devices(gpu.profile), gpu.device.name);
         if (logged.insert(gpu.device.name).second) spdlog::info("{}: {}", gpu.device.name, gpu.device.description);
     }
-    return {ops::make_reference_executor()->free_bytes(), std::move(choice.gpus)};
+    return {ops::make_reference_executor()->free_bytes(), std::move(choice.gpus), choice.why_none};
+}
+
+/// Empty if a GPU has a layer, or none was wanted.
+std::string why_gpu_is_missing(const Machine& machine, const Plan& plan) {
+    if (machine.gpus.empty()) return machine.why_no_gpu;
+    return plan.gpu_layers() > 0 ? "" : "no layer fits into the free GPU memory. Remedy: free some, or lower -c";
 }
 
 Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptions& options) {
     Plan plan = fit_model(model, machine, options);
+    if (options.requires_gpu && plan.gpu_layers() == 0) {
+        fail("--require-gpu is set, but {}", why_gpu_is_missing(machine, plan));
+    }
     if (options.gpu_layers == kAutoLayers && !machine.gpus.empty() && !plan.sites.front().gpu) {
         spdlog::warn("GPU memory is too small for the whole model, so the CPU runs a part of it, as with -ngl {}",
                      plan.gpu_layers());
@@ -48,6 +57,7 @@ public:
 
     std::unique_ptr<ModelRunner> deploy(std::map<std::string, std::string> earlier_rejections) && {
         deployment_.rejections = std::move(earlier_rejections);
+        deployment_.gpu_missing = why_gpu_is_missing(machine_, plan());
         for (const std::string& line : describe(plan(), model_->hyper.layers)) spdlog::info("{}", line);
         spdlog::info("keys are cached as {} and values as {}", name_of(options_.cache_types.keys),
                      name_of(options_.cache_types.values));
@@ -170,6 +180,11 @@ private:
 
 }  // namespace
 
+void check_gpus(const LoadOptions& options) {
+    const bool may_fail = options.requires_gpu || !options.device.empty();
+    if (may_fail) choose_gpus(wants_gpus(options) ? gpu::survey_devices("") : gpu::Survey{}, options);
+}
+
 Plan plan_model(const models::Model& model, const LoadOptions& options) {
     return plan_on(survey_machine(options), model, options);
 }
@@ -186,6 +201,8 @@ std::unique_ptr<ModelRunner> make_runner(const std::shared_ptr<const models::Mod
             rejections[fmt::format("{}: {}", error.device(), gpu::rungs::kBaseline)] = error.what();
             std::erase_if(machine.gpus, [&](const ChosenGpu& gpu) { return gpu.device.name == error.device(); });
             if (had_proportions && !machine.has_proportions()) machine.gpus.clear();  // -ts rules out the rest
+            machine.why_no_gpu = fmt::format("{}. `vkserve selftest` shows more.", error.what());
+            if (options.requires_gpu && machine.gpus.empty()) fail("--require-gpu is set, but {}", machine.why_no_gpu);
             spdlog::warn("RUNNING {}, as {}. `vkserve selftest` shows more.",
                          machine.gpus.empty() ? "ON THE CPU" : "WITHOUT " + error.device(), error.what());
         }

@@ -24,6 +24,7 @@ struct Deployment {
     Plan plan;
     std::vector<std::shared_ptr<thermal::Governor>> governors;  // one for each card, if any limit is set
     std::map<std::string, std::string> rejections;  // why each rung failed its trial, by "Vulkan0: the matrix product"
+    std::string gpu_missing;  // why the CPU has every layer though a GPU was wanted; otherwise empty
 };
 
 class ModelRunner : public Runner {
@@ -39,6 +40,9 @@ public:
     virtual void start_profile() = 0;
     virtual std::vector<ops::KernelTime> stop_profile() = 0;
 };
+
+/// Fails, as make_runner() later would, if a GPU that the options name or require is not there.
+void check_gpus(const LoadOptions& options);
 
 /// The plan that make_runner() would begin with. It opens no device and reads no weights.
 Plan plan_model(const models::Model& model, const LoadOptions& options);

@@ -43,6 +43,7 @@ struct LoadOptions {
     bool check_results = false;                // --check-results
     bool deterministic = false;                // --deterministic: a row's results do not depend on its step
     thermal::Limits thermal_limits;            // --gpu-duty, --max-temp, --max-power
+    bool requires_gpu = false;                 // --require-gpu: running on the CPU alone is an error
 };
 
 }  // namespace vkserve::runtime

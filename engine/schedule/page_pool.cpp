@@ -29,6 +29,7 @@ uint32_t PagePool::allocate() {
     const uint32_t page = blank_.back();
     blank_.pop_back();
     pages_[page].holders = 1;
+    ++held_;
     return page;
 }
 
@@ -49,7 +50,9 @@ PagePool::Match PagePool::find(std::span<const Token> tokens, Prefix root) const
 
 void PagePool::hold(std::span<const uint32_t> pages) {
     for (const uint32_t page : pages) {
-        if (pages_[page].holders++ == 0) cached_.erase(pages_[page].place);
+        if (pages_[page].holders++ > 0) continue;
+        cached_.erase(pages_[page].place);
+        ++held_;
     }
 }
 
@@ -57,6 +60,7 @@ void PagePool::release(std::span<const uint32_t> pages) {
     for (const uint32_t index : std::views::reverse(pages)) {
         Page& page = pages_[index];
         if (--page.holders > 0) continue;
+        --held_;
         if (page.published) {
             page.place = cached_.insert(cached_.end(), index);
         } else {
@@ -101,6 +105,7 @@ void PagePool::audit(std::span<const uint32_t> holds) const {
 
         bool operator==(const Mentions&) const = default;
     };
+    if (held_ + available() != pages_.size()) fail("internal error: the count of held KV pages is wrong");
     std::vector<Mentions> found(pages_.size());
     for (const uint32_t page : blank_) ++found[page].blank;
     for (const uint32_t page : cached_) ++found[page].cached;

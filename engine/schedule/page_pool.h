@@ -40,6 +40,9 @@ public:
 
     /// Pages that nobody holds, whether blank or cached.
     [[nodiscard]] uint32_t available() const { return static_cast<uint32_t>(blank_.size() + cached_.size()); }
+    [[nodiscard]] uint32_t cached() const { return static_cast<uint32_t>(cached_.size()); }
+    /// Counted apart from those, so that a lost page shows.
+    [[nodiscard]] uint32_t held() const { return held_; }
 
     /// Takes one of the available() pages: a blank one if there is any, or else the least recently used.
     uint32_t allocate();
@@ -79,6 +82,7 @@ private:
     std::vector<uint32_t> blank_;
     std::list<uint32_t> cached_;  // published and not held; the next to be evicted is first
     std::unordered_map<uint64_t, uint32_t> page_of_key_;
+    uint32_t held_ = 0;
     uint64_t last_serial_ = 0;
 };
 

@@ -49,7 +49,9 @@ public:
     /// Those given, with `context` lowered to what the pages can hold.
     [[nodiscard]] const Runner::Limits& limits() const { return limits_; }
     [[nodiscard]] uint32_t running() const { return static_cast<uint32_t>(running_.size()); }
-    [[nodiscard]] uint32_t held_pages() const { return limits_.pages - pool_.available(); }
+    [[nodiscard]] uint32_t held_pages() const { return pool_.held(); }
+    [[nodiscard]] uint32_t cached_pages() const { return pool_.cached(); }
+    [[nodiscard]] uint32_t free_pages() const { return pool_.available() - pool_.cached(); }
     [[nodiscard]] uint64_t preemptions() const { return preemptions_; }
     [[nodiscard]] uint32_t steps_in_flight() const { return static_cast<uint32_t>(steps_.size()); }
 

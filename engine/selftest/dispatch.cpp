@@ -25,5 +25,11 @@ namespace vkserve::selftest {
 HWY_EXPORT(target_name);
 const char* dispatched_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
+std::vector<std::string> built_targets() {
+    std::vector<std::string> names;
+    for (int64_t left = HWY_TARGETS; left != 0; left &= left - 1) names.emplace_back(hwy::TargetName(left & -left));
+    return names;
+}
+
 }  // namespace vkserve::selftest
 #endif

@@ -25,7 +25,7 @@ void check_events(const Events& events) {
 }
 
 void check_client(const std::function<bool()>& connected) {
-    if (!connected()) throw http::ProblemError({.status = 499, .message = "the client has left"});
+    if (!connected()) throw http::ProblemError(http::client_left());
 }
 
 void refuse_for_full_queue() {

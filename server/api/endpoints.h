@@ -4,6 +4,7 @@
 
 #include "server/api/backend.h"
 #include "server/api/field.h"
+#include "server/api/reply_counts.h"
 #include "server/http/route.h"
 
 namespace vkserve::api {
@@ -13,6 +14,7 @@ struct Call {
     std::shared_ptr<Backend> backend;  // a stream keeps a copy, which is how a shutdown knows to wait for it
     Field body;                        // an empty object for a GET
     const http::Request& request;
+    const ReplyCounts& replies;
 };
 
 // routes/chat.cpp
@@ -41,6 +43,9 @@ http::Response native_embeddings(const Call& call);
 
 // routes/load.cpp
 http::Response slots(const Call& call);
+http::Response load(const Call& call);
+
+// routes/metrics.cpp
 http::Response metrics(const Call& call);
 
 // routes/inspection.cpp

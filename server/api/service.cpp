@@ -38,6 +38,7 @@ constexpr Endpoint kEndpoints[] = {
     {Method::kGet, "/models/*", retrieve_model},
     {Method::kGet, "/props", props},
     {Method::kGet, "/slots", slots},
+    {Method::kGet, "/load", load},
     {Method::kGet, "/metrics", metrics},
     {Method::kPost, "/tokenize", tokenize},
     {Method::kPost, "/detokenize", detokenize},
@@ -81,7 +82,7 @@ std::vector<http::Route> Service::routes() {
             if (request.body.size() > kLargeBodyBytes) turn.emplace(large_body_turn_);
             const bool has_body = endpoint.method == Method::kPost;
             const Json body = has_body ? parse_json(request.body, "the request body") : Json::object();
-            return endpoint.answer({std::move(backend), Field(body), request});
+            return endpoint.answer({std::move(backend), Field(body), request, replies_});
         };
         for (const std::string& path : paths_of(endpoint)) {
             routes.push_back({endpoint.method, path, handle, endpoint.needs_key, endpoint.write_problem});

@@ -1,7 +1,5 @@
 #include "server/cli/commands.h"
 
-#include <spdlog/sinks/basic_file_sink.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <cstdio>
@@ -15,24 +13,6 @@
 
 namespace vkserve::cli {
 namespace {
-
-constexpr const char* kLogPattern = "%H:%M:%S.%e %^%l%$: %v";
-
-/// Standard output is for results.
-void log_to_standard_error() {
-    spdlog::set_default_logger(spdlog::stderr_color_mt("vkserve"));
-    spdlog::set_pattern(kLogPattern);
-}
-
-void configure_log(const Options& options) {
-    if (options.verbosity == Verbosity::kErrors) spdlog::set_level(spdlog::level::err);
-    if (options.verbosity == Verbosity::kWarnings) spdlog::set_level(spdlog::level::warn);
-    if (options.verbosity == Verbosity::kDebug) spdlog::set_level(spdlog::level::debug);
-    if (options.log_file.empty()) return;
-    spdlog::default_logger()->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(options.log_file));
-    spdlog::set_pattern(kLogPattern);
-    spdlog::flush_on(spdlog::level::debug);
-}
 
 int run_command(const Options& options) {
     if (options.lists_devices || options.is_dry_run) {
@@ -73,12 +53,12 @@ int run_command(const Options& options) {
 int run_program(std::vector<std::string> arguments) {
     int failure = kExitFailure;
     try {
-        log_to_standard_error();
+        log::configure({});
         const std::optional<Options> options = parse_options(std::move(arguments));
         if (!options) return kExitSuccess;
         // A failure of our own must not read as a verdict on the candidate.
         if (options->command == Command::kCompare) failure = kExitInconclusive;
-        configure_log(*options);
+        log::configure(options->log);
         if (promote::attach_as_pass()) promote::serve_pass(options->backend, options->http.limits);
         for (const std::string& warning : options->warnings) spdlog::warn("{}", warning);
         const int status = run_command(*options);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "engine/runtime/gpu_choice.h"
 #include "server/cli/commands.h"
 
 namespace vkserve::cli {
@@ -35,6 +36,10 @@ void run_devices(const std::string& profile) {
     if (survey.devices.empty()) fmt::print("No Vulkan device: {}\n", survey.problem);
     for (const gpu::DeviceReport& device : survey.devices) print_device(device);
     fmt::print("CPU: always there, as --device none\n");
+    for (const auto& [cause, remedy] : survey.obstacles) {
+        fmt::print("\nMissing GPU: {}\n  remedy: {}\n", cause, remedy);
+    }
+    if (!survey.loader_complaints.empty()) fmt::print("\nThe loader reports: {}\n", survey.loader_complaints);
 }
 
 // Scripts that read llama-server's list can read this one.
@@ -46,7 +51,7 @@ void list_devices() {
         fmt::print("  {}: {} ({} MiB, {} MiB free)\n", device.name, device.description, device.memory_bytes >> 20,
                    device.free_bytes >> 20);
     }
-    if (survey.devices.empty()) spdlog::warn("there is no Vulkan device: {}", survey.problem);
+    if (survey.devices.empty()) spdlog::warn("there is no Vulkan device: {}", runtime::explain_no_gpu(survey));
 }
 
 }  // namespace vkserve::cli

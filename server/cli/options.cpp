@@ -6,6 +6,7 @@
 #include "server/cli/flags/readers.h"
 #include "server/cli/flags/sources.h"
 #include "server/cli/flags/tables.h"
+#include "server/cli/manual.h"
 
 namespace vkserve::cli {
 namespace {
@@ -48,7 +49,9 @@ const CommandName& take_command(std::vector<std::string>& arguments) {
 Flags flags_of(Options& options) {
     Flags flags{
         {"-h --usage --help", "", "", "Print this and exit"},
-        {"--version", "", "", "Print the version and exit"},
+        {"--version", "", "", "Print the version, the commit and the kinds of kernel, and exit"},
+        {"--man-page", "", "", "Print the manual page and exit"},
+        {"--completion-bash", "", "", "Print a completion script for Bash and exit"},
     };
     const auto add = [&](bool applies, std::initializer_list<Flags (*)(Options&)> groups) {
         if (!applies) return;
@@ -76,13 +79,16 @@ Flags flags_of(Options& options) {
     return flags;
 }
 
-void print_help(const CommandName& command, const Flags& flags) {
-    const char* operands = command.command == Command::kCompare ? " BASELINE.json CANDIDATE.json" : "";
-    fmt::print("{}\n\nUsage: vkserve {}{} [FLAGS]\n\n{}", command.summary, command.name, operands, describe(flags));
-    if (command.command != Command::kServe) return;
-    fmt::print("\nllama-server's other flags get a notice, or are refused if answers would differ.\n");
-    fmt::print("\nCommands, each with its own --help:\n");
-    for (const CommandName& other : kCommands) fmt::print("  {:12}{}\n", other.name, other.summary);
+std::vector<CommandHelp> describe_commands() {
+    std::vector<CommandHelp> all;
+    for (const auto& [command, name, summary] : kCommands) {
+        Options defaults{.command = command};
+        Flags flags = flags_of(defaults);
+        std::erase_if(flags, [](const Flag& flag) { return flag.help.empty(); });
+        for (Flag& flag : flags) flag.read = nullptr;
+        all.push_back({name, command == Command::kCompare ? " BASELINE.json CANDIDATE.json" : "", summary, flags});
+    }
+    return all;
 }
 
 /// The last that is given for the flag; null if there is none.
@@ -91,6 +97,15 @@ const Setting* find_setting(const Settings& settings, const Flags& flags, std::s
     const auto is_for_flag = [flag](const Setting& setting) { return setting.spelling.flag == flag; };
     const auto found = std::find_if(settings.rbegin(), settings.rend(), is_for_flag);
     return found == settings.rend() ? nullptr : &*found;
+}
+
+std::optional<std::string> text_asked_for(const Settings& settings, const Flags& flags, const CommandName& command) {
+    const auto has = [&](std::string_view name) { return find_setting(settings, flags, name) != nullptr; };
+    if (has("--help")) return help_text(describe_commands(), command.name);
+    if (has("--version")) return version_text();
+    if (has("--man-page")) return man_page(describe_commands());
+    if (has("--completion-bash")) return bash_completion(describe_commands());
+    return std::nullopt;
 }
 
 /// `lower` without what `higher` beats, and then `higher`.
@@ -174,12 +189,8 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
     const Flags flags = flags_of(options);
     std::vector<std::string>* operands = options.command == Command::kCompare ? &options.compare.reports : nullptr;
     Settings settings = read_arguments(flags, arguments, operands);
-    if (find_setting(settings, flags, "--help") != nullptr) {
-        print_help(command, flags);
-        return std::nullopt;
-    }
-    if (find_setting(settings, flags, "--version") != nullptr) {
-        fmt::print("vkserve {}\n", VKSERVE_VERSION);
+    if (const std::optional<std::string> text = text_asked_for(settings, flags, command)) {
+        fmt::print("{}", *text);
         return std::nullopt;
     }
     settings = combine(flags, read_variables(flags), settings);

@@ -13,13 +13,11 @@
 #include "server/cli/promotion.h"
 #include "server/cli/selftest.h"
 #include "server/http/server.h"
+#include "server/log/log.h"
 
 namespace vkserve::cli {
 
 enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerplexity, kSelftest, kValidate, kCompare };
-
-/// What is logged. The numbers are llama-server's.
-enum class Verbosity : uint8_t { kErrors = 1, kWarnings, kNormal, kDebug };
 
 /// Where the model is: at `path`, or in `repository`.
 struct ModelSource {
@@ -33,12 +31,12 @@ struct Options {
     Command command = Command::kServe;
     bool lists_devices = false;  // this and the next take the place of the command
     bool is_dry_run = false;
-    Verbosity verbosity = Verbosity::kNormal;
-    std::string log_file;
+    log::Options log;
     ModelSource model;
     api::BackendOptions backend;
     bool penalises_whole_context = false;  // --repeat-last-n -1
     http::ServerOptions http;
+    bool shows_page = true;
     std::chrono::milliseconds time_to_drain{25'000};  // within the 30 seconds that Kubernetes allows
     std::optional<std::string> prompt;
     BenchOptions bench;
@@ -55,7 +53,7 @@ public:
     using Error::Error;
 };
 
-/// `arguments` follow the program's name. Returns nothing after printing the help or the version.
+/// `arguments` follow the program's name. Returns nothing after printing the help, the version or the like.
 std::optional<Options> parse_options(std::vector<std::string> arguments);
 
 }  // namespace vkserve::cli

@@ -13,6 +13,8 @@
 #include "engine/base/json.h"
 #include "engine/gpu/pipelines.h"
 #include "engine/runtime/gpu_choice.h"
+#include "engine/runtime/load.h"
+#include "server/version/version.h"
 
 namespace vkserve::cli {
 namespace {
@@ -53,6 +55,7 @@ struct Report {
 /// The GPU that a model would run on; empty for the CPU.
 std::string choose_device(const runtime::LoadOptions& load) {
     if (load.device == "reference") fail("the self-test compares a device with the reference, so name another");
+    if (load.requires_gpu) runtime::check_gpus(load);
     if (load.device == "none") return {};
     if (load.device.find(',') != std::string::npos) fail("the self-test takes one device at a time");
     const gpu::Survey survey = gpu::survey_devices(load.device_profile);
@@ -133,8 +136,8 @@ bool run_selftest(const runtime::LoadOptions& load, const SelftestOptions& optio
     std::unique_ptr<selftest::Subject> subject = open();
 
     Report report{.facts = subject->describe(), .rejected = subject->rejected()};
-    report.facts.insert(report.facts.begin(), {"build", fmt::format("vkserve {}, shaders {:x}, compiler {}",
-                                                                    VKSERVE_VERSION, gpu::shader_hash(), __VERSION__)});
+    report.facts.insert(report.facts.begin(), {"build", fmt::format("vkserve {}, shaders {:x}, compiler {}", version(),
+                                                                    gpu::shader_hash(), __VERSION__)});
     report.facts.push_back({"profile", gpu.empty() || load.device_profile.empty() ? "none" : load.device_profile});
     if (!options.json) print_header(report);
     report.ending = selftest::run_cases(cases, std::move(subject), open, [&](const Run& run) {

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -10,9 +11,12 @@
 #include <thread>
 
 #include "engine/base/host.h"
+#include "engine/base/supervisor.h"
 #include "engine/base/utf8.h"
 #include "server/api/service.h"
 #include "server/cli/commands.h"
+#include "server/ui/page.h"
+#include "server/version/version.h"
 
 namespace vkserve::cli {
 namespace {
@@ -44,9 +48,8 @@ void wait_until(const std::function<bool()>& condition) {
 }
 
 /// Loading cannot be interrupted, and leaves nothing to tidy up, so a signal ends the process on the spot.
-std::shared_ptr<api::Backend> load(const std::filesystem::path& path, api::BackendOptions options) {
-    options.engine.on_failure = wake_main_thread;
-    auto loading = std::async(std::launch::async, [&] { return std::make_shared<api::Backend>(path, options); });
+auto unless_stopped(const auto& load) {
+    auto loading = std::async(std::launch::async, load);
     while (loading.wait_for(kPollInterval) != std::future_status::ready) {
         if (!asked_to_stop()) continue;
         spdlog::info("stopped while loading");
@@ -64,6 +67,7 @@ void drain(const http::Server& server, std::chrono::milliseconds patience) {
 }
 
 void serve(const Options& options, api::Service& service, const http::Server& server) {
+    unless_stopped([&] { runtime::check_gpus(options.backend.load); });  // before a download of gigabytes
     std::filesystem::path path;
     try {
         path = locate_model(options.model, asked_to_stop);
@@ -72,13 +76,18 @@ void serve(const Options& options, api::Service& service, const http::Server& se
         spdlog::info("stopped while downloading");
         return;
     }
-    const std::shared_ptr<api::Backend> backend = load(path, options.backend);
+    api::BackendOptions settings = options.backend;
+    settings.engine.on_failure = wake_main_thread;
+    const auto backend = unless_stopped([&] { return std::make_shared<api::Backend>(path, settings); });
     service.open(backend);
-    spdlog::info("serving {} at {}", printable(backend->name), server.url());
+    const std::string state = fmt::format("serving {} at {}", printable(backend->name), server.url());
+    spdlog::info("{}", state);
+    notify_supervisor("READY=1\nSTATUS=" + state);
 
     time_to_stop.wait(0);
     const std::optional<std::string> failure = backend->engine.failure();
     service.close();
+    notify_supervisor("STOPPING=1\nSTATUS=finishing the requests under way");
     drain(server, options.time_to_drain);
     backend->engine.stop();
     if (failure) fail("the engine has failed: {}", *failure);
@@ -90,7 +99,12 @@ int run_server(const Options& options) {
     count_stop_signals();
     keep_heaps_small();  // each connection has a thread
     api::Service service;
-    http::Server server(options.http, service.routes());
+    std::vector<http::Route> routes = service.routes();
+    if (options.shows_page) std::ranges::move(ui::page_routes(), std::back_inserter(routes));
+    http::ServerOptions listening = options.http;
+    listening.on_reply = [&service](const http::Record& record) { service.count(record); };
+    spdlog::info("vkserve {}, commit {}", version(), commit());
+    http::Server server(listening, std::move(routes));
     spdlog::info("listening at {}; loading the model", server.url());
 
     int status = kExitSuccess;

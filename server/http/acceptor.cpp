@@ -45,7 +45,7 @@ size_t make_room_for(size_t connections) {
 
 /// Never waits. The reply fits the buffer of a new socket.
 void turn_away(int socket) {
-    const std::string reply = closing_reply(nullptr, too_many_connections());
+    const std::string reply = closing_reply(nullptr, too_many_connections(), request_id(""));
     send(socket, reply.data(), reply.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     shutdown(socket, SHUT_WR);
     recv(socket, nullptr, size_t{1} << 20, MSG_DONTWAIT | MSG_TRUNC);  // discards what has come

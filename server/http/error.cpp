@@ -26,16 +26,19 @@ Json null_if_empty(const std::string& text) { return text.empty() ? Json() : Jso
 
 }  // namespace
 
+std::string Problem::type_name() const { return type.empty() ? usual_type(status) : type; }
+
 std::string Problem::json() const {
-    Json error{{"message", message},
-               {"type", type.empty() ? usual_type(status) : type},
-               {"param", null_if_empty(param)},
-               {"code", null_if_empty(code)}};
+    Json error{
+        {"message", message}, {"type", type_name()}, {"param", null_if_empty(param)}, {"code", null_if_empty(code)}};
     for (const auto& [name, value] : figures) error[name] = value;
     return dump_json({{"error", std::move(error)}});
 }
 
 Problem shutting_down() { return {.status = 503, .message = "the server is shutting down", .code = "shutting_down"}; }
+
+// The status is the one that nginx logs for this.
+Problem client_left() { return {.status = 499, .message = "the client has left", .code = "client_left"}; }
 
 Problem current_problem() {
     try {

@@ -18,6 +18,9 @@ struct Problem {
     std::string param;                                      // the request field at fault; empty: null
     std::vector<std::pair<std::string, uint64_t>> figures;  // further members, for programs to read
 
+    /// `type`, or the usual one.
+    [[nodiscard]] std::string type_name() const;
+
     /// `{"error": {...}}` on one line.
     [[nodiscard]] std::string json() const;
 };
@@ -34,6 +37,7 @@ private:
 };
 
 Problem shutting_down();
+Problem client_left();
 
 /// The reply to the exception that is being handled.
 Problem current_problem();

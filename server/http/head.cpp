@@ -79,6 +79,7 @@ Head await_head(Connection& connection) {
         const std::string name = ascii_lowercase(line.substr(0, colon));
         const std::string_view value = trimmed(line.substr(colon + 1));
         if (name == "authorization" || name == "x-api-key") head.keys.emplace_back(value);
+        if (name == "x-request-id") head.request_id = value;
         if (name == "content-length" || name == "transfer-encoding") {
             if (std::exchange(has_length, true)) refuse_syntax("the length of its body is given twice");
             head.body_bytes = read_body_length(name, value);

@@ -17,6 +17,7 @@ struct Head {
     size_t bytes = 0;                    // with the empty line that ends it
     std::optional<uint64_t> body_bytes;  // nothing: the body comes in chunks
     std::vector<std::string> keys;       // the values of Authorization and X-Api-Key, as they were sent
+    std::string request_id;              // that of X-Request-Id
 };
 
 /// Waits until the head is all in Connection::unread(). Throws a ProblemError if it is late, too large or ambiguous.

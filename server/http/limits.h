@@ -19,6 +19,7 @@ struct Limits {
 inline constexpr size_t kMaxHeadBytes = size_t{32} << 10;  // the request line and the headers
 inline constexpr size_t kMaxLineBytes = 8192;              // one of those, with its CRLF
 inline constexpr size_t kMaxHeaders = 100;
+inline constexpr size_t kMaxRequestIdBytes = 128;
 inline constexpr size_t kSmallBodyBytes = size_t{64} << 10;  // of each body: never refused for lack of memory
 inline constexpr int kMaxUnsentBytes = 128 << 10;            // in a socket; past it, a reply waits for its client
 

@@ -47,7 +47,7 @@ Headers common_headers() {
     return {{"Server", "vkserve"},
             {"X-Content-Type-Options", "nosniff"},
             {"Access-Control-Allow-Origin", "*"},
-            {"Access-Control-Expose-Headers", "Retry-After"}};
+            {"Access-Control-Expose-Headers", "Retry-After, X-Request-Id"}};
 }
 
 Headers preflight_headers() {
@@ -71,8 +71,9 @@ std::string problem_body(const Route* route, const Problem& problem) {
     return has_own_errors(route) ? route->write_problem(problem) : problem.json();
 }
 
-std::string closing_reply(const Route* route, const Problem& problem) {
-    std::string head = fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\n", problem.status);
+std::string closing_reply(const Route* route, const Problem& problem, std::string_view request_id) {
+    std::string head =
+        fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nX-Request-Id: {}\r\n", problem.status, request_id);
     for (const Headers& headers : {common_headers(), problem_headers(route, problem)}) {
         for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
     }
@@ -87,12 +88,14 @@ Problem logged_current_problem() {
 }
 
 bool send_events(const Route& route, const std::function<void(EventStream&)>& produce, const Connection& connection,
-                 const std::function<bool(std::string_view)>& write) {
+                 const std::function<bool(std::string_view)>& write, Record& record) {
     BufferedEvents events(connection, write);
     try {
         produce(events);
     } catch (const std::exception&) {
-        events.add_named(has_own_errors(&route) ? "error" : "", problem_body(&route, logged_current_problem()));
+        const Problem problem = logged_current_problem();
+        record.note(problem);
+        events.add_named(has_own_errors(&route) ? "error" : "", problem_body(&route, problem));
     }
     return events.flush();
 }

@@ -4,15 +4,12 @@
 
 #include <functional>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "server/http/connection.h"
+#include "server/http/record.h"
 #include "server/http/route.h"
 
 namespace vkserve::http {
-
-using Headers = std::vector<std::pair<const char*, const char*>>;
 
 /// Those of every reply. Pages on any origin may call the API: they need a key like everybody else, and cookies play
 /// no part.
@@ -25,14 +22,14 @@ Headers problem_headers(const Route* route, const Problem& problem);
 std::string problem_body(const Route* route, const Problem& problem);
 
 /// A whole reply, after which the connection closes.
-std::string closing_reply(const Route* route, const Problem& problem);
+std::string closing_reply(const Route* route, const Problem& problem, std::string_view request_id);
 
 /// As current_problem(), and logs a fault of the server's own.
 Problem logged_current_problem();
 
 /// Runs Response::stream, and makes what it throws the last event. `write` sends bytes of the body. It and the result
-/// are false once the client has left.
+/// are false once the client has left. `record` learns of the error.
 bool send_events(const Route& route, const std::function<void(EventStream&)>& produce, const Connection& connection,
-                 const std::function<bool(std::string_view)>& write);
+                 const std::function<bool(std::string_view)>& write, Record& record);
 
 }  // namespace vkserve::http

@@ -4,19 +4,26 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "engine/base/usage.h"
 #include "server/http/error.h"
 
 namespace vkserve::http {
 
 inline constexpr const char* kJsonType = "application/json; charset=utf-8";
 
+using Headers = std::vector<std::pair<const char*, const char*>>;
+
 struct Request {
     std::string_view tail;  // what the route's `*` matched, percent-decoded
     std::string_view body;
     std::function<bool()> connected;  // false once the client has left; costs a system call
+    std::optional<Usage>& usage;      // for the log; it outlives the Response
 };
 
 /// The sending end of a stream of server-sent events.
@@ -43,6 +50,8 @@ struct Response {
 
     /// If set, it replaces the body, and runs once the headers are sent. What it throws becomes the last event.
     std::function<void(EventStream&)> stream;
+
+    Headers headers;
 };
 
 enum class Method : uint8_t { kGet, kPost };

@@ -26,7 +26,8 @@ struct Exchange final : httplib::Stream {
           head(std::move(request_head)),
           unread(head.bytes + std::min(head.body_bytes.value_or(kEndless), kEndless)),
           is_spare(spare),
-          is_last(spare) {}
+          is_last(spare),
+          record{.id = request_id(head.request_id), .client = client.peer()} {}
 
     // NOLINTBEGIN(modernize-use-override): which of these are virtual depends on the library's version
     ssize_t read(char* bytes, size_t size) {
@@ -58,6 +59,7 @@ struct Exchange final : httplib::Stream {
     bool is_under_way = false;
     const Route* route = nullptr;
     std::optional<Problem> refusal;
+    Record record;
 };
 
 thread_local Exchange* exchange = nullptr;  // the library gives its handlers no context
@@ -67,6 +69,7 @@ void set_headers(const Headers& headers, httplib::Response& response) {
 }
 
 void send_problem(const Problem& problem, httplib::Response& response) {
+    exchange->record.note(problem);
     response.status = problem.status;
     set_headers(problem_headers(exchange->route, problem), response);
     response.set_content(problem_body(exchange->route, problem), kJsonType);
@@ -75,7 +78,7 @@ void send_problem(const Problem& problem, httplib::Response& response) {
 void send_stream(std::function<void(EventStream&)> produce, bool in_chunks, httplib::Response& response) {
     const auto provide = [produce = std::move(produce)](size_t /*offset*/, httplib::DataSink& sink) {
         const auto write = [&sink](std::string_view bytes) { return sink.write(bytes.data(), bytes.size()); };
-        if (!send_events(*exchange->route, produce, exchange->connection, write)) return false;
+        if (!send_events(*exchange->route, produce, exchange->connection, write, exchange->record)) return false;
         sink.done();
         return true;
     };
@@ -97,8 +100,15 @@ void settle_connection(const httplib::Request& request, httplib::Response& respo
         response.headers.erase("Keep-Alive");
         response.set_header("Connection", "close");
     }
-    spdlog::debug("{} {} {} {}", request.remote_addr, printable(request.method), printable(request.path),
-                  response.status);
+}
+
+void begin_reply(const httplib::Request& request, httplib::Response& response) {
+    settle_connection(request, response);
+    Record& record = exchange->record;
+    record.method = request.method;
+    record.path = request.path;
+    record.status = response.status;
+    response.set_header("X-Request-Id", record.id);
 }
 
 }  // namespace
@@ -106,7 +116,7 @@ void settle_connection(const httplib::Request& request, httplib::Response& respo
 class Server::Protocol final : httplib::Server {
 public:
     Protocol(const ServerOptions& options, std::vector<Route> routes)
-        : limits_(options.limits), gate_(options, std::move(routes)) {
+        : limits_(options.limits), gate_(options, std::move(routes)), on_reply_(options.on_reply) {
         set_payload_max_length(limits_.body_bytes);
         set_keep_alive_timeout(std::chrono::duration_cast<std::chrono::seconds>(limits_.timeout).count());
         set_keep_alive_max_count(std::numeric_limits<int>::max());
@@ -157,14 +167,27 @@ private:
         set_error_handler([this](const httplib::Request& /*request*/, httplib::Response& response) {
             if (response.body.empty()) send_problem(problem_of_status(response.status), response);
         });
-        set_post_routing_handler(settle_connection);
+        set_post_routing_handler(begin_reply);
     }
 
     void serve(Connection& connection, bool is_spare) {
         while (connection.await_request()) {
             if (!serve_request(connection, is_spare)) return connection.linger();
         }
-        if (is_spare) connection.write(closing_reply(nullptr, too_many_connections()));
+        if (is_spare) turn_away(connection, too_many_connections());
+    }
+
+    /// For a request whose head could not be read.
+    void turn_away(Connection& connection, const Problem& problem) const {
+        Record record{.id = request_id(""), .client = connection.peer()};
+        record.note(problem);
+        connection.write(closing_reply(gate_.route_of(path_in(connection.unread())), problem, record.id));
+        file_record(record);
+    }
+
+    void file_record(const Record& record) const {
+        log_record(record);
+        if (on_reply_) on_reply_(record);
     }
 
     /// Returns whether another may follow.
@@ -173,9 +196,7 @@ private:
         try {
             current.emplace(connection, await_head(connection), is_spare);
         } catch (const ProblemError& error) {
-            const Problem problem = is_spare ? too_many_connections() : error.problem();
-            spdlog::debug("{} {} {}", connection.peer(), problem.status, problem.message);
-            connection.write(closing_reply(gate_.route_of(path_in(connection.unread())), problem));
+            turn_away(connection, is_spare ? too_many_connections() : error.problem());
             return false;
         }
         current->route = gate_.route_of(path_in(connection.unread()));  // for the library's own refusals
@@ -184,6 +205,8 @@ private:
         const bool sent = process_request(*current, connection.peer(), 0, "", 0, is_spare, closed,
                                           [this](const httplib::Request& request) { admit(request); });
         exchange = nullptr;
+        if (!sent && current->record.error.empty()) current->record.note(client_left());
+        file_record(current->record);
         if (current->is_under_way) --under_way;
         return sent && !closed && !current->is_last;
     }
@@ -219,6 +242,7 @@ private:
         try {
             Response reply = call_route(request, response, read);
             response.status = 200;
+            set_headers(reply.headers, response);
             if (reply.stream) {
                 send_stream(std::move(reply.stream), knows_chunks(request), response);
             } else {
@@ -244,7 +268,8 @@ private:
         const size_t fixed = route.path.size() - (route.path.ends_with('*') ? 1 : 0);
         return route.handle({.tail = std::string_view(request.path).substr(fixed),
                              .body = body.text(),
-                             .connected = [&client = exchange->connection] { return client.client_is_there(); }});
+                             .connected = [&client = exchange->connection] { return client.client_is_there(); },
+                             .usage = exchange->record.usage});
     }
 
     /// For a request that the library could not read.
@@ -257,6 +282,7 @@ private:
 
     Limits limits_;
     Gate gate_;
+    std::function<void(const Record&)> on_reply_;
     std::atomic<size_t> all_body_bytes_ = 0;
 };
 

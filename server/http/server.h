@@ -3,11 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "server/http/limits.h"
+#include "server/http/record.h"
 #include "server/http/route.h"
 
 namespace vkserve::http {
@@ -17,6 +19,7 @@ struct ServerOptions {
     uint16_t port = 8080;               // 0: any free one
     std::vector<std::string> api_keys;  // if there are none, none is asked for
     Limits limits;
+    std::function<void(const Record&)> on_reply;  // called from many threads at once, as each request ends
 };
 
 /// Answers HTTP requests on threads of its own, one for each connection.

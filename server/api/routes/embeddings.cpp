@@ -63,7 +63,8 @@ public:
     /// Gets an input's index and its embedding: [dimensions], or [tokens][width] if there is no pooling.
     using Visitor = std::function<void(size_t, std::span<const float>)>;
 
-    explicit Embeddings(const Call& call) : backend_(call.backend), connected_(call.request.connected) {
+    explicit Embeddings(const Call& call)
+        : backend_(call.backend), connected_(call.request.connected), usage_(call.request.usage) {
         const Field& body = call.body;
         if (!backend_->pooling) {
             throw http::ProblemError(
@@ -132,6 +133,11 @@ private:
             events = queued_.front().wait(kClientCheckInterval);
         }
         queued_.pop_front();
+        Usage total = usage_.value_or(Usage{});
+        total.prompt_tokens += events.usage.prompt_tokens;
+        total.queue_seconds = std::max(total.queue_seconds, events.usage.queue_seconds);
+        total.prompt_seconds = std::max(total.prompt_seconds, events.usage.prompt_seconds);
+        usage_ = total;
         check_events(events);
         if (!std::ranges::all_of(events.embedding, [](float value) { return std::isfinite(value); })) {
             throw http::ProblemError({.status = 500, .message = "the model's embedding is not finite"});
@@ -141,6 +147,7 @@ private:
 
     std::shared_ptr<Backend> backend_;
     std::function<bool()> connected_;
+    std::optional<Usage>& usage_;  // the request's
     size_t dimensions_ = 0;
     int norm_ = 2;
     std::vector<std::vector<Token>> inputs_;

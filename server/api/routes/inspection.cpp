@@ -7,6 +7,7 @@
 #include "server/api/read/settings.h"
 #include "server/api/wire.h"
 #include "server/http/error.h"
+#include "server/version/version.h"
 
 namespace vkserve::api {
 namespace {
@@ -100,6 +101,7 @@ http::Response props(const Call& call) {
         {"model_path", backend.model->path.string()},
         {"n_gpu_layers", backend.deployment.plan.gpu_layers()},
         {"devices", devices_json(backend.deployment.plan)},
+        {"gpu_missing", backend.deployment.gpu_missing.empty() ? Json() : Json(backend.deployment.gpu_missing)},
         {"modalities", {{"vision", false}, {"audio", false}}},
         {"endpoint_slots", backend.shows_slots},
         {"endpoint_props", false},
@@ -109,7 +111,7 @@ http::Response props(const Call& call) {
         {"chat_format", backend.dialect.name()},
         {"bos_token", spelling(backend.tokenizer, vocabulary.bos)},
         {"eos_token", spelling(backend.tokenizer, vocabulary.eos)},
-        {"build_info", "vkserve " VKSERVE_VERSION},
+        {"build_info", fmt::format("vkserve {}", version())},
         {"is_sleeping", false},
     })};
 }

@@ -34,7 +34,12 @@ Reply::Reply(const Field& body, Answer answer)
       streamed_(body["stream"].boolean_or(false)),
       times_every_chunk_(body["timings_per_token"].boolean_or(false)) {}
 
+Reply::~Reply() {
+    if (logged_usage_ != nullptr) *logged_usage_ = answer_.usage();
+}
+
 http::Response Reply::respond(std::shared_ptr<Reply> reply, const http::Request& request) {
+    reply->logged_usage_ = &request.usage;
     if (reply->streamed_) {
         return {.stream = [reply = std::move(reply)](http::EventStream& events) { reply->stream(events); }};
     }

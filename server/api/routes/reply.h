@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +15,9 @@ namespace vkserve::api {
 class Reply {
 public:
     Reply(const Field& body, Answer answer);
-    virtual ~Reply() = default;
+    Reply(const Reply&) = delete;
+    Reply& operator=(const Reply&) = delete;
+    virtual ~Reply();
 
     static http::Response respond(std::shared_ptr<Reply> reply, const http::Request& request);
 
@@ -34,6 +37,7 @@ private:
     Answer answer_;
     bool streamed_;
     bool times_every_chunk_;
+    std::optional<Usage>* logged_usage_ = nullptr;  // the request's, which gets ours however the reply ends
 };
 
 /// What the replies of /v1/chat/completions and /v1/completions have in common.

@@ -83,17 +83,4 @@ std::string suggestion(std::string_view given, std::span<const std::string_view>
     return best.empty() ? "" : fmt::format("; did you mean {}?", best);
 }
 
-std::string describe(const Flags& flags) {
-    std::string text;
-    for (const Flag& flag : flags) {
-        if (flag.help.empty()) continue;
-        const std::string names = flag.names + " " + flag.negations;
-        text += fmt::format("  {}", fmt::join(split_trimmed(names, ' '), ", "));
-        if (!flag.value.empty()) text += " " + flag.value;
-        if (!flag.variable.empty()) text += fmt::format("  (${})", flag.variable);
-        text += fmt::format("\n      {}\n", flag.help);
-    }
-    return text;
-}
-
 }  // namespace vkserve::cli

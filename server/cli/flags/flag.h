@@ -46,7 +46,4 @@ std::vector<std::string_view> all_names(const Flags& flags);
 /// "; did you mean NAME?" if one of `names` is close to `given`, and otherwise nothing.
 std::string suggestion(std::string_view given, std::span<const std::string_view> names);
 
-/// The help's lines for those flags that have any.
-std::string describe(const Flags& flags);
-
 }  // namespace vkserve::cli

@@ -47,7 +47,7 @@ std::vector<Group> ignored_tuning() {
         {"sampling always runs where the logits are", {"-bs --backend-sampling BACKEND_SAMPLING"}},
         {"logits that are not finite always end their request", {"--check-tensors"}},
         {"timings are always kept", {"--perf ! --no-perf PERF"}},
-        {"the log has one format",
+        {"--log-format chooses the log's format",
          {"--log-colors", "--log-prefix ! --no-log-prefix LOG_PREFIX",
           "--log-timestamps ! --no-log-timestamps LOG_TIMESTAMPS"}},
         {"the port is never shared", {"--reuse-port REUSE_PORT"}},
@@ -56,9 +56,9 @@ std::vector<Group> ignored_tuning() {
 
 std::vector<Group> ignored_features() {
     return {
-        {"there is no web page",
-         {"--webui ! --no-webui WEBUI", "--ui ! --no-ui UI", "--path = STATIC_PATH", "--webui-config = WEBUI_CONFIG",
-          "--ui-config = UI_CONFIG", "--webui-config-file = WEBUI_CONFIG_FILE", "--ui-config-file = UI_CONFIG_FILE",
+        {"the web page is built in, and has no settings or tools",
+         {"--path = STATIC_PATH", "--webui-config = WEBUI_CONFIG", "--ui-config = UI_CONFIG",
+          "--webui-config-file = WEBUI_CONFIG_FILE", "--ui-config-file = UI_CONFIG_FILE",
           "--webui-mcp-proxy ! --no-webui-mcp-proxy WEBUI_MCP_PROXY", "--ui-mcp-proxy ! --no-ui-mcp-proxy UI_MCP_PROXY",
           "--tools = TOOLS"}},
         {"/props can only be read", {"--props ENDPOINT_PROPS"}},
@@ -145,7 +145,7 @@ std::vector<Group> refused() {
           "--fim-qwen-7b-spec --fim-qwen-14b-spec --vision-gemma-4b-default --vision-gemma-12b-default"}},
         {"leave that to a reverse proxy",
          {"--ssl-key-file = SSL_KEY_FILE", "--ssl-cert-file = SSL_CERT_FILE", "--api-prefix = API_PREFIX"}},
-        {"it only prints something about llama.cpp", {"--license", "-cl --cache-list", "--completion-bash"}},
+        {"it only prints something about llama.cpp", {"--license", "-cl --cache-list"}},
     };
 }
 

@@ -21,9 +21,10 @@ Flag cache_type_flag(std::string names, std::string variable, std::string_view w
 }  // namespace
 
 Flags log_flags(Options& options) {
+    using log::Verbosity;
     const auto level_if_on = [&options](Verbosity level) {
         return [&options, level](const std::string& text) {
-            if (to_switch(text)) options.verbosity = level;
+            if (to_switch(text)) options.log.verbosity = level;
         };
     };
     return {
@@ -32,10 +33,12 @@ Flags log_flags(Options& options) {
         {"-lv --log-verbosity --verbosity", "LLAMA_LOG_VERBOSITY", "N",
          "1: log errors; 2: also warnings; 3: the default; 4: as -v",
          [&options](const std::string& text) {
-             options.verbosity = static_cast<Verbosity>(std::clamp(to_number<int32_t>(text, -1, kMostCount), 1, 4));
+             options.log.verbosity = static_cast<Verbosity>(std::clamp(to_number<int32_t>(text, -1, kMostCount), 1, 4));
          }},
         {"--log-disable", "", "", "Log nothing but errors", level_if_on(Verbosity::kErrors)},
-        {"--log-file", "LLAMA_LOG_FILE", "PATH", "Also append the log to this file", path_into(options.log_file)},
+        {"--log-file", "LLAMA_LOG_FILE", "PATH", "Also append the log to this file", path_into(options.log.file)},
+        {"--log-format", "VKSERVE_LOG_FORMAT", "text|json", "json: an object on each line, and a line for each request",
+         choice_into(options.log.format, {{"text", log::Format::kText}, {"json", log::Format::kJson}})},
     };
 }
 

@@ -68,6 +68,8 @@ Flags device_flags(Options& options) {
          .help = "Names from `vkserve devices`, or none for the CPU",
          .read = text_into(load.device),
          .is_one_list = true},
+        {"--require-gpu", "VKSERVE_REQUIRE_GPU", "", "Fail if no GPU can be used, in place of running on the CPU",
+         switch_into(load.requires_gpu)},
         {"--list-devices", "", "", "Print the devices and exit", switch_into(options.lists_devices)},
         {"-t --threads", "LLAMA_ARG_THREADS", "N", "Threads that compute on the CPU", count_into(load.threads)},
         {"--deterministic", "VKSERVE_DETERMINISTIC", "", "Results do not depend on the batch or the prefix cache",

@@ -10,6 +10,7 @@
 #include "engine/files/digest.h"
 #include "engine/gpu/audit.h"
 #include "engine/selftest/dispatch.h"
+#include "server/version/version.h"
 
 namespace vkserve::promote {
 namespace {
@@ -132,7 +133,7 @@ Facts limit_settings(const http::Limits& limits, const Engine::Options& engine) 
 }  // namespace
 
 Build this_build() {
-    Build build{sha256(MappedFile("/proc/self/exe").bytes()), "vkserve " VKSERVE_VERSION, __VERSION__};
+    Build build{sha256(MappedFile("/proc/self/exe").bytes()), fmt::format("vkserve {}", version()), __VERSION__};
     for (const auto& [name, spirv] : gpu::workload_shaders()) build.shaders[std::string(name)] = sha256(spirv);
     return build;
 }
