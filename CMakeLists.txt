@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(vkserve VERSION 0.1.0 LANGUAGES CXX)
+project(vkserve VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "OpenAI-compatible server for GGUF models on any Vulkan GPU")
 
 option(VKSERVE_TESTS "Build the tests and the benchmark tools" ON)
 option(VKSERVE_WERROR "Treat compiler warnings as errors" OFF)
@@ -29,3 +29,6 @@ if(VKSERVE_TESTS)
     add_subdirectory(tests)
     add_subdirectory(bench)
 endif()
+
+include(cmake/packaging/install.cmake)
+include(cmake/packaging/packages.cmake)
