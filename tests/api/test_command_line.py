@@ -56,10 +56,36 @@ def test_a_misspelt_flag_does_not_show_its_value(call):
 
 
 def test_help_and_version(call):
-    assert re.fullmatch(r"vkserve \d+\.\d+\.\d+\n", call("--version").stdout)
+    tiers = "GPU kernels: cooperative matrices; subgroups and integer dot products; baseline\nCPU kernels: .*AVX2.*\n"
+    assert re.fullmatch(
+        rf"vkserve \d+\.\d+\.\d+\ncommit: (\w{{12}}(-modified)?|unknown)\n{tiers}", call("--version").stdout
+    )
     for arguments, named in ((["--help"], "tokenize"), (["bench", "-h"], "--repetitions")):
         result = call(*arguments)
         assert result.returncode == 0 and named in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "choices"),
+    [
+        ("se", "serve selftest"),
+        ("--no-we", "--no-webui"),
+        ("-m a --require", "--require-gpu"),
+        ("bench --rep", "--repetitions"),
+        ("devices --rep", ""),
+        ("--log-format ", "text json"),
+        ("-ngl a", "all auto"),
+        ("--metrics --hos", "--host"),
+        ("--port ", ""),
+        ("-m ", "FILES"),
+        ("compare ", "FILES"),
+    ],
+)
+def test_bash_completes(call, line, choices):
+    script = """compopt() { printf FILES; }; COMP_WORDS=("$0" "$@") COMP_CWORD=$#
+        $(complete -p vkserve | cut -d ' ' -f 3); echo "${COMPREPLY[*]}\""""
+    command = ["bash", "-c", call("--completion-bash").stdout + script, "vkserve", *line.split(" ")]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == choices + "\n"
 
 
 def test_variables_count_where_there_is_no_flag(own_server, model):

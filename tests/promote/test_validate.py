@@ -254,6 +254,7 @@ def test_every_flag_of_the_server_that_could_matter_is_in_the_identity(workshop)
     by_effect = {"model", "hf-repo", "hf-file", "device", "config", "chat-template-file", "escape"}
     idle = {"help", "version", "hf-token", "offline", "list-devices", "dry-run", "host", "port", "api-key", "alias"}
     idle |= {"api-key-file", "metrics", "slots", "drain-timeout", "verbose", "verbosity", "log-disable", "log-file"}
+    idle |= {"log-format", "webui", "ui", "require-gpu", "man-page", "completion-bash"}
     recorded = {name.removeprefix("setting.") for name in facts}
     assert len(flags) > 50 and [names for names in flags if not names & (recorded | by_effect | idle)] == []
     assert KEY not in json.dumps(facts)
