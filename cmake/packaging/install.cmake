@@ -10,6 +10,7 @@ else()
     # Libraries from outside the system's folders, such as those of .env/build, go along. Vulkan's loader is opened at
     # run time, so it stays the system's, like the drivers.
     set_target_properties(vkserve PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/vkserve" INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+    install(CODE "if(POLICY CMP0207)\ncmake_policy(SET CMP0207 NEW)\nendif()")  # paths are normalised, then matched
     install(TARGETS vkserve RUNTIME_DEPENDENCY_SET libraries)
     install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib/vkserve
             PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so"
