@@ -15,9 +15,10 @@ BASE = "localhost/debian-13"
 @pytest.fixture(scope="session", autouse=True)
 def private_store():
     """These settings also work inside a virtual machine or another container."""
+    driver = os.environ.get("STORAGE_DRIVER", "overlay")
     STORE.mkdir(parents=True, exist_ok=True)
     (STORE / "storage.conf").write_text(
-        f'[storage]\ndriver = "vfs"\ngraphroot = "{STORE}/graph"\nrunroot = "/run/vkserve-check"'
+        f'[storage]\ndriver = "{driver}"\ngraphroot = "{STORE}/graph"\nrunroot = "/run/vkserve-check"'
     )
     (STORE / "containers.conf").write_text(
         '[containers]\ndefault_ulimits = ["nofile=8192:8192", "nproc=8192:8192"]\nlog_driver = "k8s-file"\n'
