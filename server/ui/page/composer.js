@@ -1,0 +1,78 @@
+// The message box, with its buttons and keys.
+
+import { find, isTouchScreen, part } from "./dom.js";
+
+/** @param {KeyboardEvent} event */
+function belongsToInputMethod(event) {
+  // Safari ends the composition before it sends the key that did so, and marks that key by its code alone.
+  return event.isComposing || event.keyCode === 229;
+}
+
+export class Composer {
+  #form = find("#composer", HTMLFormElement);
+  #input = find("#message", HTMLTextAreaElement);
+  #send = find("#send", HTMLButtonElement);
+  #stop = part("#stop");
+  #ready = false;
+
+  /** @param {{onSend: (text: string) => boolean, onStop: () => void}} listener `onSend` says if it took the text */
+  constructor({ onSend, onStop }) {
+    this.#form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      if (!this.#send.disabled && onSend(this.#input.value)) this.#setText("");
+    });
+    this.#input.addEventListener("input", () => this.#refresh());
+    this.#input.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || belongsToInputMethod(event) || isTouchScreen()) return;
+      event.preventDefault();
+      this.#form.requestSubmit();
+    });
+    this.#stop.addEventListener("click", (event) => {
+      // Stop takes Send's place, and so gets the second half of a double click.
+      if (event.detail < 2) onStop();
+    });
+    document.addEventListener("keydown", (event) => {
+      if (event.key === "Escape" && !belongsToInputMethod(event)) onStop();
+    });
+  }
+
+  /** @param {boolean} ready Whether the server can take a request */
+  setReady(ready) {
+    this.#ready = ready;
+    this.#refreshSend();
+  }
+
+  /** @param {boolean} busy Whether an answer is under way */
+  setBusy(busy) {
+    if (this.#form.contains(document.activeElement)) this.focus();
+    this.#send.hidden = busy;
+    this.#stop.hidden = !busy;
+    this.#refreshSend();
+  }
+
+  /** @param {string} text Goes before any draft */
+  restore(text) {
+    this.#setText([text, this.#input.value].filter(Boolean).join("\n\n"));
+    this.#input.focus();
+  }
+
+  focus() {
+    if (!isTouchScreen()) this.#input.focus();
+  }
+
+  /** @param {string} text */
+  #setText(text) {
+    this.#input.value = text;
+    this.#refresh();
+  }
+
+  #refresh() {
+    this.#input.style.height = "auto";
+    this.#input.style.height = `${this.#input.scrollHeight}px`;
+    this.#refreshSend();
+  }
+
+  #refreshSend() {
+    this.#send.disabled = !this.#ready || this.#send.hidden || this.#input.value.trim() === "";
+  }
+}
