@@ -1,0 +1,7 @@
+# One AMD GPU for each replica. Needs AMD's device plugin.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+patches:
+  - path: gpu.yaml

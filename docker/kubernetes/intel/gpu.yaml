@@ -1,0 +1,20 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: vkserve
+spec:
+  template:
+    spec:
+      securityContext:
+        # Set this to the group of /dev/dri/renderD128 on the nodes: `stat -c %g /dev/dri/renderD128`.
+        supplementalGroups: [109]
+      tolerations:
+        - {key: gpu.intel.com/i915, operator: Exists, effect: NoSchedule}
+      containers:
+        - name: vkserve
+          env:
+            # A pod that fell back to the CPU would be ready, and slow.
+            - {name: VKSERVE_REQUIRE_GPU, value: "1"}
+          resources:
+            limits:
+              gpu.intel.com/i915: 1
