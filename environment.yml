@@ -23,5 +23,6 @@ dependencies:
   - libcurl=8.23.0
   - openssl=3.6.5
   - yaml=0.2.5
+  - zstd=1.5.7
   - gtest=1.17.0
   - rapidcheck=2023.4.13

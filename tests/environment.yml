@@ -23,6 +23,7 @@ dependencies:
   - vulkan-validation-layers=1.4.341.0
   - pyyaml=6.0.3
   - tqdm=4.70.1
+  - zstandard=0.25.0
   - psutil=7.2.2
   - greenlet=3.5.6  # this and the next two are for the wheels below
   - pyee=13.0.1

@@ -21,6 +21,9 @@ public:
     /// Returns false if the memory for bodies is used up.
     [[nodiscard]] bool append(std::string_view bytes);
 
+    /// Appends what these zstd frames hold. Throws if they are broken, or hold too much.
+    void append_unpacked(std::string_view frames);
+
     [[nodiscard]] std::string_view text() const { return text_; }
 
 private:

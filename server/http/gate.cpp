@@ -30,6 +30,9 @@ std::optional<Problem> Gate::refusal(std::string_view method, std::string_view p
         return Problem{405, fmt::format("{} takes only {}", printable(path), wanted)};
     }
     if (head.body_bytes > limits_.body_bytes) return body_too_large(limits_);
+    if (route->method == Method::kPost && !head.content_encoding.empty() && head.content_encoding != "zstd") {
+        return Problem{415, "the request body has a Content-Encoding other than zstd"};
+    }
     return std::nullopt;
 }
 

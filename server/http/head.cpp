@@ -52,10 +52,19 @@ std::optional<uint64_t> read_body_length(const std::string& name, std::string_vi
     return bytes;
 }
 
-/// These mean nothing here, and the library would act on them or refuse them.
-bool is_ignored(const std::string& name, std::string_view value) {
-    return name == "accept" || name == "range" || name == "upgrade" ||
-           (name == "content-encoding" && ascii_lowercase(value) == "identity");
+void check_header(std::string_view name, std::string_view value) {
+    constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
+    if (name.empty() || name.find_first_not_of(kNameLetters) != std::string_view::npos) {
+        refuse_syntax("a header is folded, or has a bad name");
+    }
+    const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\t') || letter == 0x7f; };
+    if (std::ranges::any_of(value, is_control)) refuse_syntax("a header holds a control character");
+}
+
+/// The library would act on these or refuse them, each version and build of it in another way.
+bool is_hidden_from_library(const std::string& name) {
+    return name == "accept" || name == "accept-encoding" || name == "content-encoding" || name == "range" ||
+           name == "upgrade";
 }
 
 }  // namespace
@@ -78,12 +87,16 @@ Head await_head(Connection& connection) {
         if (colon == std::string_view::npos) refuse_syntax("a header has no colon");
         const std::string name = ascii_lowercase(line.substr(0, colon));
         const std::string_view value = trimmed(line.substr(colon + 1));
+        check_header(name, value);
+        if (name == "content-encoding" && ascii_lowercase(value) != "identity") {
+            head.content_encoding += ascii_lowercase(value);
+        }
         if (name == "authorization" || name == "x-api-key") head.keys.emplace_back(value);
         if (name == "x-request-id") head.request_id = value;
         if (name == "content-length" || name == "transfer-encoding") {
             if (std::exchange(has_length, true)) refuse_syntax("the length of its body is given twice");
             head.body_bytes = read_body_length(name, value);
-        } else if (is_ignored(name, value)) {
+        } else if (is_hidden_from_library(name)) {
             head.bytes -= line.size() + 2;
             connection.discard(head.bytes, line.size() + 2);
         }

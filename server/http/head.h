@@ -16,6 +16,7 @@ namespace vkserve::http {
 struct Head {
     size_t bytes = 0;                    // with the empty line that ends it
     std::optional<uint64_t> body_bytes;  // nothing: the body comes in chunks
+    std::string content_encoding;        // in lower case; empty for none
     std::vector<std::string> keys;       // the values of Authorization and X-Api-Key, as they were sent
     std::string request_id;              // that of X-Request-Id
 };

@@ -94,7 +94,8 @@ bool knows_chunks(const httplib::Request& request) { return request.version != "
 
 /// Where the end of the request is in doubt, what follows it is never taken for another.
 void settle_connection(const httplib::Request& request, httplib::Response& response) {
-    if (exchange->unread > 0 || !knows_chunks(request) || response.has_header("Connection")) exchange->is_last = true;
+    const bool is_in_doubt = exchange->unread > 0 || response.status >= 400 || !knows_chunks(request);
+    if (is_in_doubt || response.has_header("Connection")) exchange->is_last = true;
     exchange->unread = 0;
     if (exchange->is_last && !response.has_header("Connection")) {
         response.headers.erase("Keep-Alive");
@@ -262,12 +263,15 @@ private:
         if (read != nullptr && !(*read)(keep)) {
             throw ProblemError(fits ? problem_of_status(response.status) : no_memory_for_body());
         }
+        Body unpacked(limits_, all_body_bytes_);
+        const bool is_packed = read != nullptr && !exchange->head.content_encoding.empty();
+        if (is_packed) unpacked.append_unpacked(body.text());
         exchange->is_under_way = true;
         ++under_way;
         const Route& route = *exchange->route;
         const size_t fixed = route.path.size() - (route.path.ends_with('*') ? 1 : 0);
         return route.handle({.tail = std::string_view(request.path).substr(fixed),
-                             .body = body.text(),
+                             .body = (is_packed ? unpacked : body).text(),
                              .connected = [&client = exchange->connection] { return client.client_is_there(); },
                              .usage = exchange->record.usage});
     }
@@ -276,7 +280,6 @@ private:
     [[nodiscard]] Problem problem_of_status(int status) const {
         if (exchange->connection.interruption()) return *exchange->connection.interruption();
         if (status == 413) return body_too_large(limits_);
-        if (status == 415) return {415, "the request body has a Content-Encoding that is not supported"};
         return {400, "the request is not valid HTTP"};
     }
 

@@ -9,6 +9,7 @@ from http.client import HTTPResponse
 from pathlib import Path
 
 import pytest
+import zstandard
 
 BODY = b'{"content": "a"}'
 KEY = "Authorization: Bearer test-key"
@@ -85,6 +86,8 @@ REFUSED = {
     "bad-chunk-size": (400, head(KEY, CHUNKED) + b"zz\r\n"),
     "overlong-chunk": (400, head(KEY, CHUNKED) + b"1\r\nab\r\n"),
     "bad-zstd": (400, post("Content-Encoding: zstd")),
+    "cut-zstd": (400, post("Content-Encoding: zstd", body=zstandard.compress(BODY)[:-1])),
+    "zstd-and-more": (400, post("Content-Encoding: zstd", body=zstandard.compress(BODY) + b"x")),
     "no-length": (400, head(KEY)),
     "no-key": (401, head(f"Content-Length: {len(HEALTH)}")),
     "no-key-awaiting-100": (401, head("Content-Length: 5", "Expect: 100-continue")),
@@ -94,6 +97,7 @@ REFUSED = {
     "declared-too-large": (413, head(KEY, f"Content-Length: {16 * MIB + 1}")),
     "too-large-awaiting-100": (413, head(KEY, f"Content-Length: {16 * MIB + 1}", "Expect: 100-continue")),
     "length-past-64-bits": (413, head(KEY, f"Content-Length: {2**64 + 2}")),
+    "too-large-unpacked": (413, post("Content-Encoding: zstd", body=zstandard.compress(BODY.ljust(16 * MIB + 1)))),
     "long-url": (414, head(line=f"GET /{'a' * 9000} HTTP/1.1")),
     "gzip": (415, post("Content-Encoding: gzip")),
     "form": (415, post("Content-Type: multipart/form-data; boundary=x")),
@@ -109,17 +113,26 @@ def test_a_bad_request_is_refused_and_what_follows_it_is_not_served(server, stat
         client.refusal(status)
 
 
+@pytest.mark.parametrize("size", [len(BODY), 128 << 10, 16 * MIB])
+def test_a_zstd_body_is_unpacked(server, size):
+    text = BODY.rjust(size)
+    for frames in (zstandard.compress(text), zstandard.compress(text[:-5]) + zstandard.compress(text[-5:])):
+        with Client(server, post("Content-Encoding: ZSTD", body=frames) + post()) as client:
+            assert client.tokens() == client.tokens() == [ord("a")]
+
+
 @pytest.mark.parametrize(
     "headers",
     [
         ["Range: bytes=0-3"],
         ["Range: pages=x"],
         ["Content-Encoding: identity"],
+        ["Accept-Encoding: gzip, br, zstd"],
         ["Accept: text/html, image/gif, *; q=.2, */*; q=.2"],
         ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'a' * 22}=="],
         ["X: y"] * 97,
     ],
-    ids=["range", "bad-range", "identity", "java", "websocket", "most-headers"],
+    ids=["range", "bad-range", "identity", "compressible", "java", "websocket", "most-headers"],
 )
 def test_headers_without_a_meaning_here_are_ignored_in_a_pipeline(server, headers):
     with Client(server, post(*headers) + b"\r\n" + head(*headers, line="GET /health HTTP/1.1") + post()) as client:
