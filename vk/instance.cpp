@@ -12,11 +12,16 @@
 namespace vkserve::vk {
 namespace {
 
+/// GPU-assisted validation turns some on for itself. Version 1.4.309 says so under the id with which it also gives up.
+bool announces_own_feature(std::string_view id, std::string_view text) {
+    if (id == "WARNING-Setting-Limit-Adjusted") return true;
+    return id.ends_with("GPU-Assisted-Validation") && text.find("Internal Warning: Forcing ") != std::string_view::npos;
+}
+
 VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,
                     const VkDebugUtilsMessengerCallbackDataEXT* data, void* user) {
     const std::string_view id = data->pMessageIdName != nullptr ? data->pMessageIdName : "";
-    // GPU-assisted validation announces the features that it turns on for itself.
-    if (id == "WARNING-Setting-Limit-Adjusted") return VK_FALSE;
+    if (announces_own_feature(id, data->pMessage)) return VK_FALSE;
     const auto& instance = *static_cast<const Instance*>(user);
     if (instance.validation() == Validation::kStrict) spdlog::error("Vulkan validation: {}", data->pMessage);
     instance.messages().add(id, data->pMessage);
