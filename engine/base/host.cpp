@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <optional>
@@ -110,6 +111,8 @@ void keep_heaps_small() {
 #ifdef __GLIBC__
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     mallopt(M_MMAP_THRESHOLD, 4 << 20);  // it would otherwise stay at 128 KiB from now on
+    // With eight heaps for each core, short-lived threads take hours to bring all of them to their full size.
+    if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 2);
 #endif
 }
 

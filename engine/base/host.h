@@ -24,7 +24,7 @@ uint32_t usable_cores_under(const std::string& root);
 /// Its model, as the kernel names it; "unknown" if it does not.
 std::string processor_name();
 
-/// Has the allocator keep only a few MiB of freed memory at the end of each thread's heap, in place of up to 64.
+/// Has the threads share two heaps, and the allocator keep only a few MiB of freed memory at the end of each.
 void keep_heaps_small();
 
 /// Gives the freed memory in the middle of those heaps back to the system.
