@@ -16,7 +16,7 @@ else()
             PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so"
             POST_EXCLUDE_REGEXES "^(/usr)?/lib")
 
-    install(CODE "set(program \"$<TARGET_FILE:vkserve>\")
+    install(CODE "set(executable \"$<TARGET_FILE:vkserve>\")
                   set(manual \"${PROJECT_BINARY_DIR}/manual\")
                   set(environments \"${CMAKE_PREFIX_PATH}\")
                   set(docs \"${CMAKE_INSTALL_DOCDIR}\")")

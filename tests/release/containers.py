@@ -66,7 +66,7 @@ def check_drain(client: httpx.Client, terminate) -> None:
 
 
 class Container:
-    """One of podman's, on the host's network."""
+    """One of podman's."""
 
     def __init__(self, name: str):
         self.name = name
@@ -95,8 +95,8 @@ class Container:
 
 
 @contextmanager
-def container(*arguments):
-    name = run("podman", "run", "--detach", "--network=host", "--pull=never", *arguments).splitlines()[-1]
+def container(*arguments, network="host"):
+    name = run("podman", "run", "--detach", f"--network={network}", "--pull=never", *arguments).splitlines()[-1]
     try:
         yield Container(name)
     finally:

@@ -6,12 +6,13 @@ import socket
 import stat
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import psutil
 import pytest
 
 from containers import (
-    Container,
     attempt,
     check_answer,
     check_drain,
@@ -119,13 +120,23 @@ def test_the_health_check_fails_without_a_ready_server_of_its_own(image, models)
 
 
 def test_by_default_it_listens_on_all_addresses_at_8080(image, models):
-    name = run("podman", "run", "--detach", "--network=none", f"--volume={models}:/models:ro", image, *SERVING)
-    server = Container(name)
-    try:
+    with container(f"--volume={models}:/models:ro", image, *SERVING, network="none") as server:
         wait_until(server.passes_health_check, server.log)
         assert "serving smol at http://0.0.0.0:8080" in server.log()
+
+
+def test_its_program_passes_the_api_tests(image):
+    """It has Debian's older libraries, above all cpp-httplib."""
+    root = Path(run("podman", "image", "mount", image))
+    libraries = root / "usr/lib" / sysconfig.get_config_var("MULTIARCH")
+    (linker,) = libraries.glob("ld-linux*")
+    server = f"{linker} --library-path {libraries} {root}/usr/bin/vkserve --device none"
+    names = ["api_chat", "api_endpoints", "api_operation", "api_tools", "http_limits", "request_log", "messages_api"]
+    try:
+        tests = [f"tests/api/test_{name}.py" for name in names]
+        run(sys.executable, "-m", "pytest", "-q", "--tb=short", *tests, cwd=ROOT, env=os.environ | {"SERVER": server})
     finally:
-        run("podman", "rm", "--force", "--volumes", "--time=0", name)
+        run("podman", "image", "unmount", image)
 
 
 def test_the_remedy_for_a_closed_render_node_works(image, tmp_path):

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from contextlib import contextmanager
 
 import pytest
 
@@ -34,13 +33,11 @@ def debian(base, packages, models):
     return lambda image=base, command=("sleep", "3600"), options=(): container(*volumes, *options, image, *command)
 
 
-@contextmanager
-def serving(machine, program, *flags):
+def serve(machine, program, *flags):
     port = free_port()
     command = [program, "--port", port, "-c", "1024", *flags]
     run("podman", "exec", "--detach", "--env=GALLIVM_PERF=nopt", machine.name, *command)
-    with machine.await_server(port) as client:
-        yield client
+    return machine.await_server(port)
 
 
 # The command, and the prefix that it installs into.
@@ -59,14 +56,13 @@ def test_it_serves_on_the_cpu_and_with_a_driver_on_vulkan(debian, commit, instal
         machine.shell(install)
         assert f"\ncommit: {commit[:12]}\n" in machine.run(program, "--version")
         assert re.search(r"there is no Vulkan loader .*\n  remedy: .*libvulkan1", machine.run(program, "devices"))
-        with serving(machine, program, "-m", "/srv/models/smol") as client:
-            check_answer(client)
-            assert "no Vulkan loader" in client.get("/props").json()["gpu_missing"]
-            assert "<title>" in client.get("/").text
+        client = serve(machine, program, "-m", "/srv/models/smol")
+        check_answer(client)
+        assert "no Vulkan loader" in client.get("/props").json()["gpu_missing"]
+        assert "<title>" in client.get("/").text
 
         machine.shell(f"{APT} libvulkan1 mesa-vulkan-drivers man-db bash-completion")
-        with serving(machine, program, "-m", "/srv/models/smol", "--device", "Vulkan0", "--require-gpu") as client:
-            check_answer(client)
+        check_answer(serve(machine, program, "-m", "/srv/models/smol", "--device", "Vulkan0", "--require-gpu"))
 
         manual = machine.shell(f"PATH={prefix}/bin:$PATH MANWIDTH=100 man --warnings vkserve")
         flags = re.findall(r"--[\w-]+", machine.run(program, "--help") + machine.run(program, "compare", "--help"))
