@@ -28,6 +28,8 @@ FROM $BASE AS runtime
 RUN apt-get update && apt-get install --yes --no-install-recommends \
         libvulkan1 mesa-vulkan-drivers libegl1 libglvnd0 libxext6 ca-certificates curl iproute2 \
     && rm -rf /var/lib/apt/lists/*
+# Mesa's software driver would take the name Vulkan0 from a card that is missing. VK_DRIVER_FILES can still choose it.
+RUN mv /usr/share/vulkan/icd.d/lvp_icd*.json /usr/share/vulkan/lavapipe.json
 COPY --from=build /packages /packages
 RUN apt-get update && apt-get install --yes --no-install-recommends /packages/*.deb \
     && rm -rf /packages /var/lib/apt/lists/* \

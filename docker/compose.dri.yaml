@@ -6,6 +6,7 @@ services:
   vkserve:
     extends: {file: compose.yaml, service: vkserve}
     environment:
+      LLAMA_ARG_DEVICE: ""
       VKSERVE_REQUIRE_GPU: "1"
     devices:
       - /dev/dri

@@ -14,6 +14,7 @@ services:
     command: ${MODEL:+--model "/models/files/${MODEL}"}
     environment:
       LLAMA_ARG_HF_REPO: ${HF_REPO:-HuggingFaceTB/SmolLM2-135M-Instruct}
+      LLAMA_ARG_DEVICE: none
       LLAMA_API_KEY: ${LLAMA_API_KEY:-}
       HF_TOKEN: ${HF_TOKEN:-}
     ports:

@@ -43,6 +43,8 @@ def variables() -> dict[str, str]:
         "GALLIVM_PERF": "nopt",  # compiling the shaders takes far longer than running them
         "VKSERVE_PIPELINE_CACHE": str(ROOT / "build/pipelines"),  # not the user's
         "VKSERVE_VULKAN_VALIDATION": "1",
+        "VKSERVE_DEVFS": os.devnull,  # with the next, hides the machine's own GPUs from the diagnosis too
+        "VKSERVE_SYSFS": os.devnull,
     }
 
 

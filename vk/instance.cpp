@@ -15,7 +15,9 @@ namespace {
 /// GPU-assisted validation turns some on for itself. Version 1.4.309 says so under the id with which it also gives up.
 bool announces_own_feature(std::string_view id, std::string_view text) {
     if (id == "WARNING-Setting-Limit-Adjusted") return true;
-    return id.ends_with("GPU-Assisted-Validation") && text.find("Internal Warning: Forcing ") != std::string_view::npos;
+    const auto has = [text](std::string_view words) { return text.find(words) != std::string_view::npos; };
+    return id.ends_with("GPU-Assisted-Validation") &&
+           (has("Internal Warning: Forcing ") || has("Internal Warning: Adding a VkPhysicalDevice"));
 }
 
 VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/, VkDebugUtilsMessageTypeFlagsEXT /*types*/,

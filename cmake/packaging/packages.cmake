@@ -8,6 +8,8 @@ set(CPACK_PACKAGE_CONTACT "The vkserve contributors")
 set(CPACK_PACKAGE_DESCRIPTION "It takes the files, flags and variables of llama.cpp's llama-server, and runs
 the model on its own Vulkan kernels, or on the CPU.")
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+set(CPACK_ARCHIVE_UID 0)  # not the builder's; CMake before 4.3 ignores this
+set(CPACK_ARCHIVE_GID 0)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 

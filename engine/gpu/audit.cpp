@@ -66,7 +66,8 @@ void count_validation_messages() {
     keep_validation_off();
     setenv("VK_LAYER_SETTINGS_PATH", "/dev/null", 1);
     setenv("VK_LAYER_GPUAV_ENABLE", "1", 1);
-    setenv("VK_LAYER_VALIDATE_CORE", "0", 1);  // the layer advises against both at once
+    setenv("VK_LAYER_VALIDATE_CORE", "0", 1);             // the layer advises against both at once
+    setenv("VK_LAYER_GPUAV_VALIDATE_RAY_QUERY", "0", 1);  // 1.4.309 warns if a device has none to check
     setenv("VK_LAYER_ENABLE_MESSAGE_LIMIT", "0", 1);
     setenv("VK_LAYER_DUPLICATE_MESSAGE_LIMIT", "0", 1);
     shared_instance(vk::Validation::kCounting);

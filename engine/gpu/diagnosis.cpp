@@ -14,8 +14,10 @@ namespace vkserve::gpu {
 namespace {
 
 constexpr const char* kInstallMesa = "install Mesa's Vulkan drivers (Debian and Ubuntu: mesa-vulkan-drivers)";
-constexpr const char* kPassNvidia = "start the container with --gpus all, which needs the NVIDIA Container Toolkit";
-constexpr const char* kPassRenderNodes = "start the container with --device /dev/dri";
+// With --gpus alone, Docker may mount NVIDIA's libraries but not their manifests.
+constexpr const char* kPassNvidia =
+    "start a container with --runtime nvidia --gpus all, from NVIDIA's Container Toolkit";
+constexpr const char* kPassRenderNodes = "start a container with --device /dev/dri";
 
 std::string vendor_name(uint32_t vendor) {
     if (vendor == vendors::kNvidia) return "NVIDIA";
@@ -89,11 +91,10 @@ Obstacle hidden_nvidia(const Setup& setup) {
                 kAddCapability};
     }
     if (!has_own_manifest) {
-        return missing_manifest(
-            setup, " for the NVIDIA GPU",
-            fmt::format("install the graphics part of NVIDIA's driver on the host (Debian: nvidia-vulkan-icd; Ubuntu: "
-                        "libnvidia-gl-VERSION); then {}",
-                        kAddCapability));
+        return missing_manifest(setup, " for the NVIDIA GPU",
+                                fmt::format("{}, and with the graphics capability; the host needs the graphics part of "
+                                            "NVIDIA's driver (Debian: nvidia-vulkan-icd; Ubuntu: libnvidia-gl-VERSION)",
+                                            kPassNvidia));
     }
     return {"NVIDIA's Vulkan driver is installed, but shows no GPU",
             "install the libraries that it loads (Debian and Ubuntu: libegl1 libglvnd0 libxext6), and check that "
@@ -111,7 +112,8 @@ Obstacle unreachable_card(uint32_t vendor) {
     const bool is_nvidia = vendor == vendors::kNvidia;
     return {fmt::format("this machine has an {} GPU, but there is no {}", vendor_name(vendor),
                         is_nvidia ? "/dev/nvidiactl" : "render node for it in /dev/dri"),
-            fmt::format("{}; outside a container, load its kernel driver", is_nvidia ? kPassNvidia : kPassRenderNodes)};
+            fmt::format("{}; on a host, load its kernel driver{}", is_nvidia ? kPassNvidia : kPassRenderNodes,
+                        is_nvidia ? " and enable nvidia-persistenced" : "")};
 }
 
 }  // namespace
@@ -141,14 +143,16 @@ std::vector<Obstacle> diagnose(const Setup& setup, const std::set<uint32_t>& sho
     for (const uint32_t vendor : setup.cards) {
         if (is_known_vendor(vendor) && !explained.contains(vendor)) obstacles.push_back(unreachable_card(vendor));
     }
-    if (setup.nodes.empty() && setup.manifests.empty()) {
+    if (setup.is_on_windows) {
+        obstacles.push_back({"this is WSL or Docker Desktop, whose GPU (/dev/dxg) has no native Vulkan driver",
+                             "use a Linux host, or choose the CPU with --device none"});
+    } else if (setup.nodes.empty() && setup.manifests.empty()) {
         obstacles.push_back(missing_manifest(setup, "", fmt::format("{}, or NVIDIA's driver", kInstallMesa)));
+        obstacles.back().hides_gpu = false;
     }
     if (obstacles.empty()) {
-        obstacles.push_back(
-            {"this machine shows no GPU, in /dev or on PCI",
-             "give a container --gpus all (NVIDIA) or --device /dev/dri (AMD, Intel), or choose the CPU "
-             "with --device none"});
+        obstacles.push_back({"this machine shows no GPU, in /dev or on PCI",
+                             "attach one, or choose the CPU with --device none", /*hides_gpu=*/false});
     }
     return obstacles;
 }

@@ -14,6 +14,7 @@ namespace vkserve::gpu {
 struct Obstacle {
     std::string cause;
     std::string remedy;
+    bool hides_gpu = true;  // false where there is no sign that the machine has one
 };
 
 /// "CAUSE. Remedy: REMEDY"

@@ -62,11 +62,12 @@ void add_node(const fs::path& path, uint32_t vendor, std::vector<DeviceNode>& no
 std::vector<DeviceNode> find_nodes(const fs::path& devfs, const fs::path& sysfs) {
     std::vector<DeviceNode> nodes;
     add_node(devfs / "nvidiactl", vendors::kNvidia, nodes);
-    const bool has_nvidia_driver = !nodes.empty();
     for (const fs::path& path : entries_of(devfs / "dri")) {
         if (!path.filename().string().starts_with("renderD")) continue;
-        const uint32_t vendor = read_hex(sysfs / "class/drm" / path.filename() / "device/vendor");
-        if (vendor != vendors::kNvidia || !has_nvidia_driver) add_node(path, vendor, nodes);  // it needs no render node
+        const fs::path card = sysfs / "class/drm" / path.filename() / "device";
+        std::error_code error;
+        if (fs::read_symlink(card / "driver", error).filename() == "nvidia") continue;  // it works through nvidiactl
+        add_node(path, read_hex(card / "vendor"), nodes);
     }
     return nodes;
 }
@@ -116,8 +117,11 @@ void find_manifests(Setup& setup) {
 
 Setup inspect_setup() {
     const fs::path sysfs = thermal::sysfs_root();
+    const fs::path devfs = variable_or("VKSERVE_DEVFS", "/dev");
+    std::error_code error;
     Setup setup{.cards = find_cards(sysfs),
-                .nodes = find_nodes(variable_or("VKSERVE_DEVFS", "/dev"), sysfs),
+                .nodes = find_nodes(devfs, sysfs),
+                .is_on_windows = fs::exists(devfs / "dxg", error),
                 .user = geteuid(),
                 .groups = own_groups()};
     find_manifests(setup);

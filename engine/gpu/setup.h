@@ -32,6 +32,7 @@ struct DeviceNode {
 struct Setup {
     std::set<uint32_t> cards;  // the vendors of the display controllers on PCI; a container sees all of its host's
     std::vector<DeviceNode> nodes;
+    bool is_on_windows = false;  // in WSL or Docker Desktop, with a GPU
     uid_t user = 0;
     std::set<gid_t> groups;
 

@@ -62,17 +62,31 @@ void warn_of_defaults(const gpu::Survey& survey, GpuChoice& choice) {
         choice.warnings.push_back(fmt::format("{}, {}, is left out: it is the same card as {}", device.name,
                                               device.description, device.card));
     }
-    if (!choice.gpus.empty() && !survey.listed_by_user) {
-        for (const gpu::Obstacle& obstacle : survey.obstacles) {
-            choice.warnings.push_back("a GPU is left out, as " + to_string(obstacle));
-        }
-    }
     for (const ChosenGpu& chosen : choice.gpus) {
         if (!chosen.device.software) continue;
         choice.warnings.push_back(
             fmt::format("{} is a software driver, and slower than --device none; GGML_VK_VISIBLE_DEVICES selects it",
                         chosen.device.name));
     }
+}
+
+bool is_software(const ChosenGpu& chosen) { return chosen.device.software; }
+
+/// A software driver takes the name of a card that is missing. And whereas an integrated GPU would be left out beside
+/// a discrete one anyway, a discrete one should not be left out beside an integrated one.
+void warn_of_hidden_gpus(const gpu::Survey& survey, bool by_default, GpuChoice& choice) {
+    const bool has_software = std::ranges::any_of(choice.gpus, is_software);
+    const bool has_settled_for_less = by_default && !survey.listed_by_user && !choice.gpus.front().device.discrete;
+    if (!has_software && !has_settled_for_less) return;
+    for (const gpu::Obstacle& obstacle : survey.obstacles) {
+        if (obstacle.hides_gpu) choice.warnings.push_back("a GPU is left out, as " + to_string(obstacle));
+    }
+}
+
+void require_hardware(const gpu::Survey& survey, const GpuChoice& choice) {
+    const auto software = std::ranges::find_if(choice.gpus, is_software);
+    if (software == choice.gpus.end()) return;
+    fail("--require-gpu is set, but {} is a software driver{}", software->device.name, obstacles_in(survey));
 }
 
 std::string count_and_names(const std::vector<ChosenGpu>& gpus) {
@@ -138,6 +152,9 @@ GpuChoice choose_gpus(const gpu::Survey& survey, const LoadOptions& options) {
             choice.why_none = "there is no usable GPU: " + explain_no_gpu(survey);
             if (options.requires_gpu) fail("--require-gpu is set, but {}", choice.why_none);
             choice.warnings.push_back("running on the CPU, as " + choice.why_none);
+        } else {
+            if (options.requires_gpu) require_hardware(survey, choice);
+            warn_of_hidden_gpus(survey, by_default, choice);
         }
     } else if (options.requires_gpu) {
         fail("--require-gpu is set, but --device, -ngl or --main-gpu asks for the CPU alone");

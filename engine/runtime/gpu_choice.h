@@ -28,7 +28,7 @@ struct GpuChoice {
 bool wants_gpus(const LoadOptions& options);
 
 /// The devices that --device names, which must be usable. With no names: each usable card once, and only the discrete
-/// ones if there are any. Fails if none is left and one is required.
+/// ones if there are any. With --require-gpu, fails if that gives none, or a software driver.
 GpuChoice choose_gpus(const gpu::Survey& survey, const LoadOptions& options);
 
 /// The device called `name`. With no name: the first that choose_gpus() would take, or null.

@@ -15,6 +15,10 @@ namespace vkserve::cli {
 namespace {
 
 int run_command(const Options& options) {
+    // Before a download of gigabytes. The server does the same once it listens.
+    const bool downloads = !options.model.repository.empty() && !options.lists_devices && options.validate.url.empty();
+    const bool serves = options.command == Command::kServe && !options.is_dry_run;
+    if (downloads && !serves) runtime::check_gpus(options.backend.load);
     if (options.lists_devices || options.is_dry_run) {
         options.lists_devices ? list_devices() : print_plan(options);
         return kExitSuccess;

@@ -36,8 +36,8 @@ void run_devices(const std::string& profile) {
     if (survey.devices.empty()) fmt::print("No Vulkan device: {}\n", survey.problem);
     for (const gpu::DeviceReport& device : survey.devices) print_device(device);
     fmt::print("CPU: always there, as --device none\n");
-    for (const auto& [cause, remedy] : survey.obstacles) {
-        fmt::print("\nMissing GPU: {}\n  remedy: {}\n", cause, remedy);
+    for (const gpu::Obstacle& obstacle : survey.obstacles) {
+        fmt::print("\nMissing GPU: {}\n  remedy: {}\n", obstacle.cause, obstacle.remedy);
     }
     if (!survey.loader_complaints.empty()) fmt::print("\nThe loader reports: {}\n", survey.loader_complaints);
 }

@@ -54,6 +54,13 @@ def test_a_card_that_the_container_was_not_given(machine, vkserve):
     assert "NVIDIA GPU" in cause and "--gpus all" in remedy
 
 
+def test_nvidias_render_node_does_not_stand_in_for_its_own_nodes(machine, vkserve, tmp_path):
+    machine.add_render_node(NVIDIA)
+    (tmp_path / "sys/class/drm/renderD128/device/driver").symlink_to("../../drivers/nvidia")
+    ((cause, remedy),) = obstacles(machine.run(vkserve, "devices"))
+    assert "no /dev/nvidiactl" in cause and "nvidia-persistenced" in remedy
+
+
 def test_no_manifest(machine, vkserve, tmp_path):
     nowhere = dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_DATA_HOME", "XDG_DATA_DIRS"], tmp_path)
     machine.add_render_node(AMD)
@@ -97,7 +104,7 @@ def test_the_server_warns_runs_on_the_cpu_and_says_so(machine, own_server):
     assert server.metrics()["vkserve:gpu_missing"] == 1
 
 
-@pytest.mark.parametrize("flags", ["--device none", "-ngl 0", "--device Vulkan0 --require-gpu"])
+@pytest.mark.parametrize("flags", ["--device none", "-ngl 0", "--device Vulkan0"])
 def test_nothing_is_missing_where_the_flags_are_met(own_server, flags):
     server = own_server.start(f"-c 256 --metrics {flags}")
     assert server.get("/props")["gpu_missing"] is None and server.metrics()["vkserve:gpu_missing"] == 0
@@ -111,8 +118,24 @@ def test_a_gpu_that_is_asked_for_must_be_there(machine, vkserve, model, command,
     assert done.returncode == 1 and "NVIDIA GPU" in done.stderr and "--gpus all" in done.stderr
 
 
-def test_that_is_checked_before_the_model_is_fetched(machine, vkserve, tmp_path):
-    flags = ["--port", "0", "-hf", "some/model", "--offline"]
+@pytest.mark.parametrize("choice", [{"LLAMA_ARG_DEVICE": "Vulkan0"}, {"GGML_VK_VISIBLE_DEVICES": "0"}], ids=str)
+def test_a_software_driver_that_takes_a_missing_cards_name_is_no_gpu(machine, vkserve, model, choice):
+    command = [vkserve, "--dry-run", "-m", model.path]
+    assert "left out" not in machine.run(*command, **choice).stderr
+    machine.add_card(NVIDIA)
+    assert "warning: a GPU is left out, as this machine has an NVIDIA GPU" in machine.run(*command, **choice).stderr
+    done = machine.run(*command, "--require-gpu", **choice)
+    assert done.returncode == 1 and re.search("Vulkan0 is a software driver. Cause: .*NVIDIA", done.stderr)
+
+
+def test_a_gpu_meets_the_requirement(own_server, tmp_path):
+    server = own_server.start("-c 256 --require-gpu --device-profile baseline", faults.variables(tmp_path, hardware=1))
+    assert server.get("/props")["n_gpu_layers"] > 0
+
+
+@pytest.mark.parametrize("command", ["serve --port 0", "run", "bench", "--dry-run"])
+def test_that_is_checked_before_the_model_is_fetched(machine, vkserve, tmp_path, command):
+    flags = [*command.split(), "-hf", "some/model", "--offline"]
     done = machine.run(vkserve, *flags, VKSERVE_REQUIRE_GPU="1", LLAMA_CACHE=tmp_path)
     assert done.returncode == 1 and "--require-gpu is set" in done.stderr
 
@@ -121,13 +144,13 @@ def test_that_is_checked_before_the_model_is_fetched(machine, vkserve, tmp_path)
     ("flags", "fault", "cause"),
     [
         ("-ngl 0", {}, "asks for the CPU alone"),
-        ("--device Vulkan0", {"corrupt": "matmul_baseline"}, "fails on the simplest kernels"),
-        ("--device Vulkan0", {"budget": 1 << 16}, "no layer fits"),
+        ("--device-profile baseline", {"corrupt": "matmul_baseline"}, "fails on the simplest kernels"),
+        ("--device-profile baseline", {"budget": 1 << 16}, "no layer fits"),
     ],
 )
 def test_no_other_way_leads_to_the_cpu(machine, vkserve, model, tmp_path, flags, fault, cause):
     command = [vkserve, "run", "-m", model.path, "-c", "256", "-p", "Hi", "-n", "1", *flags.split()]
-    variables = faults.variables(tmp_path, **fault)
+    variables = faults.variables(tmp_path, hardware=1, **fault)
     assert machine.run(*command, **variables).returncode == 0
     done = machine.run(*command, "--require-gpu", **variables)
     assert done.returncode == 1 and re.search(f"--require-gpu is set, but .*{cause}", done.stderr)

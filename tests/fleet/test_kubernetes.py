@@ -90,7 +90,7 @@ def test_a_gpu_overlay_asks_for_a_gpu_and_does_not_start_without(vkserve, fleet_
     assert container_of("vkserve", vendor)["resources"]["limits"] == {GPUS[vendor]: 1}
     without_drivers = server_settings(vendor) | {"VK_DRIVER_FILES": "/nonexistent"}
     result = run(vkserve, "-m", fleet_model, "--port", 0, env=without_drivers)
-    assert result.returncode == 1 and "GPU" in result.stderr.splitlines()[-1]
+    assert result.returncode == 1 and "there is no usable GPU" in result.stderr.splitlines()[-1]
 
 
 def test_haproxy_accepts_the_pods_files_arguments_and_variables(tmp_path):

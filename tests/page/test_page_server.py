@@ -1,6 +1,7 @@
 """What the page says of the server: its key, its failures, its load and its devices."""
 
 import json
+import itertools
 import re
 import socket
 from contextlib import ExitStack
@@ -84,6 +85,17 @@ def test_a_full_queue_is_shown_and_the_question_can_be_tried_again(own_chat, own
     chat.button("Try again").click()
     expect(chat.turns.locator(".content")).to_have_text(["At last"])
     expect(chat.problem).to_be_hidden()
+
+
+def test_idle_replicas_behind_a_balancer_show_no_speed(visit, server, own_server):
+    own_server.start("--device none -c 512")
+    server.chat()
+    replicas = itertools.cycle([server, own_server])
+    page = visit(server.url).ready().page
+    page.route("**/load", lambda route: route.fulfill(json=next(replicas).get("/load")))
+    for _ in range(5):
+        page.wait_for_event("response", lambda response: response.url.endswith("/load"))
+    expect(page.locator("#peak")).to_have_text("0")
 
 
 def test_a_message_that_overflows_the_context_is_explained_and_left_out(own_chat):

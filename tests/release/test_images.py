@@ -27,6 +27,8 @@ from lavapipe import ROOT
 
 LOCKED_DOWN = ["--read-only", "--read-only-tmpfs=false", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
 SERVING = ["-m", "/models/smol", "-c", "1024", "--drain-timeout", "300"]
+LAVAPIPE = ["VK_DRIVER_FILES=/usr/share/vulkan/lavapipe.json", "GALLIVM_PERF=nopt"]
+WITH_LAVAPIPE = [f"--env={setting}" for setting in LAVAPIPE]
 ON_LOOPBACK = ["--host", "127.0.0.1"]
 
 
@@ -59,7 +61,7 @@ def test_it_answers_and_drains_under_buildah(buildah_run):
 
 @pytest.mark.parametrize("device", ["none", "Vulkan0"])
 def test_it_passes_the_self_test(buildah_run, device):
-    output = run(*buildah_run, "env", "GALLIVM_PERF=nopt", "vkserve", "selftest", "--device", device)
+    output = run(*buildah_run, "env", *LAVAPIPE, "vkserve", "selftest", "--device", device)
     assert re.search(r"\b[1-9]\d\d+ passed, 0 failed", output), output[-500:]
 
 
@@ -78,10 +80,10 @@ def test_on_a_read_only_root_it_keeps_its_kernels_in_the_volume(image, models, t
     port = free_port()
     tmp_path.chmod(0o777)
     volumes = [f"--volume={models}:/models:ro", f"--volume={tmp_path}:/cache"]
-    flags = [*SERVING, *ON_LOOPBACK, "--port", port, "--device", "Vulkan0", "--require-gpu"]
-    with container(*LOCKED_DOWN, *volumes, "--env=GALLIVM_PERF=nopt", image, *flags) as server:
+    flags = [*SERVING, *ON_LOOPBACK, "--port", port, "--device", "Vulkan0"]
+    with container(*LOCKED_DOWN, *volumes, *WITH_LAVAPIPE, image, *flags) as server:
         check_answer(server.await_server(port))
-        assert "warning" not in server.log()
+        assert not re.search("warning: (?!a GPU is left out)", server.log())
     assert list(tmp_path.glob("vkserve/pipelines/*/verdicts.bin"))
 
 
@@ -139,6 +141,11 @@ def test_its_program_passes_the_api_tests(image):
         run("podman", "image", "unmount", image)
 
 
+def test_a_card_that_is_named_and_missing_is_an_error(image):
+    done = once(image, "--device", "Vulkan0", "-m", "absent.gguf")
+    assert done.returncode == 1 and 'there is no device "Vulkan0"' in done.stdout and "Remedy" in done.stdout
+
+
 def test_the_remedy_for_a_closed_render_node_works(image, tmp_path):
     """The node has the numbers of /dev/null, so no driver takes it."""
     node = tmp_path / "renderD128"
@@ -155,7 +162,7 @@ def test_the_remedy_for_a_closed_render_node_works(image, tmp_path):
 def test_the_validation_image_checks_the_shaders_and_the_other_cannot(image, build_image, tmp_path):
     tmp_path.chmod(0o777)
     run(sys.executable, ROOT / "tools/make_model.py", "tiny", "q8_0", tmp_path / "tiny.gguf")
-    options = [f"--volume={tmp_path}:/models", "--env=GALLIVM_PERF=nopt"]
+    options = [f"--volume={tmp_path}:/models", *WITH_LAVAPIPE]
     validation = build_image("localhost/vkserve:validation", "--target=validation")
     for name, verdict in [(validation, 0), (image, 2)]:
         done = once(

@@ -62,7 +62,9 @@ def test_it_serves_on_the_cpu_and_with_a_driver_on_vulkan(debian, commit, instal
         assert "<title>" in client.get("/").text
 
         machine.shell(f"{APT} libvulkan1 mesa-vulkan-drivers man-db bash-completion")
-        check_answer(serve(machine, program, "-m", "/srv/models/smol", "--device", "Vulkan0", "--require-gpu"))
+        client = serve(machine, program, "-m", "/srv/models/smol", "--device", "Vulkan0")
+        check_answer(client)
+        assert client.get("/props").json()["n_gpu_layers"] == 31
 
         manual = machine.shell(f"PATH={prefix}/bin:$PATH MANWIDTH=100 man --warnings vkserve")
         flags = re.findall(r"--[\w-]+", machine.run(program, "--help") + machine.run(program, "compare", "--help"))
@@ -117,12 +119,13 @@ def test_the_service_under_systemd(debian, systemd_image):
         assert attempt("podman", "exec", machine.name, "systemctl", "start", "vkserve").returncode != 0  # no model
         assert (show("ExecMainStatus"), show("ActiveState")) == ("2", "failed")
 
-        configure('model = "/srv/models/smol"', "ctx-size = 1024", 'device = "Vulkan0"', "require-gpu = true")
+        configure('model = "/srv/models/smol"', "ctx-size = 1024", 'device = "Vulkan0"')
         machine.shell("umask 077; printf 'LLAMA_API_KEY=secret\nGALLIVM_PERF=nopt\n' >/etc/vkserve/secrets.env")
         machine.run("systemctl", "start", "vkserve")
         assert is_healthy(client) and show("StatusText").startswith("serving smol at")
         assert client.get("/props").status_code == 401
         client.headers["Authorization"] = "Bearer secret"
+        assert client.get("/props").json()["n_gpu_layers"] == 31
         check_answer(client)
         machine.shell("ls /var/cache/vkserve/vkserve/pipelines/*/verdicts.bin")
         status = machine.run("cat", f"/proc/{show('MainPID')}/status")

@@ -22,7 +22,7 @@ from subject import Subject
 from traffic import Traffic
 
 ROOT = Path(__file__).resolve().parents[2]
-COLUMNS = ("minutes", "requests", "held", "cached", "free", "total", "RSS MiB", "threads", "files")
+COLUMNS = ("minutes", "requests", "held", "cached", "free", "total", "RSS MiB", "anonymous", "threads", "files")
 # What a wrong answer, a broken connection or a malformed body raises.
 FAULTS = (WrongAnswer, OSError, http.client.HTTPException, ValueError, LookupError)
 
@@ -67,7 +67,8 @@ def take_samples(server: Subject, traffic: Traffic, minutes: float, pauses: int)
         now = server.sample()
         samples.append(now)
         progress = (time.monotonic() - start) / 60, traffic.seen["requests"]
-        print_row(*progress, now.held, now.cached, now.free, now.total, now.resident_mib, now.threads, now.descriptors)
+        pages = now.held, now.cached, now.free, now.total
+        print_row(*progress, *pages, now.resident_mib, now.anonymous_mib, now.threads, now.descriptors)
     return samples
 
 
@@ -93,7 +94,9 @@ def soak(server: Subject, arguments: argparse.Namespace) -> list[str]:
     print()
     for name in ("requests", *verdict.REQUIRED_EVENTS, "generated tokens"):
         print(f"{events.get(name, 0):>10}  {name}")
-    print(f"{verdict.growth(samples, 'resident_mib'):>+10.1f}  MiB of resident memory after warm-up\n")
+    for kind in ("resident", "anonymous"):
+        print(f"{verdict.growth(samples, f'{kind}_mib'):>+10.1f}  MiB of {kind} memory after warm-up")
+    print()
     return list(verdict.problems(samples, events, arguments.max_growth))
 
 

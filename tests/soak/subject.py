@@ -95,6 +95,7 @@ class Subject:
             sequences=load["running"] + load["queued"],
             **load["pages"],
             resident_mib=self.status("VmRSS") / 1024,
+            anonymous_mib=self.status("RssAnon") / 1024,
             threads=threads,
             descriptors=descriptors,
         )

@@ -9,7 +9,9 @@ import pytest
 
 import verdict
 
-STEADY = verdict.Sample(sequences=0, total=64, held=0, cached=40, free=24, resident_mib=50, threads=5, descriptors=6)
+STEADY = verdict.Sample(
+    sequences=0, total=64, held=0, cached=40, free=24, resident_mib=50, anonymous_mib=30, threads=5, descriptors=6
+)
 EVENTS = dict.fromkeys(verdict.REQUIRED_EVENTS, 1)
 
 
@@ -27,7 +29,7 @@ def test_warm_up_and_a_passing_peak_are_no_growth():
     assert judge([replace(STEADY, resident_mib=size) for size in sizes]) == []
 
 
-@pytest.mark.parametrize("measure", ["resident_mib", "threads", "descriptors"])
+@pytest.mark.parametrize("measure", ["resident_mib", "anonymous_mib", "threads", "descriptors"])
 def test_growth_fails(measure):
     (problem,) = judge([replace(STEADY, **{measure: 50 + 2 * pause}) for pause in range(12)])
     assert "grew by 12" in problem

@@ -30,6 +30,7 @@ class Sample:
     cached: int
     free: int
     resident_mib: float
+    anonymous_mib: float  # that without mapped files, whose eviction could hide its growth
     threads: int
     descriptors: int
 
@@ -47,8 +48,9 @@ def problems(samples: list[Sample], events: Mapping[str, float], allowed_mib: fl
             yield f"pause {pause}: {sample.sequences} sequences and {sample.held} held pages without a client"
         elif sample.cached + sample.free != sample.total:
             yield f"pause {pause}: {sample.cached} cached and {sample.free} free pages are not all {sample.total}"
-    if (grown := growth(samples, "resident_mib")) > allowed_mib:
-        yield f"resident memory grew by {grown:.1f} MiB after warm-up; {allowed_mib:g} MiB are allowed"
+    for kind in ("resident", "anonymous"):
+        if (grown := growth(samples, f"{kind}_mib")) > allowed_mib:
+            yield f"{kind} memory grew by {grown:.1f} MiB after warm-up; {allowed_mib:g} MiB are allowed"
     for measure, allowed in (("threads", LATE_THREADS), ("descriptors", 0)):
         if (grown := growth(samples, measure)) > allowed:
             yield f"{measure} grew by {grown:g} after warm-up"

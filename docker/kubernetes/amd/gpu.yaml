@@ -13,6 +13,7 @@ spec:
       containers:
         - name: vkserve
           env:
+            - {name: LLAMA_ARG_DEVICE, value: ""}
             # A pod that fell back to the CPU would be ready, and slow.
             - {name: VKSERVE_REQUIRE_GPU, value: "1"}
           resources:

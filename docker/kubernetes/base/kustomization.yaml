@@ -14,6 +14,7 @@ configMapGenerator:
   - name: vkserve
     literals:
       - LLAMA_ARG_HF_REPO=HuggingFaceTB/SmolLM2-135M-Instruct
+      - LLAMA_ARG_DEVICE=none
       # Sizes that are chosen from memory would differ between nodes.
       - LLAMA_ARG_CTX_SIZE=32768
       - LLAMA_ARG_N_PARALLEL=16

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/api/endpoints.h"
+#include "server/api/wire.h"
 #include "server/http/error.h"
 
 namespace vkserve::api {
@@ -38,9 +39,11 @@ http::Response slots(const Call& call) {
 
 http::Response load(const Call& call) {
     require_slots(*call.backend, "/load");
+    static const std::string instance = random_id("");
     const Runner::Limits limits = call.backend->engine.limits();
     const Engine::Counters now = call.backend->engine.counters();
     return {dump_json({
+        {"instance", instance},
         {"running", now.running},
         {"queued", now.queued},
         {"slots", limits.sequences},

@@ -27,6 +27,7 @@ import { keyHeaders } from "./key.js";
 
 /**
  * @typedef {object} Load
+ * @property {string} instance
  * @property {number} running
  * @property {number} queued
  * @property {number} slots

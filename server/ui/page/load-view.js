@@ -7,11 +7,14 @@ import { formatNumber, formatShare } from "./format.js";
 
 const CHART = { points: 60, height: 40 }; // as the chart's viewBox
 // Two samples that are closer give a noisy rate, and two that are further apart span a pause in polling.
-const SPAN_SECONDS = { least: 0.5, most: 5 };
+const SPAN_SECONDS = { least: 0.5, most: 15 };
 
 export class LoadView {
-  /** @type {{load: Load, seconds: number} | null} */
-  #previous = null;
+  /**
+   * By instance, since a load balancer passes each poll to another replica.
+   * @type {Map<string, {load: Load, seconds: number}>}
+   */
+  #previous = new Map();
   /** @type {number[]} */
   #rates = new Array(CHART.points).fill(0);
 
@@ -33,17 +36,17 @@ export class LoadView {
 
   /** Old figures would pass for live ones. */
   clear() {
-    this.#previous = null;
+    this.#previous.clear();
     part("#load").hidden = true;
     showText(part("#no-load"), "Waiting for the server.");
   }
 
   /** @param {Load} load */
   #showRates(load) {
-    const [previous, seconds] = [this.#previous, performance.now() / 1000];
+    const [previous, seconds] = [this.#previous.get(load.instance), performance.now() / 1000];
     const span = seconds - (previous?.seconds ?? Number.NEGATIVE_INFINITY);
     if (span < SPAN_SECONDS.least) return;
-    this.#previous = { load, seconds };
+    this.#previous.set(load.instance, { load, seconds });
     /** @param {(load: Load) => number} total */
     const rateOf = (total) =>
       previous && span <= SPAN_SECONDS.most ? Math.max(0, total(load) - total(previous.load)) / span : 0;

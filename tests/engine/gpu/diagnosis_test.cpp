@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 auto says(const std::string& cause, const std::string& remedy) {
-    return testing::FieldsAre(HasSubstr(cause), HasSubstr(remedy));
+    return testing::FieldsAre(HasSubstr(cause), HasSubstr(remedy), testing::_);
 }
 
 /// Our image, on a host with a card of this vendor.
@@ -41,6 +41,10 @@ TEST(Diagnosis, ACardThatWasNotPassedIn) {
 TEST(Diagnosis, AServersConsoleIsNoGpu) {
     constexpr uint32_t kAspeed = 0x1a03;
     EXPECT_THAT(diagnose(container_on(kAspeed, {}), {}), ElementsAre(says("shows no GPU", "--device none")));
+}
+
+TEST(Diagnosis, WindowsHasNoDriverToPassIn) {
+    EXPECT_THAT(diagnose({.is_on_windows = true}, {}), ElementsAre(says("WSL", "Linux host")));
 }
 
 TEST(Diagnosis, EachReasonForAClosedNodeHasItsRemedy) {
@@ -72,7 +76,7 @@ TEST(Diagnosis, NvidiasDriverIsFollowedPieceByPiece) {
     setup.nvidia_capabilities = "compute,utility";
     EXPECT_THAT(diagnose(setup, {}), ElementsAre(says("'compute,utility', without", "=compute,utility,graphics")));
     setup.nvidia_capabilities = "all";
-    EXPECT_THAT(diagnose(setup, {}), ElementsAre(says("no Vulkan driver manifest", "nvidia-vulkan-icd")));
+    EXPECT_THAT(diagnose(setup, {}), ElementsAre(says("no Vulkan driver manifest", "--runtime nvidia")));
     setup.stray_nvidia_manifest = "/usr/local/nvidia/nvidia_icd.json";
     EXPECT_THAT(diagnose(setup, {}), ElementsAre(says("at /usr/local/nvidia", "VK_DRIVER_FILES")));
     setup.manifests.emplace_back("/etc/vulkan/icd.d/nvidia_icd.json");

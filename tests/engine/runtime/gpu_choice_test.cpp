@@ -36,6 +36,17 @@ std::vector<std::string> names_in(const GpuChoice& choice) {
     return names;
 }
 
+TEST(GpuChoice, AHiddenGpuIsWorthAWarningOnlyIfItCouldBeTheBetterOne) {
+    const auto warnings = [](size_t devices, const LoadOptions& options) {
+        gpu::Survey survey = first_devices(devices);
+        survey.obstacles = {{"no permission", "ask"}};
+        return choose_gpus(survey, options).warnings;
+    };
+    EXPECT_THAT(warnings(3, {}), ElementsAre("a GPU is left out, as no permission. Remedy: ask"));
+    EXPECT_THAT(warnings(3, {.device = "Vulkan2"}), IsEmpty());
+    EXPECT_THAT(warnings(4, {}), IsEmpty());
+}
+
 TEST(ChooseGpu, PrefersDiscreteHardwareAndNeverTakesSoftware) {
     EXPECT_EQ(choose_gpu(first_devices(4), "")->name, "Vulkan3");
     EXPECT_EQ(choose_gpu(first_devices(3), "")->name, "Vulkan2");
