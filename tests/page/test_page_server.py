@@ -1,7 +1,7 @@
 """What the page says of the server: its key, its failures, its load and its devices."""
 
-import json
 import itertools
+import json
 import re
 import socket
 from contextlib import ExitStack
