@@ -56,6 +56,7 @@ DeviceReport report_on(const Listed& listed, const std::string& profile) {
 std::string first_loader_complaints() {
     constexpr size_t kMostComplaints = 2;
     std::vector<std::string> complaints = vk::loader_complaints();
+    std::erase_if(complaints, [](const std::string& text) { return text.ends_with("Found no drivers!"); });
     complaints.resize(std::min(complaints.size(), kMostComplaints));
     return printable(fmt::to_string(fmt::join(complaints, "; ")), 600);
 }
