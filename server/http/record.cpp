@@ -17,13 +17,9 @@ namespace {
 /// To the microsecond.
 double to_milliseconds(double seconds) { return std::round(seconds * 1e6) / 1e3; }
 
-Json fields_of(const Record& record) {
+/// Adds how the request went.
+Json with_outcome(Json fields, const Record& record) {
     const std::chrono::duration<double> duration = std::chrono::steady_clock::now() - record.start;
-    Json fields{{"request_id", record.id},
-                {"client", record.client},
-                {"method", printable(record.method)},
-                {"path", printable(record.path)},
-                {"status", record.status}};
     if (!record.error.empty()) fields["error"] = record.error;
     fields["duration_ms"] = to_milliseconds(duration.count());
     if (const std::optional<Usage>& usage = record.usage) {
@@ -52,9 +48,18 @@ std::string request_id(std::string_view given) {
 }
 
 void log_record(const Record& record) {
-    const bool is_wanted = log::format() == log::Format::kJson && !record.is_routine();
-    const spdlog::level::level_enum level = is_wanted ? spdlog::level::info : spdlog::level::debug;
-    if (spdlog::should_log(level)) log::event(level, "request", fields_of(record));
+    const bool is_json = log::format() == log::Format::kJson;
+    const spdlog::level::level_enum level =
+        is_json && !record.is_routine() ? spdlog::level::info : spdlog::level::debug;
+    if (!spdlog::should_log(level)) return;
+    const std::string method = printable(record.method);
+    const std::string path = printable(record.path);
+    Json fields{{"request_id", record.id}};
+    if (is_json) {
+        fields.update({{"client", record.client}, {"method", method}, {"path", path}, {"status", record.status}});
+    }
+    log::event(level, is_json ? "request" : fmt::format("{} {} {} {}", record.client, method, path, record.status),
+               with_outcome(std::move(fields), record));
 }
 
 }  // namespace vkserve::http

@@ -125,7 +125,8 @@ def test_a_text_log_has_records_only_when_verbose(own_server, server):
     assert "request_id" not in server.output
     own_server.start("-c 256 --device none -v").chat()
     own_server.kill()
-    assert re.search(r'debug: request request_id="req_\w+" .* status=200 .* completion_tokens=16 ', own_server.output)
+    line = r'debug: 127.0.0.1 POST /v1/chat/completions 200 request_id="req_\w+" .* completion_tokens=16 '
+    assert re.search(line, own_server.output)
 
 
 def test_a_failure_to_start_is_json_too_also_in_the_file(own_server, tmp_path):

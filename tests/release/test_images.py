@@ -162,12 +162,12 @@ def test_the_remedy_for_a_closed_render_node_works(image, tmp_path):
 def test_the_validation_image_checks_the_shaders_and_the_other_cannot(image, build_image, tmp_path):
     tmp_path.chmod(0o777)
     run(sys.executable, ROOT / "tools/make_model.py", "tiny", "q8_0", tmp_path / "tiny.gguf")
-    options = [f"--volume={tmp_path}:/models", *WITH_LAVAPIPE]
+    (tmp_path / "workload.yaml").write_text("requests: {id: short, body: {prompt: Hello, max_tokens: 4}}\n")
+    options = [f"--volume={tmp_path}:/models", "--workdir=/models", *WITH_LAVAPIPE]
+    flags = ["-m", "tiny.gguf", "--device", "Vulkan0", "--workload", "workload.yaml", "--out", "report.json"]
     validation = build_image("localhost/vkserve:validation", "--target=validation")
-    for name, verdict in [(validation, 0), (image, 2)]:
-        done = once(
-            *options, name, "validate", "-m", "/models/tiny.gguf", "--device", "Vulkan0", "--out", "/models/a.json"
-        )
+    for name, verdict in [(validation, "passed\n   candidate: clean"), (image, "inconclusive\n ? candidate: not run")]:
+        done = once(*options, name, "validate", *flags)
         assert done.returncode == 0, done.stdout
-        done = once(*options, name, "compare", "/models/a.json", "/models/a.json")
-        assert done.returncode == verdict, done.stdout
+        done = once(*options, name, "compare", "report.json", "report.json")
+        assert f"Shader validation: {verdict}" in done.stdout, done.stdout
