@@ -53,6 +53,25 @@ struct LayerNorm {
     uint32_t width = 0;
 };
 
+/// cap((norm(in) * row_scales[row] * in_scale + addend) * scale), for each head of each row. Any part may be absent.
+/// Where an input is not finite, neither is the result.
+///
+/// This is the small arithmetic between products: a norm before a residual, a scale on embeddings, a cap on logits.
+struct Blend {
+    std::optional<RmsNorm> norm;  // over each head; its weight may be empty
+    Region row_scales;            // [rows], or empty
+    float in_scale = 1;
+    float scale = 1;
+    float soft_cap = 0;  // unless 0, x becomes soft_cap * tanh(x / soft_cap)
+    Region in;           // [rows][heads][width], with `stride` values from a row to the next
+    Region addend;       // the same, or empty
+    Region out;          // the same; may be either of them. What lies between its rows is left alone.
+    uint32_t rows = 0;
+    uint32_t heads = 1;
+    uint32_t width = 0;
+    uint32_t stride = 0;
+};
+
 /// The soft-max of in * scale + mask. The rows are [any][heads][queries].
 ///
 /// A score of minus infinity gives 0, even if the whole row is so. Under a mask of minus infinity, `in` may hold

@@ -32,6 +32,7 @@ struct Request {
     /// If set, the request gives an embedding and ends with Finish::kLength. Its prompt may fill the context. It draws
     /// no token and leaves the prefix cache alone.
     std::optional<Pooling> pooling;
+    uint32_t second_text = UINT32_MAX;       // for an encoder: the position where the second of a pair of texts starts
     std::shared_ptr<Constraint> constraint;  // this request's own, or null
     /// If set, it takes the place of `sampling`, and there is no constraint and no logprob. The sequence's steps cannot
     /// overlap, as each needs the choice from the one before.

@@ -14,6 +14,16 @@ namespace vkserve {
 /// In a Chunk, stands for the token most recently drawn for its slot, which the scheduler has not collected yet.
 inline constexpr Token kPendingToken = -1;
 
+inline constexpr uint32_t kNoState = UINT32_MAX;
+
+/// Which of the Limits::states a chunk reads and writes. No state that one chunk of a step writes is used by another.
+struct StateUse {
+    uint32_t from = kNoState;      // holds the sequence up to the chunk; none at position 0
+    uint32_t to = kNoState;        // receives it up to the chunk's end; may be `from`
+    uint32_t snapshot = kNoState;  // if any, a third, which receives it up to the end of the first `snapshot_rows`
+    uint32_t snapshot_rows = 0;    // from 1 to all the chunk's rows
+};
+
 /// Consecutive tokens of one sequence. The spans need to live only until Runner::submit returns.
 struct Chunk {
     uint32_t slot = 0;                   // below Limits::sequences, and distinct within a step
@@ -26,6 +36,11 @@ struct Chunk {
     bool masked = false;                 // with `sampling` and one draw: that waits for Runner::draw()
     std::span<const Token> targets;      // the last rows that do not draw are each scored against one of these
     uint32_t states = 0;                 // so many last rows give their final states; only without the above
+    /// With Limits::window: as `pages`, in the cache of the layers that have one. The entry of a page that no row of
+    /// the chunk sees holds anything. A row sees the positions that are less than the window before its own.
+    std::span<const uint32_t> window_pages;
+    StateUse recurrent;                 // with Limits::states
+    uint32_t second_text = UINT32_MAX;  // see Request
 };
 
 /// What one row has given.
@@ -43,6 +58,12 @@ public:
         uint32_t sequences = 0;    // at most step_tokens; also the most draws and targets in a step
         uint32_t pages = 0;        // in the KV cache, of kPageTokens positions each
         uint32_t context = 0;      // positions in one sequence
+        // Layers with a sliding window have a cache of their own. It has `pages` pages, or else at least enough for a
+        // window and a step's tokens, and two more.
+        uint32_t window = 0;  // in positions; 0: there are no such layers
+        uint32_t window_pages = 0;
+        uint32_t states = 0;   // of the recurrent layers, for sequences and snapshots: none, or more than `sequences`
+        bool encodes = false;  // rows see later ones too, so a prompt is one chunk; the context is at most step_tokens
     };
 
     virtual ~Runner() = default;
