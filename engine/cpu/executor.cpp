@@ -8,6 +8,8 @@
 #include "engine/base/error.h"
 #include "engine/base/host.h"
 #include "engine/cpu/attention.h"
+#include "engine/cpu/delta.h"
+#include "engine/cpu/experts.h"
 #include "engine/cpu/image.h"
 #include "engine/cpu/kernels.h"
 #include "engine/cpu/matmul.h"
@@ -23,6 +25,7 @@ namespace {
 using namespace ops;
 
 constexpr uint32_t kMaxThreads = 1024;
+constexpr uint32_t kBlendColumns = 8192;  // in a task, where no norm ties a head together
 
 /// The rotation of every pair of a head in one row.
 class Rotation {
@@ -77,6 +80,25 @@ void rotate_and_cache(const RotateAndCache& op, uint32_t row) {
     }
 }
 
+/// `count` values of a head, from `column` on.
+void blend_part(const Blend& op, uint32_t row, uint32_t head, uint32_t column, uint32_t count) {
+    const auto part = [&](Region rows) {
+        return elements<float>(rows, uint64_t{row} * op.stride + uint64_t{head} * op.width + column, count);
+    };
+    double factor = op.in_scale * (op.row_scales.empty() ? 1.0 : element<float>(op.row_scales, row));
+    if (op.norm) {
+        const double squares = sum_of_squares(part(op.in));
+        factor *= std::isfinite(squares) ? 1 / std::sqrt(squares / count + op.norm->epsilon) : squares;
+    }
+    blend_values({.in = part(op.in).data(),
+                  .weight = op.norm && !op.norm->weight.empty() ? row_of(op.norm->weight, 0, count).data() : nullptr,
+                  .addend = op.addend.empty() ? nullptr : part(op.addend).data(),
+                  .factor = static_cast<float>(factor),
+                  .scale = op.scale,
+                  .soft_cap = op.soft_cap,
+                  .out = part(op.out)});
+}
+
 class CpuExecutor final : public HostExecutor {
 public:
     CpuExecutor(uint32_t threads, bool deterministic)
@@ -127,7 +149,8 @@ private:
 
     void compute(const Matmul& op) { multiplier_.compute(op); }
     void compute(const BatchedMatmul& op) { products_.compute(op); }
-    void compute(const ExpertMatmul& op) { products_.compute(op); }
+    void compute(const ExpertMatmul& op) { experts_.compute(op); }
+    void compute(const DeltaNet& op) { compute_delta_net(op, pool_); }
 
     void compute(const RowByRow auto& op) {
         pool_.run(op.rows, [&](uint32_t row, uint32_t) { compute_row(op, row); });
@@ -137,9 +160,25 @@ private:
         const bool swiglu =
             op.activation == Activation::kSilu && !op.up.empty() && op.limit == kNoLimit && op.up_offset == 0;
         pool_.run(op.rows, [&](uint32_t row, uint32_t) {
-            if (!swiglu) return compute_row(op, row);
-            const auto input = [&](Region half) { return elements<float>(half, row * op.stride, op.width).data(); };
-            silu_gate(input(op.gate), input(op.up), row_of(op.out, row, op.width));
+            if (op.activation == Activation::kGeluErf) return compute_row(op, row);
+            const auto input = [&](Region half, uint64_t stride) {
+                return half.empty() ? nullptr : elements<float>(half, row * stride, op.width).data();
+            };
+            const float* gate = input(op.gate, op.stride);
+            const float* up = input(op.up, op.stride_of_up());
+            if (swiglu) return silu_gate(gate, up, row_of(op.out, row, op.width));
+            activate_and_gate(op, gate, up, row_of(op.out, row, op.width));
+        });
+    }
+
+    void compute(const Blend& op) {
+        if (op.rows == 0) return;
+        const uint32_t columns = op.norm ? op.width : kBlendColumns;
+        const uint32_t parts = ceil_div(op.width, columns);
+        pool_.run(op.rows * op.heads * parts, [&](uint32_t task, uint32_t) {
+            const uint32_t column = task % parts * columns;
+            blend_part(op, task / parts / op.heads, task / parts % op.heads, column,
+                       std::min(columns, op.width - column));
         });
     }
 
@@ -171,6 +210,7 @@ private:
     Multiplier multiplier_{pool_, deterministic_};
     Attender attender_{pool_, deterministic_};
     GatheredProducts products_{pool_, deterministic_};
+    ExpertProducts experts_{pool_, deterministic_};
     std::vector<ThreadScratch> scratch_;
 };
 

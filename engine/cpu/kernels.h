@@ -9,6 +9,7 @@
 
 #include "engine/ops/cache.h"
 #include "engine/ops/operands.h"
+#include "engine/ops/rows.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::cpu {
@@ -93,6 +94,40 @@ struct PromptTask {
 
 /// out = silu(gate) * up
 void silu_gate(const float* gate, const float* up, std::span<float> out);
+
+/// One row of an ops::Glu with the settings of `op`, whose activation is not kGeluErf. `up` may be null.
+void activate_and_gate(const ops::Glu& op, const float* gate, const float* up, std::span<float> out);
+
+/// Values of one head of an ops::Blend: out = cap((in * factor * weight + addend) * scale).
+struct BlendTask {
+    const float* in;
+    const float* weight;  // or null
+    const float* addend;  // or null
+    float factor;
+    float scale;
+    float soft_cap;  // 0: none
+    std::span<float> out;
+};
+void blend_values(const BlendTask& task);
+
+/// In double precision, where the square of any float is finite.
+double sum_of_squares(std::span<const float> values);
+
+/// out[c] = silu(the sum over t of taps[t][c] * rows[t][c]), where `taps` is dense.
+void convolve_channels(const float* taps, std::span<const float* const> rows, std::span<float> out);
+
+/// One row for one value head of an ops::DeltaNet, up to its norm. The vectors have `size` values.
+struct DeltaTask {
+    const float* query;
+    const float* key;
+    const float* value;
+    float fade;
+    float rate;
+    uint32_t size;
+    float* memory;  // in and out: [size][size]
+    float* out;
+};
+void update_memory(const DeltaTask& task);
 
 /// NaN if any value is not finite.
 float largest(std::span<const float> values);

@@ -33,16 +33,16 @@ void make_room(Scratch& scratch, size_t size) {
 }  // namespace
 
 // Dots and floats treat each row alone, but the choice of tiles depends on the number of rows.
-Multiplier::Kernel Multiplier::kernel_for(const Format& format, uint32_t rows) const {
+ProductKernel product_kernel(const Format& format, uint32_t rows, bool deterministic) {
     const bool dots = has_integer_dots(format);
-    if (format.quantized() && !deterministic_ && rows >= (dots ? kTileRowsOverDots : kTileRowsOverFloats)) {
-        return Kernel::kTiles;
+    if (format.quantized() && !deterministic && rows >= (dots ? kTileRowsOverDots : kTileRowsOverFloats)) {
+        return ProductKernel::kTiles;
     }
-    return dots ? Kernel::kDots : Kernel::kFloats;
+    return dots ? ProductKernel::kDots : ProductKernel::kFloats;
 }
 
 Multiplier::Cut Multiplier::cut_of(const Matmul& op, const Matrix& segment, uint32_t first_output) const {
-    Cut cut{&segment, first_output, kernel_for(*segment.format, op.rows), kTaskOutputs, kTaskRows};
+    Cut cut{&segment, first_output, product_kernel(*segment.format, op.rows, deterministic_), kTaskOutputs, kTaskRows};
     if (cut.kernel == Kernel::kTiles) {
         const uint32_t strips = ceil_div(op.out_width(), kTileOutputs);
         const uint32_t bands = std::clamp(ceil_div(kTasksPerThread * pool_.threads(), strips),
@@ -64,7 +64,7 @@ void Multiplier::reserve(const Matmul& op) {
     make_room(products_, size_t{pool_.threads()} * 2 * band * kTileOutputs);
     const size_t spans = ceil_div(op.columns(), kSpanColumns);
     for (const Matrix& segment : op.segments) {
-        const Kernel kernel = kernel_for(*segment.format, op.rows);
+        const Kernel kernel = product_kernel(*segment.format, op.rows, deterministic_);
         if (kernel != Kernel::kFloats) make_room(spans_, op.rows * spans);
         if (kernel == Kernel::kTiles) make_room(tiles_, ceil_div(op.rows, kTileInputs) * spans);
     }

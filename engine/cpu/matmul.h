@@ -11,6 +11,11 @@
 
 namespace vkserve::cpu {
 
+enum class ProductKernel : uint8_t { kFloats, kDots, kTiles };
+
+/// The quickest for so many rows of input. If `deterministic`, the choice does not depend on them.
+ProductKernel product_kernel(const Format& format, uint32_t rows, bool deterministic);
+
 /// Runs Matmul ops: chooses a kernel for each segment, prepares the inputs that those need, and shares out the work.
 class Multiplier {
 public:
@@ -21,7 +26,7 @@ public:
     void compute(const ops::Matmul& op);
 
 private:
-    enum class Kernel : uint8_t { kFloats, kDots, kTiles };
+    using Kernel = ProductKernel;
 
     /// How a segment is cut into tasks, each a *strip* of outputs for a *band* of rows.
     struct Cut {
@@ -41,7 +46,6 @@ private:
         uint32_t rows;
     };
 
-    [[nodiscard]] Kernel kernel_for(const Format& format, uint32_t rows) const;
     [[nodiscard]] Cut cut_of(const ops::Matmul& op, const ops::Matrix& segment, uint32_t first_output) const;
     void prepare_inputs(const ops::Matmul& op);
     void multiply_share(const ops::Matmul& op, const ops::Matrix& segment, Kernel kernel, Share share,

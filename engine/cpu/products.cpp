@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <limits>
-#include <numeric>
 
 #include "engine/cpu/kernels.h"
 #include "engine/ops/host_executor.h"
@@ -41,25 +39,6 @@ const std::byte* dense_rows(const BatchedMatmul& op, size_t first, uint32_t coun
     return scratch.data();
 }
 
-/// Up to kTaskRows neighbours in a list of slots, which have one expert.
-struct Run {
-    uint32_t expert;
-    uint32_t first;
-    uint32_t count;
-};
-
-std::vector<Run> runs_of(const ExpertMatmul& op, std::span<const uint32_t> slots) {
-    std::vector<Run> runs;
-    for (uint32_t i = 0; i < slots.size(); ++i) {
-        const uint32_t expert = expert_of(op, slots[i]);
-        if (runs.empty() || runs.back().expert != expert || runs.back().count == kTaskRows) {
-            runs.push_back({expert, i, 0});
-        }
-        ++runs.back().count;
-    }
-    return runs;
-}
-
 }  // namespace
 
 size_t GatheredProducts::clear_inputs(size_t rows, uint32_t columns) {
@@ -91,42 +70,6 @@ void GatheredProducts::compute(const BatchedMatmul& op) {
                   &inputs_[first_row * stride], rows, products.data(), deterministic_});
         for (size_t r = 0; r < rows; ++r) {
             std::copy_n(&products[r * kTaskOutputs], outputs, &row_of(op.out, first_row + r, op.outputs)[first]);
-        }
-    });
-}
-
-// The slots are sorted by expert, so that an expert's weights are decoded once for many.
-void GatheredProducts::compute(const ExpertMatmul& op) {
-    const uint32_t columns = op.weights.columns;
-    std::vector<uint32_t> slots(size_t{op.rows} * op.used);
-    std::iota(slots.begin(), slots.end(), 0);
-    std::ranges::stable_sort(slots, {}, [&](uint32_t slot) { return expert_of(op, slot); });
-    const size_t stride = clear_inputs(slots.size(), columns);
-    pool_.run(op.rows * op.used, [&](uint32_t i, uint32_t) {
-        const uint32_t input = op.shared_input ? slots[i] / op.used : slots[i];
-        std::ranges::copy(row_of(op.in, input, columns), &inputs_[i * stride]);
-    });
-
-    const std::vector<Run> runs = runs_of(op, slots);
-    const uint32_t strips = ceil_div(op.outputs(), kTaskOutputs);
-    pool_.run(static_cast<uint32_t>(runs.size()) * strips, [&](uint32_t task, uint32_t) {
-        const Run& run = runs[task / strips];
-        const uint32_t first = task % strips * kTaskOutputs;
-        const uint32_t outputs = std::min(kTaskOutputs, op.outputs() - first);
-        const uint32_t weight_row = std::min(run.expert, op.experts - 1) * op.outputs() + first;
-        Products products;
-        if (run.expert < op.experts) {
-            multiply({op.weights.format, row_of(op.weights, weight_row), outputs, columns, &inputs_[run.first * stride],
-                      run.count, products.data(), deterministic_});
-        } else {
-            products.fill(std::numeric_limits<float>::quiet_NaN());
-        }
-        for (size_t r = 0; r < run.count; ++r) {
-            const std::span<float> out = row_of(op.out, slots[run.first + r], op.outputs()).subspan(first, outputs);
-            for (size_t n = 0; n < outputs; ++n) {
-                out[n] =
-                    products[r * kTaskOutputs + n] + (op.bias.empty() ? 0 : element<float>(op.bias, weight_row + n));
-            }
         }
     });
 }

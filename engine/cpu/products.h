@@ -7,19 +7,17 @@
 #include <vector>
 
 #include "engine/cpu/thread_pool.h"
-#include "engine/ops/experts.h"
 #include "engine/ops/products.h"
 
 namespace vkserve::cpu {
 
-/// The products whose operands must be gathered before multiply() can take them.
+/// Runs BatchedMatmul ops, whose operands must be gathered before multiply() can take them.
 class GatheredProducts {
 public:
     GatheredProducts(ThreadPool& pool, bool deterministic)
         : pool_(pool), deterministic_(deterministic), strips_(pool.threads()) {}
 
     void compute(const ops::BatchedMatmul& op);
-    void compute(const ops::ExpertMatmul& op);
 
 private:
     /// Makes room for `rows` inputs, whose padding is zero, and returns the distance between them.

@@ -1,10 +1,13 @@
 #include "engine/gpu/known_answers.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "engine/base/error.h"
 #include "engine/gpu/attention_kernels.h"
+#include "engine/gpu/delta_kernels.h"
+#include "engine/gpu/expert_kernels.h"
 #include "engine/ops/cases/trial.h"
 #include "engine/quant/tiles.h"
 
@@ -16,6 +19,7 @@ using namespace kernels;
 // The reference takes about a nanosecond for each term of a product.
 constexpr uint32_t kMostTerms = 1 << 24;
 constexpr uint32_t kFewestOutputs = 40;
+constexpr uint64_t kMostWindowValues = 1 << 22;  // of the keys that a case fills a window with
 
 /// Nothing if the key is another kernel's.
 template <typename Kernel>
@@ -101,6 +105,20 @@ ops::Case attention_case(const auto& constants, const std::vector<ops::RunShape>
                                 .scoring = scoring_of(constants.scoring)});
 }
 
+/// Where a window hides the first pages. Nothing if there is none, or if the reference cannot afford it.
+std::optional<uint32_t> position_past_window(const auto& constants) {
+    const uint32_t window = constants.scoring.window;
+    const uint64_t values = uint64_t{window} * constants.heads.kv_heads * constants.heads.head_size;
+    return window > 0 && values <= kMostWindowValues ? std::optional(window + window / 4 + 21) : std::nullopt;
+}
+
+KnownAnswer with_window(KnownAnswer known, const auto& constants, bool fused = true) {
+    if (const auto position = position_past_window(constants)) {
+        known.further.push_back(attention_case(constants, {{*position, 2}}, fused));
+    }
+    return known;
+}
+
 /// With segments, the rows see three or more, which are spread over workgroups and, in the twin, taken in turn.
 KnownAnswer fused_attention(const auto& constants, ops::RunShape run, const Ladder& ladder) {
     const auto [tile, first_tiles] = constants.segments;
@@ -113,12 +131,15 @@ KnownAnswer fused_attention(const auto& constants, ops::RunShape run, const Ladd
 }
 
 ops::RotationShape rotation_shape(const RotationConstants& rotation, ops::Heads heads, ops::CacheTypes types) {
+    using enum ops::RopeAxes;
+    static constexpr std::array kByCount{kCachePosition, kOne, kVision, kInterleaved};
     return {.heads = heads,
             .runs = {{300, 1}, {17, 1}},
             .pairing = rotation.adjacent ? ops::RopePairs::kAdjacent : ops::RopePairs::kHalves,
             .head_norms = rotation.norm != 0,
             .pairs = rotation.pairs,
             .types = types,
+            .axes = kByCount.at(std::min<size_t>(rotation.axes, kByCount.size() - 1)),
             .epsilon = rotation.query_epsilon};
 }
 
@@ -128,19 +149,49 @@ std::optional<KnownAnswer> for_attention(const PipelineKey& key, const Ladder& l
         return KnownAnswer{ops::rotation_case(rotation_shape(c->rotation, heads, types_of(*c)))};
     }
     if (const auto c = constants_of<DecodeAttention>(key)) {
-        const ops::RotationShape shape = rotation_shape(c->rotation, heads_of(c->heads), {});
-        return KnownAnswer{
-            c->rotate ? ops::rotated_attention_case(shape, scoring_of(c->scoring)) : attention_case(*c, shape.runs),
-            ladder,
-            {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
+        ops::RotationShape shape = rotation_shape(c->rotation, heads_of(c->heads), {});
+        const auto test = [&] {
+            return c->rotate ? ops::rotated_attention_case(shape, scoring_of(c->scoring))
+                             : attention_case(*c, shape.runs);
+        };
+        KnownAnswer known{test(), ladder, {.decode = DecodeTiling{count_of(c->subgroups), 8 * c->heads.kv_heads}}};
+        if (const auto position = position_past_window(*c)) {
+            shape.runs = {{*position, 1}};
+            known.further.push_back(test());
+        }
+        return known;
     }
-    if (const auto c = constants_of<MatrixAttention>(key)) return fused_attention(*c, {140, 19}, ladder);
+    if (const auto c = constants_of<MatrixAttention>(key))
+        return with_window(fused_attention(*c, {140, 19}, ladder), *c);
     if (const auto c = constants_of<BaselineAttention>(key)) {
-        return fused_attention(*c, {150, 3}, {.deterministic = ladder.deterministic});
+        return with_window(fused_attention(*c, {150, 3}, {.deterministic = ladder.deterministic}), *c);
     }
-    if (const auto c = constants_of<AttentionMix>(key)) return KnownAnswer{attention_case(*c, {{150, 3}}, false)};
+    if (const auto c = constants_of<AttentionMix>(key))
+        return with_window({attention_case(*c, {{150, 3}}, false)}, *c, false);
     if (key.shader == MergeSplits::kShader) {
         return KnownAnswer{ops::attention_case({.heads = {4, 2, 64}, .runs = {{150, 3}}})};
+    }
+    return std::nullopt;
+}
+
+/// For a kernel whose variants are all arguments of one pipeline.
+KnownAnswer all_of(void (*add_cases)(std::vector<ops::Case>&)) {
+    std::vector<ops::Case> cases;
+    add_cases(cases);
+    return {.test = cases.front(), .further = {cases.begin() + 1, cases.end()}};
+}
+
+std::optional<KnownAnswer> for_experts(const PipelineKey& key) {
+    if (const auto c = constants_of<ExpertProduct>(key)) {
+        const ops::ExpertShape teams{.rows = 9, .bias = true, .scales = true, .columns = c->columns};
+        const ops::ExpertShape alone{.rows = 1, .shared_input = false, .columns = c->columns};
+        return KnownAnswer{.test = ops::expert_case(format_of(key), teams, false),
+                           .further = {ops::expert_case(format_of(key), alone, false)}};
+    }
+    if (key.shader == RouteExperts::kShader) return all_of(ops::add_route_cases);
+    if (key.shader == SumExperts::kShader) {
+        return KnownAnswer{.test = ops::sum_experts_case(3, 8, 257, true),
+                           .further = {ops::sum_experts_case(2, 2, 129, false)}};
     }
     return std::nullopt;
 }
@@ -149,7 +200,12 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     if (const auto c = constants_of<Embed>(key)) return KnownAnswer{ops::embed_case(format_of(key), c->columns)};
     if (const auto c = constants_of<Norm>(key)) return KnownAnswer{ops::norm_case(5, 576, c->picks, c->normalises)};
     if (const auto c = constants_of<Hadamard>(key)) return KnownAnswer{ops::hadamard_case(3, 3 * c->block, c->block)};
-    if (key.shader == "rows/glu") return KnownAnswer{ops::silu_gate_case(3, 129)};
+    if (key.shader == "rows/glu") return all_of(ops::add_glu_cases);
+    if (key.shader == "rows/blend") return all_of(ops::add_blend_cases);
+    if (key.shader == "rows/layer_norm") return KnownAnswer{ops::layer_norm_case(257, true, true)};
+    if (const auto c = constants_of<DeltaGate>(key)) {  // the last of its op's four
+        return KnownAnswer{ops::delta_case({2, 4, c->head_size, c->taps}, {9, 1, 2})};
+    }
     // At a vocabulary that nobody has tried, rounding may decide one row's draw, which counts twice.
     if (const auto c = constants_of<Draw>(key)) return KnownAnswer{ops::sample_case(c->vocabulary, 1), {}, {}, 2};
     if (const auto c = constants_of<Score>(key)) return KnownAnswer{ops::score_case(c->vocabulary)};
@@ -177,6 +233,7 @@ std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<co
                                             const Ladder& ladder) {
     if (auto found = for_product(key, op, ladder)) return found;
     if (auto found = for_attention(key, ladder)) return found;
+    if (auto found = for_experts(key)) return found;
     return for_rows(key);
 }
 
@@ -186,6 +243,7 @@ void expect_known_answer(Executor& executor, const KnownAnswer& known) {
     executor.set_ladder(known.ladder);
     executor.set_tuning(known.tuning);
     expect_pass(executor, known.test, known.slack);
+    for (const ops::Case& test : known.further) expect_pass(executor, test, known.slack);
     if (known.twin && bits_of(executor, known.test, known.tuning) != bits_of(executor, known.test, *known.twin)) {
         fail("the bits of {} {} depend on how its work is shared out", known.test.op, known.test.name);
     }

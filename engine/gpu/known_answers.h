@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/gpu/executor.h"
 #include "engine/ops/cases.h"
@@ -15,8 +16,9 @@ struct KnownAnswer {
     ops::Case test;
     Ladder ladder;
     Tuning tuning;
-    double slack = 0;            // beyond the case's tolerance
-    std::optional<Tuning> twin;  // of a deterministic kernel: with this in place of `tuning`, every bit must stay
+    double slack = 0;                // beyond the case's tolerance
+    std::optional<Tuning> twin;      // of a deterministic kernel: with this in place of `tuning`, every bit must stay
+    std::vector<ops::Case> further;  // for the pipeline's paths that `test` does not take
 };
 
 /// `op` holds all the pipelines of the op that `key` was lowered from with `ladder`.

@@ -61,17 +61,18 @@ std::vector<ops::Region> reads_of(const ops::RotateAndCache& op) {
 
 /// Fills in what shaders/attention/rotation.glsl needs, for any kernel that includes it.
 void take_rotation(const ops::RotateAndCache& op, auto& constants, auto& args) {
+    const ops::RmsNorm key_norm = or_absent(op.heads.kv > 0 ? op.key_norm : op.query_norm);  // loaded even without keys
     constants.rotation = {.pairs = op.pairs(),
                           .axes = op.coordinates.empty() ? 0 : op.axes,
                           .adjacent = op.pairing == ops::RopePairs::kAdjacent,
                           .norm = op.query_norm.has_value(),
                           .query_epsilon = or_absent(op.query_norm).epsilon,
-                          .key_epsilon = or_absent(op.key_norm).epsilon};
+                          .key_epsilon = key_norm.epsilon};
     args.qkv = op.qkv.address;
     args.frequencies = op.frequencies.address;
     args.coordinates = op.coordinates.address;
     args.query_norm = or_absent(op.query_norm).weight.address;
-    args.key_norm = or_absent(op.key_norm).weight.address;
+    args.key_norm = key_norm.weight.address;
     args.magnitude = op.magnitude;
 }
 
@@ -121,15 +122,16 @@ void Lowering::lower(const ops::RotateAndCache& op) {
                                          .value_type = static_cast<uint32_t>(types.values),
                                          .head_threads = head_threads,
                                          .hadamard_block = block};
+    const ops::Region keys = heads.kv > 0 ? op.cache.keys : ops::Region{};
+    const ops::Region values = heads.kv > 0 ? op.cache.values : ops::Region{};
     kernels::Rotate::Args args{.queries = op.queries.address,
-                               .keys = op.cache.keys.address,
-                               .values = op.cache.values.address,
+                               .keys = keys.address,
+                               .values = values.address,
                                .places = op.cache.places.address,
                                .page_lists = op.cache.page_lists.address};
     take_rotation(op, constants, args);
     const vk::Grid grid{ceil_div((heads.query + 2 * heads.kv) * head_threads, kBaselineThreads), op.rows, 1};
-    stages_.push_back(
-        {{launch<kernels::Rotate>(constants, args, grid)}, reads_of(op), {op.queries, op.cache.keys, op.cache.values}});
+    stages_.push_back({{launch<kernels::Rotate>(constants, args, grid)}, reads_of(op), {op.queries, keys, values}});
 }
 
 void Lowering::lower(const ops::Attention& op) {

@@ -1,7 +1,8 @@
-// The ops of ops/products.h and ops/experts.h, and the interfaces of their kernels (see kernels.h).
+// The ops of ops/products.h and ops/experts.h, and the interface of the former's kernel (see kernels.h).
 
 #include <algorithm>
 
+#include "engine/gpu/expert_kernels.h"
 #include "engine/gpu/lowering.h"
 #include "engine/quant/tiles.h"
 
@@ -9,7 +10,6 @@ namespace vkserve::gpu {
 namespace {
 
 using kernels::Address;
-using kernels::Flag;
 using kernels::Workgroup;
 
 struct BatchedKernel {
@@ -26,55 +26,6 @@ struct BatchedKernel {
         Address a, b, result;
         View a_view, b_view;
         uint32_t a_type, inner_batches, rows, outputs, columns;
-    };
-};
-
-struct RouteKernel {
-    static constexpr std::string_view kShader = "experts/route";
-    using Constants = Workgroup;
-    struct Args {
-        Address logits, bias, ids, weights;
-        uint32_t experts, used;
-        Flag sigmoid, gates_chosen, renormalises;
-        float scale;
-    };
-};
-
-struct TeamsKernel {
-    static constexpr std::string_view kShader = "experts/teams";
-    static constexpr uint32_t kTeam = 8;  // slots
-    using Constants = Workgroup;
-    struct Args {
-        Address ids, teams;
-        uint32_t experts, used;
-        Flag has_ids;
-        uint32_t slots, team_count;
-    };
-};
-
-struct ExpertKernel {
-    static constexpr std::string_view kShader = "experts/product";
-    static constexpr uint32_t kOutputs = 16;  // in one workgroup
-    struct Constants {
-        Workgroup workgroup;
-        uint32_t columns;
-        Flag aligned;
-    };
-    struct Args {
-        Address weights, bias, ids, teams, source, result, codebook;
-        uint32_t tile_bytes, first_row, weight_rows, outputs, experts, used;
-        Flag has_ids, has_teams;
-        uint32_t slots_per_input;
-    };
-};
-
-struct SumKernel {
-    static constexpr std::string_view kShader = "experts/sum";
-    using Constants = Workgroup;
-    struct Args {
-        Address weights, source, result;
-        uint32_t used, width;
-        Flag residual;
     };
 };
 
@@ -103,7 +54,7 @@ void Lowering::lower(const ops::BatchedMatmul& op) {
 }
 
 void Lowering::lower(const ops::Route& op) {
-    const Launch route = launch<RouteKernel>(
+    const Launch route = launch<kernels::RouteExperts>(
         {},
         {op.logits.address, address_or_none(op.selection_bias), op.ids.address, op.weights.address, op.experts, op.used,
          op.gating == ops::Gating::kSigmoid, op.gates_chosen, op.renormalises, op.scale},
@@ -112,7 +63,7 @@ void Lowering::lower(const ops::Route& op) {
 }
 
 void Lowering::lower(const ops::ExpertMatmul& op) {
-    constexpr uint32_t kTeam = TeamsKernel::kTeam;
+    constexpr uint32_t kTeam = kernels::FormTeams::kTeam;
     const uint32_t slots = op.rows * op.used;
     const Address ids = address_or_input(op.ids, op);
     uint32_t team_count = slots;
@@ -121,29 +72,29 @@ void Lowering::lower(const ops::ExpertMatmul& op) {
         // Each expert can leave one team partly empty, and so can the ids that name none.
         team_count = std::min(slots, (slots + (op.experts + 1) * (kTeam - 1)) / kTeam);
         teams = scratch(uint64_t{team_count} * kTeam * sizeof(uint32_t));
-        const Launch sort = launch<TeamsKernel>(
+        const Launch sort = launch<kernels::FormTeams>(
             {}, {ids, teams.address, op.experts, op.used, !op.ids.empty(), slots, team_count}, {1, 1, 1});
         stages_.push_back({{sort}, {op.ids.empty() ? op.in : op.ids}, {teams}});
     }
 
-    Stage stage{.reads = {op.in, op.bias, op.ids, teams}, .writes = {op.out}};
+    Stage stage{.reads = {op.in, op.bias, op.scales, op.ids, teams}, .writes = {op.out}};
     for (const auto& [matrix, first_row] : op.weights.pieces()) {
-        stage.launches.push_back(launch<ExpertKernel>(
+        stage.launches.push_back(launch<kernels::ExpertProduct>(
             {.columns = matrix.columns, .aligned = matrix.columns % 4 == 0 && op.in.address % 16 == 0},
-            {matrix.data.address, address_or_none(op.bias), ids, address_or_input(teams, op), op.in.address,
-             op.out.address, matrix.codebook, static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)),
-             first_row, matrix.rows, op.outputs(), op.experts, op.used, !op.ids.empty(), !teams.empty(),
-             op.shared_input ? op.used : 1},
-            {team_count, ceil_div(op.outputs(), ExpertKernel::kOutputs), 1}, matrix.format));
+            {matrix.data.address, address_or_none(op.bias), address_or_input(op.scales, op), ids,
+             address_or_input(teams, op), op.in.address, op.out.address, matrix.codebook,
+             static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)), first_row, matrix.rows, op.outputs(),
+             op.experts, op.used, !op.ids.empty(), !teams.empty(), !op.scales.empty(), op.shared_input ? op.used : 1},
+            {team_count, ceil_div(op.outputs(), kernels::ExpertProduct::kOutputs), 1}, matrix.format));
         stage.launches.back().work.multiply_adds = 1.0 * slots * op.outputs() * matrix.columns;
     }
     stages_.push_back(std::move(stage));
 }
 
 void Lowering::lower(const ops::SumExperts& op) {
-    const Launch sum =
-        launch<SumKernel>({}, {op.weights.address, op.in.address, op.out.address, op.used, op.width, op.residual},
-                          {ceil_div(op.width, kernels::kBaselineThreads), op.rows, 1});
+    const Launch sum = launch<kernels::SumExperts>(
+        {}, {op.weights.address, op.in.address, op.out.address, op.used, op.width, op.residual},
+        {ceil_div(op.width, kernels::kBaselineThreads), op.rows, 1});
     stages_.push_back({{sum}, {op.weights, op.in}, {op.out}});
 }
 

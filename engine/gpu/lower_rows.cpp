@@ -38,6 +38,18 @@ struct LayerNormKernel {
     };
 };
 
+struct BlendKernel {
+    static constexpr std::string_view kShader = "rows/blend";
+    static constexpr uint32_t kSpan = 4 * kBaselineThreads;  // values in one workgroup, without a norm
+    using Constants = Workgroup;
+    struct Args {
+        Address source, weight, addend, result, row_scales;
+        uint32_t width, stride, span;
+        Flag normalises, has_row_scales;
+        float epsilon, in_scale, scale, soft_cap;
+    };
+};
+
 struct SoftMaxKernel {
     static constexpr std::string_view kShader = "rows/soft_max";
     using Constants = Workgroup;
@@ -53,7 +65,7 @@ struct GluKernel {
     using Constants = Workgroup;
     struct Args {
         Address gate, up, result;
-        uint32_t width, stride, activation;
+        uint32_t width, stride, up_stride, activation;
         Flag gated;
         float limit, up_offset;
     };
@@ -99,6 +111,19 @@ void Lowering::lower(const ops::LayerNorm& op) {
     stages_.push_back({{norm}, {op.in, op.weight, op.bias}, {op.out}});
 }
 
+void Lowering::lower(const ops::Blend& op) {
+    const ops::RmsNorm norm = op.norm.value_or(ops::RmsNorm{});
+    const uint32_t span = op.norm ? op.width : BlendKernel::kSpan;
+    const bool row_scales = !op.row_scales.empty();
+    const Launch blend =
+        launch<BlendKernel>({},
+                            {op.in.address, address_or_none(norm.weight), address_or_none(op.addend), op.out.address,
+                             (row_scales ? op.row_scales : op.in).address, op.width, op.stride, span,
+                             op.norm.has_value(), row_scales, norm.epsilon, op.in_scale, op.scale, op.soft_cap},
+                            {ceil_div(op.width, span), op.heads, op.rows});
+    stages_.push_back({{blend}, {op.in, norm.weight, op.addend, op.row_scales}, {op.out}});
+}
+
 void Lowering::lower(const ops::SoftMax& op) {
     const Launch soft_max = launch<SoftMaxKernel>({},
                                                   {op.in.address, address_or_none(op.mask), address_or_none(op.sinks),
@@ -109,11 +134,11 @@ void Lowering::lower(const ops::SoftMax& op) {
 
 void Lowering::lower(const ops::Glu& op) {
     const bool gated = !op.up.empty();
-    const Launch glu =
-        launch<GluKernel>({},
-                          {op.gate.address, (gated ? op.up : op.gate).address, op.out.address, op.width, op.stride,
-                           static_cast<uint32_t>(op.activation), gated, op.limit, op.up_offset},
-                          {ceil_div(op.width, kBaselineThreads), op.rows, 1});
+    const Launch glu = launch<GluKernel>(
+        {},
+        {op.gate.address, (gated ? op.up : op.gate).address, op.out.address, op.width, op.stride,
+         gated ? op.stride_of_up() : op.stride, static_cast<uint32_t>(op.activation), gated, op.limit, op.up_offset},
+        {ceil_div(op.width, kBaselineThreads), op.rows, 1});
     stages_.push_back({{glu}, {op.gate, op.up}, {op.out}});
 }
 

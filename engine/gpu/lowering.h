@@ -56,6 +56,7 @@ private:
     void lower(const ops::GetRows& op);
     void lower(const ops::SetRows& op);
     void lower(const ops::LayerNorm& op);
+    void lower(const ops::Blend& op);
     void lower(const ops::SoftMax& op);
     void lower(const ops::Glu& op);
     void lower(const ops::TopK& op);
@@ -73,6 +74,9 @@ private:
     Splits plan_segments(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,
                          uint32_t tile);
     void add_attention(const ops::Attention& op, const Splits& splits, Launch attend);
+
+    // lower_delta.cpp
+    void lower(const ops::DeltaNet& op);
 
     // lower_image.cpp
     void lower(const ops::Im2Col& op);

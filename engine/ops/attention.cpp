@@ -11,8 +11,8 @@
 namespace vkserve::ops {
 namespace {
 
-void check_heads(std::string_view op, const Heads& heads, CacheTypes types) {
-    if (heads.query == 0 || heads.kv == 0 || heads.query % heads.kv != 0) {
+void check_heads(std::string_view op, const Heads& heads, CacheTypes types, bool needs_keys) {
+    if (heads.query == 0 || (heads.kv == 0 ? needs_keys : heads.query % heads.kv != 0)) {
         fail("{}: {} query heads cannot share {} KV heads evenly", op, heads.query, heads.kv);
     }
     const uint32_t unit = quantized(types.keys) || quantized(types.values) ? kCacheBlock : 2;
@@ -66,7 +66,10 @@ std::vector<double> soft_max(std::vector<double> scores) {
 }  // namespace
 
 void check(const RotateAndCache& op) {
-    check_heads("RotateAndCache", op.heads, op.cache.types);
+    check_heads("RotateAndCache", op.heads, op.cache.types, false);
+    if (op.heads.kv > 0 && op.query_norm.has_value() != op.key_norm.has_value()) {
+        fail("RotateAndCache: queries and keys must both have a norm, or neither");
+    }
     expect_range("RotateAndCache::axes", op.axes, 1, kMaxRopeAxes);
     if (op.frequencies.bytes != uint64_t{op.axes} * op.pairs() * sizeof(uint32_t) || op.pairs() > op.heads.size / 2) {
         fail("RotateAndCache: {} bytes are not the frequencies of {} axes for a head of {}", op.frequencies.bytes,
@@ -78,7 +81,8 @@ void check(const RotateAndCache& op) {
 }
 
 void check(const Attention& op) {
-    check_heads("Attention", op.heads, op.cache.types);
+    check_heads("Attention", op.heads, op.cache.types, true);
+    if (op.rotation && op.rotation->heads.kv == 0) fail("Attention: a rotation of queries alone must be its own op");
     if (op.rotation) check(*op.rotation);
     expect_range("Attention::window", op.window, 0, kMaxWindow);
     if (op.soft_cap != 0 && (op.soft_cap < 0 || !std::isnormal(op.soft_cap))) {

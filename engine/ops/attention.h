@@ -38,7 +38,10 @@ enum class RopePairs : uint8_t {
 };
 
 /// Normalises (optionally) and rotates the query and key heads, and appends keys and values to the cache.
-/// Dimensions past the rotated pairs pass unchanged.
+/// Dimensions past the rotated pairs pass unchanged, so without frequencies nothing turns.
+///
+/// With `heads.kv` 0 there are only queries, for a layer that reads another's cache. Of `cache`, such an op uses only
+/// the places and the types. It cannot be an Attention::rotation.
 ///
 /// Every variant of RoPE is a table of frequencies. With several axes (time, height, width), a pair has its frequency
 /// on the axis that it follows and 0 on the others. Qwen2-VL gives each axis a section of consecutive pairs, Qwen3-VL
@@ -48,7 +51,7 @@ enum class RopePairs : uint8_t {
 /// which keeps the scores. Attention over such values gives transformed output, which a Hadamard op must restore.
 struct RotateAndCache {
     Heads heads;
-    std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm
+    std::optional<RmsNorm> query_norm;  // over each head; present together with key_norm, if there are keys
     std::optional<RmsNorm> key_norm;
     RopePairs pairing = RopePairs::kAdjacent;
     // u32 [axes][pairs]: each pair's rotation per step along each axis, in 2^-32 turns. The angle is the wrapping sum

@@ -130,6 +130,7 @@ std::vector<Case> all_cases() {
     cases.push_back(hadamard_case(33, 576, 64));
     cases.push_back(hadamard_case(2, 768, 256));
     add_attention_cases(cases);
+    add_delta_cases(cases);
     add_image_cases(cases);
     cases.push_back(sample_case(5, 8));
     cases.push_back(sample_case(1000, 16));

@@ -121,12 +121,13 @@ struct RotationShape {
     std::vector<RunShape> runs;
     RopePairs pairing = RopePairs::kAdjacent;
     bool head_norms = false;
-    uint32_t pairs = 0;  // 0: the whole head
+    std::optional<uint32_t> pairs;  // none: the whole head
     float magnitude = 1;
     bool saturating = false;  // some inputs are beyond the largest half, and three are not finite
     CacheTypes types;
     RopeAxes axes = RopeAxes::kCachePosition;
     float epsilon = 0.5F;  // of the norms; large enough to show
+    bool zero_frequencies = false;
 };
 Case rotation_case(const RotationShape& shape);
 /// Attention that rotates its rows first, and appends them to an F16 cache.
@@ -138,8 +139,51 @@ void add_image_cases(std::vector<Case>& cases);
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);
 Case silu_gate_case(uint32_t rows, uint32_t width);
+Case layer_norm_case(uint32_t width, bool weight, bool bias, bool in_place = false);
 Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block);
 
+/// The parts of a Blend that are present.
+struct BlendShape {
+    enum class Result : uint8_t { kApart, kOverInput, kOverAddend };
+
+    uint32_t heads = 1;
+    uint32_t width = 0;
+    uint32_t gap = 0;  // values between two rows
+    bool norm = false;
+    bool weight = false;
+    bool row_scales = false;
+    bool addend = false;
+    float soft_cap = 0;
+    Result result = Result::kApart;
+};
+Case blend_case(const BlendShape& shape);
+
+enum class ExpertIds : uint8_t { kDistinct, kAllEqual, kSomeBad, kNone };
+
+struct ExpertShape {
+    uint32_t rows;
+    uint32_t experts = 5;
+    uint32_t used = 2;
+    uint32_t outputs = 27;  // so that experts start inside a tile
+    bool shared_input = true;
+    bool bias = false;
+    ExpertIds ids = ExpertIds::kDistinct;
+    bool scales = false;
+    bool narrows = false;
+    uint32_t columns = 0;  // 0: a few hundred
+};
+/// With `whole` numbers every sum is exact.
+Case expert_case(const Format& format, const ExpertShape& shape, bool whole);
+Case sum_experts_case(uint32_t rows, uint32_t used, uint32_t width, bool residual);
+
+/// The runs have these numbers of rows. In turn, they work in place, start from zeros, and move to another state. Those
+/// of several rows take a snapshot. The results are the output and the states.
+Case delta_case(const DeltaShape& shape, const std::vector<uint32_t>& runs);
+
+void add_blend_cases(std::vector<Case>& cases);
+void add_glu_cases(std::vector<Case>& cases);
+void add_route_cases(std::vector<Case>& cases);
+void add_delta_cases(std::vector<Case>& cases);
 void add_row_cases(std::vector<Case>& cases);      // for ops/rows.h
 void add_product_cases(std::vector<Case>& cases);  // for ops/products.h and ops/experts.h
 

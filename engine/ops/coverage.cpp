@@ -52,6 +52,7 @@ Label label(const Score& op) { return of_rows("LOGPROBS", op.rows, op.vocabulary
 Label label(const GetRows& op) { return of_table("GET_ROWS", op.table, op.rows); }
 Label label(const SetRows& op) { return of_table("SET_ROWS", op.table, op.rows); }
 Label label(const LayerNorm& op) { return of_rows("NORM", op.rows, op.width); }
+Label label(const Blend& op) { return of_rows("BLEND", op.rows, op.heads * op.width); }
 Label label(const SoftMax& op) { return of_rows("SOFT_MAX", op.rows, op.width); }
 Label label(const TopK& op) { return of_rows("TOP_K", op.rows, op.width); }
 Label label(const Route& op) { return of_rows("MOE_ROUTE", op.rows, op.experts); }
@@ -64,8 +65,14 @@ Label label(const Im2Col& op) {
 }
 
 Label label(const Glu& op) {
-    static constexpr std::array kActivations{"SILU", "GELU", "GELU_ERF", "GELU_QUICK", "RELU"};
+    static constexpr std::array kActivations{"SILU", "GELU", "GELU_ERF", "GELU_QUICK", "RELU", "SIGMOID"};
     return of_rows(op.up.empty() ? kActivations.at(static_cast<size_t>(op.activation)) : "GLU", op.rows, op.width);
+}
+
+Label label(const DeltaNet& op) {
+    const DeltaShape& shape = op.shape;
+    return {"DELTA_NET", "f32",
+            fmt::format("{}/{} heads of {}, {} rows", shape.value_heads, shape.key_heads, shape.head_size, op.rows)};
 }
 
 Label label(const Matmul& op) {

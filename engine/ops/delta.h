@@ -11,6 +11,7 @@ namespace vkserve::ops {
 
 inline constexpr uint32_t kMaxDeltaHeadSize = 256;
 inline constexpr uint32_t kMaxDeltaTaps = 8;
+inline constexpr double kDeltaEpsilon = 1e-6;  // of step 2 below
 
 struct DeltaShape {
     uint32_t key_heads = 0;    // and as many query heads
@@ -25,9 +26,9 @@ struct DeltaShape {
     [[nodiscard]] uint32_t input_width() const { return channels() + value_width() + (2 * value_heads); }
     /// A state has a memory [value_heads][head_size keys][head_size values], and then the channels of the latest rows,
     /// [taps - 1][channels()] with the oldest first.
-    [[nodiscard]] uint64_t state_bytes() const {
-        return sizeof(float) * ((uint64_t{value_width()} * head_size) + (uint64_t{taps - 1} * channels()));
-    }
+    [[nodiscard]] uint64_t state_bytes() const { return sizeof(float) * state_values(); }
+    [[nodiscard]] uint64_t state_values() const { return memory_values() + (uint64_t{taps - 1} * channels()); }
+    [[nodiscard]] uint64_t memory_values() const { return uint64_t{value_width()} * head_size; }
 };
 
 /// The states of one run. No state that a run writes is used by another.
@@ -57,7 +58,7 @@ struct DeltaNet {
     Region step_bias;   // [value_heads]
     RmsNorm norm;       // over each head
     Region in;          // [rows][input_width]
-    Region runs;        // RowRun [run_count], covering the rows in order
+    Region runs;        // RowRun [run_count], covering the rows in order; one without rows touches no state
     Region run_states;  // RunStates [run_count]
     Region states;      // [any] of state_bytes(), aligned to 16 bytes; may take more than 4 GiB
     Region out;         // [rows][value_width]
@@ -66,5 +67,15 @@ struct DeltaNet {
 };
 
 void check(const DeltaNet& op);
+
+/// The reference, for one run of an op in host memory.
+void compute_run(const DeltaNet& op, uint32_t run);
+
+/// What step 3 takes from a row of an op in host memory, for one value head.
+struct DeltaFactors {
+    double fade;  // exp(decay * softplus(step + step_bias))
+    double rate;  // after its sigmoid
+};
+DeltaFactors factors_of(const DeltaNet& op, uint32_t row, uint32_t head);
 
 }  // namespace vkserve::ops

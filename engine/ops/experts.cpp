@@ -68,6 +68,7 @@ void check(const ExpertMatmul& op) {
     expect_multiple("ExpertMatmul::weights.rows", op.weights.rows, "the experts", op.experts);
     if (op.ids.empty()) expect_multiple("without ids, ExpertMatmul::used", op.used, "the experts", op.experts);
     expect_array_or_none("ExpertMatmul::bias", op.bias, {op.weights.rows});
+    expect_array_or_none("ExpertMatmul::scales", op.scales, {op.experts});
     expect_array_or_none("ExpertMatmul::ids", op.ids, {op.rows, op.used});
     expect_array("ExpertMatmul::in", op.in, {op.rows, op.shared_input ? 1 : op.used, op.weights.columns});
     expect_array("ExpertMatmul::out", op.out, {op.rows, op.used, op.outputs()});
@@ -87,8 +88,10 @@ void compute_row(const ExpertMatmul& op, uint32_t row) {
         for (uint32_t n = 0; n < out.size() && expert < op.experts; ++n) {
             const uint32_t weight_row = expert * op.outputs() + n;
             op.weights.format->decode(row_of(op.weights, weight_row), weights);
-            double total = op.bias.empty() ? 0 : element<float>(op.bias, weight_row);
+            double total = 0;
             for (size_t i = 0; i < in.size(); ++i) total += double{in[i]} * weights[i];
+            if (!op.scales.empty()) total *= element<float>(op.scales, expert);
+            if (!op.bias.empty()) total += element<float>(op.bias, weight_row);
             out[n] = static_cast<float>(total);
         }
     }

@@ -39,7 +39,7 @@ struct Route {
     uint32_t used = 0;
 };
 
-/// out[r][s] = the products of in[r][s] with the rows of expert ids[r][s], plus that expert's bias.
+/// out[r][s] = the products of in[r][s] with the rows of expert ids[r][s], times that expert's scale, plus its bias.
 /// An id that names no expert gives NaN.
 ///
 /// Without ids, slot s takes expert s / (used / experts): a batched product with weights of any format.
@@ -53,6 +53,10 @@ struct ExpertMatmul {
     uint32_t rows = 0;
     uint32_t experts = 0;  // at most kMaxExperts
     uint32_t used = 0;
+    Region scales;  // [experts], or empty
+    // Lets an executor round to 16 bits, as it does for Matmul, and so take its fastest kernels. Otherwise the op is in
+    // single precision throughout.
+    bool narrows = false;
 
     [[nodiscard]] uint32_t outputs() const { return weights.rows / experts; }
 };

@@ -19,9 +19,10 @@ struct OpList final : Program {
 
 KernelTime describe(const Op& op) {
     static constexpr std::array kNames{
-        "embed",          "norm",  "matmul",        "glu",         "hadamard",   "rotate_and_cache", "attention",
-        "sample",         "score", "get_rows",      "set_rows",    "layer_norm", "soft_max",         "top_k",
-        "batched_matmul", "route", "expert_matmul", "sum_experts", "im2col",     "conv_2d",          "pool_2d"};
+        "embed",     "norm",    "matmul",         "glu",      "hadamard",      "rotate_and_cache",
+        "attention", "sample",  "score",          "get_rows", "set_rows",      "layer_norm",
+        "soft_max",  "top_k",   "batched_matmul", "route",    "expert_matmul", "sum_experts",
+        "im2col",    "conv_2d", "pool_2d",        "blend",    "delta_net"};
     static_assert(kNames.size() == std::variant_size_v<Op>);
     KernelTime kernel{.name = kNames[op.index()]};
     if (const auto* matmul = std::get_if<Matmul>(&op)) {

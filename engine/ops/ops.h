@@ -15,6 +15,7 @@
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
 #include "engine/ops/attention.h"
+#include "engine/ops/delta.h"
 #include "engine/ops/experts.h"
 #include "engine/ops/image.h"
 #include "engine/ops/operands.h"
@@ -135,9 +136,9 @@ struct Score {
     uint32_t vocabulary = 0;
 };
 
-using Op =
-    std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
-                 LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts, Im2Col, Conv2d, Pool2d>;
+using Op = std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
+                        LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts, Im2Col, Conv2d,
+                        Pool2d, Blend, DeltaNet>;
 
 /// The ops that have a check() and a compute_row(). One without rows does nothing, and is not checked.
 template <typename T>

@@ -173,6 +173,16 @@ void compute(const Attention& op, uint32_t threads) {
     }
 }
 
+void compute(const ExpertMatmul& op, uint32_t threads) {
+    share_out(op.rows, threads, [&](uint32_t row) { compute_row(op, row); });
+}
+
+void compute(const DeltaNet& op, uint32_t threads) {
+    if (op.rows == 0) return;
+    check(op);
+    share_out(op.run_count, threads, [&](uint32_t run) { compute_run(op, run); });
+}
+
 template <typename ImageOp>
     requires requires(ImageOp op) { op.patches; }
 void compute(const ImageOp& op) {
@@ -188,6 +198,8 @@ public:
 
     void operator()(const Matmul& op) const { compute(op, threads_); }
     void operator()(const Attention& op) const { compute(op, threads_); }
+    void operator()(const ExpertMatmul& op) const { compute(op, threads_); }
+    void operator()(const DeltaNet& op) const { compute(op, threads_); }
     void operator()(const Sample& op) const { reference_sample(op); }
     void operator()(const Score& op) const { reference_score(op); }
     void operator()(const auto& op) const { compute(op); }

@@ -33,10 +33,24 @@ double activate(Activation activation, double x) {
             return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
         case Activation::kGeluQuick:
             return x / (1 + std::exp(-1.702 * x));
+        case Activation::kSigmoid:
+            return 1 / (1 + std::exp(-x));
         case Activation::kRelu:
             break;
     }
     return std::max(x, 0.0);
+}
+
+/// The region must hold `rows` rows of `width` floats, with `stride` floats from one to the next.
+void expect_strided(std::string_view what, Region region, uint32_t rows, uint32_t width, uint32_t stride) {
+    expect_bytes(what, region, 4 * ((rows - 1.0) * stride + width));
+}
+
+/// What a norm multiplies by, apart from its weights. NaN if any value is not finite.
+double inverse_rms(std::span<const float> values, float epsilon) {
+    double squares = 0;
+    for (const double x : values) squares += x * x;
+    return std::isfinite(squares) ? 1 / std::sqrt(squares / static_cast<double>(values.size()) + epsilon) : kNan;
 }
 
 }  // namespace
@@ -99,6 +113,36 @@ void compute_row(const LayerNorm& op, uint32_t row) {
     }
 }
 
+void check(const Blend& op) {
+    expect_array("Blend::in", op.in, {op.rows, op.heads, op.width});
+    const uint32_t values = op.heads * op.width;
+    if (op.stride < values) fail("Blend::stride is {}, which is less than a row's {} values", op.stride, values);
+    if (op.soft_cap != 0 && (op.soft_cap < 0 || !std::isnormal(op.soft_cap))) {
+        fail("Blend: the soft cap must be positive and finite, not {}", op.soft_cap);
+    }
+    expect_strided("Blend::in", op.in, op.rows, values, op.stride);
+    expect_strided("Blend::out", op.out, op.rows, values, op.stride);
+    if (!op.addend.empty()) expect_strided("Blend::addend", op.addend, op.rows, values, op.stride);
+    expect_array_or_none("Blend::row_scales", op.row_scales, {op.rows});
+    if (op.norm) expect_array_or_none("Blend::norm.weight", op.norm->weight, {op.width});
+}
+
+void compute_row(const Blend& op, uint32_t row) {
+    const double row_scale = op.row_scales.empty() ? 1 : element<float>(op.row_scales, row);
+    for (uint32_t head = 0; head < op.heads; ++head) {
+        const uint64_t first = uint64_t{row} * op.stride + uint64_t{head} * op.width;
+        const std::span<const float> in = elements<float>(op.in, first, op.width);
+        const double factor = (op.norm ? inverse_rms(in, op.norm->epsilon) : 1) * row_scale * op.in_scale;
+        for (size_t i = 0; i < op.width; ++i) {
+            const double weight = op.norm && !op.norm->weight.empty() ? element<float>(op.norm->weight, i) : 1;
+            const double addend = op.addend.empty() ? 0 : element<float>(op.addend, first + i);
+            const double x = (in[i] * weight * factor + addend) * op.scale;
+            const double capped = op.soft_cap == 0 ? x : op.soft_cap * std::tanh(x / op.soft_cap);
+            element<float>(op.out, first + i) = std::isfinite(x) ? static_cast<float>(capped) : kNan;
+        }
+    }
+}
+
 void check(const SoftMax& op) {
     expect_multiple("SoftMax::rows", op.rows, "heads times queries", uint64_t{op.heads} * op.queries);
     expect_array("SoftMax::in", op.in, {op.rows, op.width});
@@ -130,17 +174,18 @@ void check(const Glu& op) {
     expect_array("Glu::out", op.out, {op.rows, op.width});
     if (op.stride < op.width) fail("Glu::stride is {}, which is less than the width, {}", op.stride, op.width);
     if (!(op.limit > 0)) fail("Glu::limit is {}, but must be positive", op.limit);
-    const double bytes = 4 * ((op.rows - 1.0) * op.stride + op.width);
-    expect_bytes("Glu::gate", op.gate, bytes);
-    if (!op.up.empty()) expect_bytes("Glu::up", op.up, bytes);
+    if (op.stride_of_up() < op.width) {
+        fail("Glu::up_stride is {}, which is less than the width, {}", op.up_stride, op.width);
+    }
+    expect_strided("Glu::gate", op.gate, op.rows, op.width, op.stride);
+    if (!op.up.empty()) expect_strided("Glu::up", op.up, op.rows, op.width, op.stride_of_up());
 }
 
 void compute_row(const Glu& op, uint32_t row) {
     const std::span<float> out = row_of(op.out, row, op.width);
     for (size_t i = 0; i < op.width; ++i) {
-        const uint64_t index = uint64_t{row} * op.stride + i;
-        const float gate = element<float>(op.gate, index);
-        const float up = op.up.empty() ? 0 : element<float>(op.up, index);
+        const float gate = element<float>(op.gate, uint64_t{row} * op.stride + i);
+        const float up = op.up.empty() ? 0 : element<float>(op.up, uint64_t{row} * op.stride_of_up() + i);
         double value = activate(op.activation, std::min(gate, op.limit));
         if (!op.up.empty()) value *= double{std::clamp(up, -op.limit, op.limit)} + op.up_offset;
         out[i] = std::isfinite(gate) && std::isfinite(up) ? static_cast<float>(value) : kNan;

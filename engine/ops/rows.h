@@ -94,6 +94,7 @@ enum class Activation : uint8_t {
     kGeluErf,    // x * (1 + erf(x / sqrt(2))) / 2
     kGeluQuick,  // x * sigmoid(1.702 * x)
     kRelu,
+    kSigmoid,
 };
 
 inline constexpr float kNoLimit = std::numeric_limits<float>::max();
@@ -107,11 +108,14 @@ struct Glu {
     float limit = kNoLimit;
     float up_offset = 0;
     Region gate;  // [rows][width], with `stride` values from a row to the next
-    Region up;    // the same, or empty
-    Region out;   // [rows][width]; may be `gate` if stride == width
+    Region up;    // the same with `up_stride`, or empty
+    Region out;   // [rows][width]; may be either of them, if its stride is the width
     uint32_t rows = 0;
     uint32_t width = 0;
     uint32_t stride = 0;
+    uint32_t up_stride = 0;  // 0: `stride`
+
+    [[nodiscard]] uint32_t stride_of_up() const { return up_stride > 0 ? up_stride : stride; }
 };
 
 inline constexpr uint32_t kMaxTopK = 512;
@@ -129,6 +133,7 @@ struct TopK {
 void check(const GetRows& op);
 void check(const SetRows& op);
 void check(const LayerNorm& op);
+void check(const Blend& op);
 void check(const SoftMax& op);
 void check(const Glu& op);
 void check(const TopK& op);
@@ -136,6 +141,7 @@ void check(const TopK& op);
 void compute_row(const GetRows& op, uint32_t row);
 void compute_row(const SetRows& op, uint32_t row);
 void compute_row(const LayerNorm& op, uint32_t row);
+void compute_row(const Blend& op, uint32_t row);
 void compute_row(const SoftMax& op, uint32_t row);
 void compute_row(const Glu& op, uint32_t row);
 void compute_row(const TopK& op, uint32_t row);

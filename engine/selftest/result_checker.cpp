@@ -11,6 +11,7 @@
 #include "engine/base/error.h"
 #include "engine/base/host.h"
 #include "engine/ops/cases/trial.h"
+#include "engine/ops/floats.h"
 #include "engine/ops/host_executor.h"
 #include "engine/ops/reference.h"
 #include "engine/selftest/subject.h"
@@ -72,6 +73,105 @@ public:
         return by_rows("GLU", on_device.out, op.out, op.rows, op.width);
     }
 
+    Finding operator()(const LayerNorm& on_device) {
+        LayerNorm op = on_device;
+        move_to_host({&op.weight, &op.bias, &op.in, &op.out});
+        run_both(on_device, op);
+        return by_rows("NORM", on_device.out, op.out, op.rows, op.width);
+    }
+
+    Finding operator()(const Blend& on_device) {
+        Blend op = on_device;
+        move_to_host(op.norm);
+        move_to_host({&op.row_scales, &op.in, &op.addend, &op.out});
+        run_both(on_device, op);
+        const Region found = fetch(on_device.out);
+        const uint32_t values = op.heads * op.width;
+        double worst = 0;
+        for (uint64_t r = 0; r < op.rows; ++r) {
+            const auto row = [&](Region all) {
+                return all.slice(r * op.stride * sizeof(float), values * sizeof(float));
+            };
+            if (!op.addend.empty() && op.soft_cap == 0) take_off(row(op.addend), op.scale, {row(found), row(op.out)});
+            worst = std::max(worst, host_error(row(found), row(op.out), 1, values));
+        }
+        return {"BLEND", fmt::format("{} rows of {} heads of {}", op.rows, op.heads, op.width), worst};
+    }
+
+    /// With a selection bias, rounding may decide a near tie. A row is then judged with its own choice a little
+    /// favoured.
+    Finding operator()(const Route& on_device) {
+        Route op = on_device;
+        move_to_host({&op.selection_bias, &op.logits, &op.ids, &op.weights});
+        run_both(on_device, op);
+        const Region found = fetch(on_device.ids);
+        Finding finding{"MOE_ROUTE", fmt::format("{} of {} experts, {} rows", op.used, op.experts, op.rows)};
+        for (uint32_t r = 0; r < op.rows; ++r) {
+            const std::span<const uint32_t> ids = row_of<uint32_t>(found, r, op.used);
+            const auto same = [&] { return std::ranges::equal(ids, row_of<uint32_t>(op.ids, r, op.used)); };
+            if (!same() && !op.selection_bias.empty()) compute_row(favouring(op, ids), r);
+            if (!same()) finding.error = kInfinity;
+        }
+        finding.error = std::max(finding.error, row_error(on_device.weights, op.weights, op.rows, op.used));
+        return finding;
+    }
+
+    Finding operator()(const ExpertMatmul& on_device) {
+        ExpertMatmul op = on_device;
+        op.weights = on_host(op.weights);
+        move_to_host({&op.bias, &op.scales, &op.ids, &op.in, &op.out});
+        run_both(on_device, op);
+        return {"MUL_MAT_ID",
+                fmt::format("{}:{} x{}, {} of {} experts, {} rows", op.weights.format->name, op.outputs(),
+                            op.weights.columns, op.used, op.experts, op.rows),
+                row_error(on_device.out, op.out, op.rows * op.used, op.outputs())};
+    }
+
+    Finding operator()(const SumExperts& on_device) {
+        SumExperts op = on_device;
+        move_to_host({&op.weights, &op.in, &op.out});
+        const Region before = op.residual ? copy_of(op.out) : Region{};
+        run_both(on_device, op);
+        const Region found = fetch(on_device.out);
+        take_off(before, 1, {found, op.out});
+        return {"MOE_SUM", fmt::format("{} rows of {}, {} experts", op.rows, op.width, op.used),
+                host_error(found, op.out, op.rows, op.width)};
+    }
+
+    /// Only the states that the runs name are copied, and the host numbers them anew.
+    Finding operator()(const DeltaNet& on_device) {
+        DeltaNet op = on_device;
+        const DeltaShape& shape = op.shape;
+        move_to_host({&op.taps, &op.decays, &op.step_bias, &op.norm.weight, &op.in, &op.runs, &op.run_states, &op.out});
+        const std::vector<uint32_t> used = renumber_states(op);
+        const auto fetch_states = [&] {
+            const uint64_t bytes = shape.state_bytes();
+            const Region copy = host_->allocate(used.size() * bytes);
+            for (size_t i = 0; i < used.size(); ++i) {
+                device_.read(on_device.states.slice(used[i] * bytes, bytes), bytes_of(copy.slice(i * bytes, bytes)));
+            }
+            device_.finish();
+            return copy;
+        };
+        op.states = fetch_states();
+        run_both(on_device, op);
+
+        const std::string name =
+            fmt::format("{}/{} heads of {}, {} rows", shape.value_heads, shape.key_heads, shape.head_size, op.rows);
+        Finding out{"DELTA_NET", name, row_error(on_device.out, op.out, op.rows, shape.value_width())};
+        if (!out.agrees()) return out;
+        const Region found = fetch_states();
+        double worst = 0;
+        for (size_t i = 0; i < used.size(); ++i) {
+            const std::span<const float> state = row_of(found, i, shape.state_values());
+            const std::span<const float> wanted = row_of(op.states, i, shape.state_values());
+            const size_t memory = shape.memory_values();
+            worst = std::max({worst, worst_row_error(state.first(memory), wanted.first(memory), memory),
+                              worst_row_error(state.subspan(memory), wanted.subspan(memory), shape.channels())});
+        }
+        return worst > out.error ? Finding{out.op, name + ", states", worst} : out;
+    }
+
     Finding operator()(const Hadamard& on_device) {
         Hadamard op = on_device;
         move_to_host({&op.data});
@@ -93,13 +193,7 @@ public:
         run_both(on_device, op);
 
         const Region found = fetch(on_device.out);
-        // A large residual would hide a wrong product. A little of it stays, as an allowance for rounding the sum.
-        for (uint64_t i = 0; i < before.bytes / sizeof(float); ++i) {
-            const double most = element<float>(before, i) * (1 - 0x1p-14);
-            for (const Region out : {found, op.out}) {
-                element<float>(out, i) = static_cast<float>(element<float>(out, i) - most);
-            }
-        }
+        take_off(before, 1, {found, op.out});
         const char* epilogue = op.epilogue == Epilogue::kSiluGate ? " gate" : "";
         return {"MUL_MAT",
                 fmt::format("{} x{}{}{}, {} rows", fmt::join(segments, "+"), op.columns(), op.norm ? " norm" : "",
@@ -110,9 +204,10 @@ public:
     Finding operator()(const RotateAndCache& on_device) {
         const RotateAndCache op = on_host(on_device);
         run_both(on_device, op);
-        const Finding queries{"ROPE", describe(op.heads, op.rows),
-                              row_error(on_device.queries, op.queries, op.rows, op.heads.query * op.heads.size)};
-        return queries.agrees() ? compare_cells(on_host(on_device.cache, op.heads, op.rows), op) : queries;
+        Finding queries{"ROPE", describe(op.heads, op.rows),
+                        row_error(on_device.queries, op.queries, op.rows, op.heads.query * op.heads.size)};
+        if (op.heads.kv == 0 || !queries.agrees()) return queries;
+        return compare_cells(on_host(on_device.cache, op.heads, op.rows), op);
     }
 
     /// After a fused rotation the reference attends over the device's cache, so that its rounding is no error here.
@@ -191,6 +286,40 @@ private:
         run_on(*host_, op);
     }
 
+    /// A large residual would hide a wrong term. A little of it stays, as an allowance for rounding the sum.
+    static void take_off(Region residual, double scale, std::initializer_list<Region> sums) {
+        for (uint64_t i = 0; i < residual.bytes / sizeof(float); ++i) {
+            const double most = element<float>(residual, i) * scale * (1 - 0x1p-14);
+            for (const Region sum : sums) element<float>(sum, i) = static_cast<float>(element<float>(sum, i) - most);
+        }
+    }
+
+    /// The op with a few roundings' worth more bias for these experts, and most for the first.
+    Route favouring(Route op, std::span<const uint32_t> ids) {
+        op.selection_bias = copy_of(op.selection_bias);
+        for (size_t s = 0; s < ids.size(); ++s) {
+            if (ids[s] >= op.experts) continue;
+            float& bias = element<float>(op.selection_bias, ids[s]);
+            bias += 1e-6F * static_cast<float>(ids.size() - s) * std::max(1.0F, std::abs(bias));
+        }
+        return op;
+    }
+
+    /// Numbers the states of an op on the host from 0, and returns their former numbers.
+    static std::vector<uint32_t> renumber_states(const DeltaNet& op) {
+        std::vector<uint32_t> used;
+        for (uint32_t run = 0; run < op.run_count; ++run) {
+            if (element<RowRun>(op.runs, run).rows == 0) continue;
+            RunStates& states = element<RunStates>(op.run_states, run);
+            for (uint32_t* state : {&states.from, &states.to, &states.snapshot}) {
+                if (*state == RunStates::kNone) continue;
+                if (std::ranges::count(used, *state) == 0) used.push_back(*state);
+                *state = static_cast<uint32_t>(std::ranges::find(used, *state) - used.begin());
+            }
+        }
+        return used;
+    }
+
     Region fetch(Region region) {
         if (region.empty()) return {};
         const Region copy = host_->allocate(region.bytes);
@@ -232,6 +361,7 @@ private:
     /// Only the pages of the rows' sequences are copied, and the system supplies no memory for the others.
     PagedKv on_host(PagedKv cache, const Heads& heads, uint32_t rows) {
         move_to_host({&cache.places, &cache.page_lists});
+        if (heads.kv == 0) return cache;
         std::set<uint64_t> pages;
         for (const RowPlace& place : elements<RowPlace>(cache.places, 0, rows)) {
             const auto own = elements<uint32_t>(cache.page_lists, place.first_page, place.position / kPageTokens + 1);

@@ -3,7 +3,7 @@
 #include "lib/common.glsl"
 
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
-layout(constant_id = 2) const uint KV_HEADS = 1;
+layout(constant_id = 2) const uint KV_HEADS = 1;  // 0: there is no cache, and no list of pages
 layout(constant_id = 3) const uint QUERY_HEADS = 1;
 layout(constant_id = 4) const uint KEY_TYPE = 0;
 layout(constant_id = 5) const uint VALUE_TYPE = 0;
@@ -40,7 +40,8 @@ void main() {
     const bool real = head < HEADS && pair < HEAD_PAIRS;
     const Place place = place_of(row);
     // Looked up first, so that the load overlaps those of the values. It means nothing for a query.
-    const uint cell = cell_of(place, place.position, (head - QUERY_HEADS) % KV_HEADS);
+    uint cell = 0;
+    if (KV_HEADS > 0) cell = cell_of(place, place.position, (head - QUERY_HEADS) % max(KV_HEADS, 1));
     vec2 x = make_pair(row, min(head, HEADS - 1), min(pair, HEAD_PAIRS - 1), place.position);
     if (KEY_TYPE >= Q8_0 || VALUE_TYPE >= Q8_0) {
         const vec2 transformed = hadamard(x);
@@ -50,7 +51,7 @@ void main() {
     }
     if (!real) return;
 
-    if (head < QUERY_HEADS) {
+    if (KV_HEADS == 0 || head < QUERY_HEADS) {
         const uint index = (row * QUERY_HEADS + head) * HEAD_SIZE + 2 * pair;
         OutFloats(args.queries).at[index] = x.x;
         OutFloats(args.queries).at[index + 1] = x.y;

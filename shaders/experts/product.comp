@@ -10,11 +10,12 @@ layout(constant_id = 2) const bool ALIGNED = true;
 layout(push_constant) uniform Args {
     Address weights;  // rows `first_row` to `first_row + weight_rows` of the stacked experts
     Address bias;     // or absent
+    Address scales;   // unless `has_scales`, this points at any word
     Address ids;
     Address teams;  // unless `has_teams`, each slot is a team, and this points at any word
     Address source, result, codebook;
     uint tile_bytes, first_row, weight_rows;
-    uint outputs, experts, used, has_ids, has_teams;
+    uint outputs, experts, used, has_ids, has_teams, has_scales;
     uint slots_per_input;
     GRID_SLICE;
 } args;
@@ -31,6 +32,13 @@ shared float partial[TEAM * THREADS];  // [member][part][output]
 uint slot_of(uint member) {
     const uint listed = Words(args.teams).at[args.has_teams != 0 ? WORKGROUP.x * TEAM + member : 0];
     return args.has_teams != 0 ? listed : member == 0 ? WORKGROUP.x : NO_SLOT;
+}
+
+// Every member of a team rounds this alike.
+float plus_dot(float sum, vec4 a, vec4 b) {
+    precise float chain = sum;
+    [[unroll]] for (uint i = 0; i < 4; i++) chain = fma(a[i], b[i], chain);
+    return chain;
 }
 
 void main() {
@@ -54,7 +62,9 @@ void main() {
         [[dont_unroll]] for (uint quad = 0; quad < 8; quad++) {
             const vec4 values = block_quad(weights, quad);
             [[unroll]] for (uint m = 0; m < TEAM; m++) {
-                if (m < members) sums[m] += dot(values, load_quad(args.source, inputs[m], block * 8 + quad));
+                if (m < members) {
+                    sums[m] = plus_dot(sums[m], values, load_quad(args.source, inputs[m], block * 8 + quad));
+                }
             }
         }
     }
@@ -65,6 +75,8 @@ void main() {
     if (!wanted || member >= members) return;
     float total = 0;
     for (uint p = 0; p < PARTS; p++) total += partial[member * THREADS + p * OUTPUTS + thread % OUTPUTS];
+    const float scale = Floats(args.scales).at[args.has_scales != 0 ? min(expert, args.experts - 1) : 0];
+    if (args.has_scales != 0) total *= scale;
     if (args.bias != Address(0)) total += Floats(args.bias).at[stacked_row];
     store_or_nan(args.result, slot_of(member) * args.outputs + column, expert < args.experts, total);
 }

@@ -1,7 +1,7 @@
 // ops::Activation. All are built on exp() of a bounded argument: some drivers' tanh() gives NaN for large inputs, and
 // GLSL has no erf().
 
-const uint SILU = 0, GELU = 1, GELU_ERF = 2, GELU_QUICK = 3, RELU = 4;
+const uint SILU = 0, GELU = 1, GELU_ERF = 2, GELU_QUICK = 3, RELU = 4, SIGMOID = 5;
 
 float sigmoid(float x) { return x < -80 ? 0 : 1 / (1 + exp(clamp(-x, -80, 80))); }
 
@@ -13,6 +13,20 @@ float normal_cdf(float x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+// Near 0 the exponential would cancel, so a series stands in.
+float safe_tanh(float x) {
+    const float s = x * x, tail = exp(-2 * min(abs(x), 40));
+    if (abs(x) < 0.25) return x * (1 + s * (-1.0 / 3 + s * (2.0 / 15 + s * (-17.0 / 315 + s * (62.0 / 2835)))));
+    return (x < 0 ? -1 : 1) * (1 - tail) / (1 + tail);
+}
+
+// log(1 + exp(x)). Near 1, log() promises only an absolute error, so this takes log(1 + t) = 2 * atanh(t / (2 + t)).
+float softplus(float x) {
+    const float t = exp(-min(abs(x), 80)), z = t / (2 + t), s = z * z;
+    const float series = 1 + s * (1.0 / 3 + s * (0.2 + s * (1.0 / 7 + s * (1.0 / 9 + s * (1.0 / 11 + s / 13)))));
+    return max(x, 0) + 2 * z * series;
+}
+
 float activate(uint activation, float x) {
     const float bounded = clamp(x, -100, 100);  // every factor below is 0 or 1 by then
     switch (activation) {
@@ -21,6 +35,7 @@ float activate(uint activation, float x) {
     case GELU: return x * sigmoid(1.59576912 * bounded * (1 + 0.044715 * bounded * bounded));
     case GELU_ERF: return x * normal_cdf(bounded);
     case GELU_QUICK: return x * sigmoid(1.702 * bounded);
+    case SIGMOID: return sigmoid(bounded);
     default: return max(x, 0);
     }
 }

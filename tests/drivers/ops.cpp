@@ -58,6 +58,12 @@ public:
                                 get<uint32_t>(name + "_columns"), bytes_of(get<Region>(name)));
     }
 
+    /// Present if its epsilon is given.
+    void read(const std::string& name, std::optional<RmsNorm>& norm) {
+        if (!numbers_.contains(name + "_epsilon")) return;
+        norm = {get<Region>(name + "_weight"), get<float>(name + "_epsilon")};
+    }
+
     void read(const std::string& name, Table& table) {
         table = {{}, get<Region>(name), get<uint32_t>(name + "_rows"), get<uint32_t>(name + "_width")};
         if (numbers_.contains(name + "_type")) table.type = get<CacheType>(name + "_type");
@@ -135,19 +141,26 @@ const std::map<std::string, Op (*)(Fields&)> kOps{
     OP(GetRows, op.table, op.indices, op.out, op.rows),
     OP(SetRows, op.table, op.indices, op.in, op.rows),
     OP(LayerNorm, op.weight, op.bias, op.epsilon, op.in, op.out, op.rows, op.width),
+    OP(Blend, op.norm, op.row_scales, op.in_scale, op.scale, op.soft_cap, op.in, op.addend, op.out, op.rows, op.heads,
+       op.width, op.stride),
     OP(SoftMax, op.scale, op.mask, op.sinks, op.in, op.out, op.rows, op.width, op.heads, op.queries),
-    OP(Glu, op.activation, op.limit, op.up_offset, op.gate, op.up, op.out, op.rows, op.width, op.stride),
+    OP(Glu, op.activation, op.limit, op.up_offset, op.gate, op.up, op.out, op.rows, op.width, op.stride, op.up_stride),
     OP(TopK, op.in, op.indices, op.values, op.rows, op.width, op.k),
     OP(BatchedMatmul, op.format, op.a, op.b, op.out, op.batches, op.rows, op.outputs, op.columns),
     OP(Route, op.gating, op.gates_chosen, op.renormalises, op.scale, op.selection_bias, op.logits, op.ids, op.weights,
        op.rows, op.experts, op.used),
-    OP(ExpertMatmul, op.weights, op.bias, op.ids, op.shared_input, op.in, op.out, op.rows, op.experts, op.used),
+    OP(ExpertMatmul, op.weights, op.bias, op.ids, op.shared_input, op.in, op.out, op.rows, op.experts, op.used,
+       op.scales),
     OP(SumExperts, op.residual, op.weights, op.in, op.out, op.rows, op.used, op.width),
     OP(RotateAndCache, op.heads.query, op.heads.kv, op.heads.size, op.pairing, op.frequencies, op.qkv, op.queries,
-       op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.rows, op.axes, op.coordinates),
+       op.cache.keys, op.cache.values, op.cache.places, op.cache.page_lists, op.rows, op.axes, op.coordinates,
+       op.query_norm, op.key_norm),
     OP(Attention, op.heads.query, op.heads.kv, op.heads.size, op.scale, op.queries, op.cache.keys, op.cache.values,
        op.cache.places, op.cache.page_lists, op.runs, op.out, op.rows, op.run_count, op.causal, op.window, op.soft_cap,
        op.sinks),
+    OP(DeltaNet, op.shape.key_heads, op.shape.value_heads, op.shape.head_size, op.shape.taps, op.taps, op.decays,
+       op.step_bias, op.norm.weight, op.norm.epsilon, op.in, op.runs, op.run_states, op.states, op.out, op.rows,
+       op.run_count),
     OP(Im2Col, op.patches, op.halves, op.out),
     OP(Conv2d, op.patches, op.filters, op.half_weights, op.weights, op.bias, op.out),
     OP(Pool2d, op.patches, op.pooling, op.out),

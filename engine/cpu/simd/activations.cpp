@@ -20,7 +20,6 @@ HWY_BEFORE_NAMESPACE();
 namespace vkserve::cpu::HWY_NAMESPACE {
 namespace {
 
-/// In double precision, where the square of any float is finite.
 double sum_of_squares(std::span<const float> values) {
     const hn::Repartition<double, Floats> doubles;
     auto lower_sum = hn::Zero(doubles);
@@ -100,6 +99,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace vkserve::cpu {
+
+HWY_EXPORT(sum_of_squares);
+double sum_of_squares(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(sum_of_squares)(values); }
 
 HWY_EXPORT(rms_norm);
 void normalise(std::span<const float> in, const std::optional<ops::RmsNorm>& norm, float* out) {

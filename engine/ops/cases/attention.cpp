@@ -127,12 +127,14 @@ RotateAndCache make_rotation(const RotationShape& shape, const Pages& pages, flo
         if (!shape.head_norms) return std::nullopt;
         return RmsNorm{trial.input(random.normals(heads.size, 0.25F, 1)), shape.epsilon};
     };
+    std::vector<uint32_t> frequencies = frequencies_of(shape.axes, shape.pairs.value_or(heads.size / 2));
+    if (shape.zero_frequencies) std::ranges::fill(frequencies, 0);
     return {
         .heads = heads,
         .query_norm = norm(),
-        .key_norm = norm(),
+        .key_norm = heads.kv > 0 ? norm() : std::nullopt,
         .pairing = shape.pairing,
-        .frequencies = trial.input(frequencies_of(shape.axes, shape.pairs > 0 ? shape.pairs : heads.size / 2)),
+        .frequencies = trial.input(frequencies),
         .magnitude = shape.magnitude,
         .qkv = trial.input(qkv),
         .queries = trial.output(size_t{pages.rows()} * heads.query * heads.size),
@@ -147,6 +149,7 @@ RotateAndCache make_op(const RotationShape& shape, Trial& trial, Random& random)
     RotateAndCache op = make_rotation(shape, pages, 3, trial, random);
     op.cache = {trial.updated(pages.poison(shape.types.keys)), trial.updated(pages.poison(shape.types.values)),
                 trial.input(pages.places), trial.input(pages.lists), shape.types};
+    if (shape.heads.kv == 0) op.cache = {.places = op.cache.places, .types = shape.types};
     return op;
 }
 
@@ -185,6 +188,7 @@ Op make_repeatable_op(const RotationShape& shape, Trial& trial) {
 }
 
 double rotation_error(const RotationShape& shape, const Trial& actual, const Trial& expected) {
+    if (shape.heads.kv == 0) return by_rows(shape.heads.size)(actual, expected);
     RotationShape in_halves = shape;
     in_halves.types = {};
     in_halves.saturating = false;  // halves would saturate before the transform
@@ -307,10 +311,11 @@ Attention make_rotated_attention(const RotationShape& shape, const Scoring& scor
 std::string describe(const RotationShape& shape) {
     static constexpr std::array kAxes{"", ", own positions", ", 3 axes in sections", ", 3 axes interleaved",
                                       ", 2 axes"};
-    return fmt::format("{}, {}{}{}{}{}", describe(shape.heads, shape.runs, shape.types),
+    const char* partial = shape.pairs == 0U ? ", no frequencies" : shape.pairs ? ", partial" : "";
+    return fmt::format("{}, {}{}{}{}{}{}", describe(shape.heads, shape.runs, shape.types),
                        shape.pairing == RopePairs::kAdjacent ? "adjacent" : "halves", shape.head_norms ? ", norms" : "",
-                       shape.pairs > 0 ? ", partial" : "", shape.saturating ? ", saturating" : "",
-                       kAxes.at(static_cast<size_t>(shape.axes)));
+                       partial, shape.zero_frequencies ? ", zero frequencies" : "",
+                       shape.saturating ? ", saturating" : "", kAxes.at(static_cast<size_t>(shape.axes)));
 }
 
 std::string describe(const Scoring& scoring) {

@@ -55,6 +55,24 @@ void add_rotations(Cases& cases) {
     }
 }
 
+/// Queries alone, and heads that do not turn.
+void add_reduced_rotations(Cases& cases) {
+    using enum CacheType;
+    constexpr RopePairs kHalves = RopePairs::kHalves;
+    const std::vector<RunShape> runs{{0, 1}, {13, 5}, {100000, 2}};
+    for (const RotationShape& shape : std::vector<RotationShape>{
+             {.heads = {3, 0, 100}, .runs = runs},
+             {.heads = {2, 0, 512}, .runs = runs, .pairing = kHalves, .head_norms = true, .types = {kQ8, kF16}},
+             {.heads = {3, 0, 96}, .runs = runs, .pairs = 19, .types = {kF16, kQ4}},
+             {.heads = {4, 2, 64}, .runs = runs, .pairing = kHalves, .head_norms = true, .pairs = 0},
+             {.heads = {8, 2, 128}, .runs = runs, .zero_frequencies = true}}) {
+        cases.push_back(rotation_case(shape));
+    }
+    const std::vector<RunShape> single_rows{{0, 1}, {16, 1}, {255, 1}};
+    cases.push_back(rotated_attention_case({.heads = {4, 2, 64}, .runs = single_rows, .pairs = 0}));
+    cases.push_back(rotated_attention_case({.heads = {8, 2, 128}, .runs = single_rows, .zero_frequencies = true}));
+}
+
 void add_attention(Cases& cases, const Heads& heads, bool fused) {
     const auto add = [&](AttentionShape shape) {
         shape.heads = heads;
@@ -158,6 +176,7 @@ void add_cache_types(Cases& cases) {
 
 void add_attention_cases(Cases& cases) {
     add_rotations(cases);
+    add_reduced_rotations(cases);
     for (const Heads& heads : kHeadShapes) {
         add_attention(cases, heads, true);
         add_attention(cases, heads, false);

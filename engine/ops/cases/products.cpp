@@ -98,55 +98,46 @@ void add_batched(Cases& cases) {
     }
 }
 
-enum class Ids : uint8_t { kDistinct, kAllEqual, kSomeBad, kNone };
-
-struct ExpertShape {
-    uint32_t rows;
-    uint32_t experts = 5;
-    uint32_t used = 2;
-    uint32_t outputs = 27;  // so that experts start inside a tile
-    bool shared_input = true;
-    bool bias = false;
-    Ids ids = Ids::kDistinct;
-};
-
 std::vector<uint32_t> make_ids(const ExpertShape& shape, Random& random) {
     std::vector<uint32_t> ids;
-    for (uint32_t r = 0; r < shape.rows && shape.ids != Ids::kNone; ++r) {
+    for (uint32_t r = 0; r < shape.rows && shape.ids != ExpertIds::kNone; ++r) {
         std::ranges::copy_n(random.permutation(shape.experts).begin(), shape.used, std::back_inserter(ids));
     }
-    if (shape.ids == Ids::kAllEqual) std::ranges::fill(ids, shape.experts - 1);
+    if (shape.ids == ExpertIds::kAllEqual) std::ranges::fill(ids, shape.experts - 1);
     const std::array bad{shape.experts, 0xFFFFFFFFU, 0x80000000U, 1000000U};
-    for (size_t i = 0; i < ids.size() && shape.ids == Ids::kSomeBad; i += 3) ids[i] = bad[i % bad.size()];
+    for (size_t i = 0; i < ids.size() && shape.ids == ExpertIds::kSomeBad; i += 3) ids[i] = bad[i % bad.size()];
     return ids;
 }
 
-Case expert_case(const Format& format, const ExpertShape& shape, bool whole) {
-    const uint32_t columns = format.quantized() ? round_up(288U, format.block_values) : 289;
-    const Setup setup = [=, &format](Trial& trial, Random& random) {
-        const auto floats = [&](size_t count) { return trial.input(make_weights(formats::f32, count, whole, random)); };
-        const uint32_t weight_rows = shape.experts * shape.outputs;
-        const size_t slots = size_t{shape.rows} * shape.used;
-        return ExpertMatmul{
-            .weights = trial.load(format, weight_rows, columns,
-                                  make_weights(format, size_t{weight_rows} * columns, whole, random)),
-            .bias = floats(shape.bias ? weight_rows : 0),
-            .ids = trial.input(make_ids(shape, random)),
-            .shared_input = shape.shared_input,
-            .in = floats((shape.shared_input ? shape.rows : slots) * columns),
-            .out =
-                trial.updated(std::vector<float>(slots * shape.outputs, 1e9F)),  // not NaN, which a bad id must write
-            .rows = shape.rows,
-            .experts = shape.experts,
-            .used = shape.used,
-        };
+/// Powers of two keep whole numbers exact.
+std::vector<float> make_scales(const ExpertShape& shape, bool whole, Random& random) {
+    std::vector<float> scales(shape.scales ? shape.experts : 0);
+    for (float& scale : scales) scale = whole ? static_cast<float>(2U << random.below(3)) : random.uniform(0.5F, 3);
+    return scales;
+}
+
+/// With two experts, a CPU takes 70 slots of one as tiles, and has a few left over from 100.
+void add_narrowed_experts(Cases& cases) {
+    const auto add = [&](const Format& format, ExpertShape shape) {
+        shape.narrows = true;
+        cases.push_back(expert_case(format, shape, false));
     };
-    static constexpr std::array kIds{"", ", one expert for all", ", bad ids", ", no ids"};
-    const std::string name =
-        fmt::format("{} m={} n={} k={}, {} of {} experts{}{}{}", format.name, shape.outputs, shape.rows, columns,
-                    shape.used, shape.experts, shape.shared_input ? "" : ", an input each", shape.bias ? ", bias" : "",
-                    kIds.at(static_cast<size_t>(shape.ids)));
-    return product_case(shape.ids == Ids::kNone ? "MUL_MAT" : "MUL_MAT_ID", name, whole, shape.outputs, setup);
+    for (const Format* format : all_formats()) {
+        add(*format, {.rows = 1, .bias = true, .scales = true});
+        add(*format, {.rows = 35, .experts = 2, .shared_input = false, .ids = ExpertIds::kAllEqual});
+    }
+    for (const Format* format : {&formats::f16, &formats::q4_0}) {
+        add(*format, {.rows = 2,
+                      .outputs = 131,
+                      .shared_input = false,
+                      .bias = true,
+                      .ids = ExpertIds::kSomeBad,
+                      .scales = true});
+        add(*format, {.rows = 1, .experts = 3, .used = 3, .ids = ExpertIds::kNone});
+        add(*format, {.rows = 100, .experts = 2, .outputs = 131, .bias = true, .scales = true});
+    }
+    add(formats::f32, {.rows = 2, .outputs = 299, .bias = true, .ids = ExpertIds::kSomeBad});  // in shards, as below
+    add(formats::q4_k, {.rows = 3, .experts = 8, .columns = 2816});
 }
 
 /// A format's cases all have one width, and so need one kernel.
@@ -160,13 +151,16 @@ void add_experts(Cases& cases) {
     }
     for (const Format* format : {&formats::f16, &formats::q4_0}) {
         for (uint32_t rows = 1; rows <= 9; ++rows) {
-            add(*format, {.rows = rows, .ids = Ids::kAllEqual});
-            add(*format, {.rows = rows, .experts = 3, .used = 6, .shared_input = false, .ids = Ids::kNone});
+            add(*format, {.rows = rows, .ids = ExpertIds::kAllEqual});
+            add(*format, {.rows = rows, .experts = 3, .used = 6, .shared_input = false, .ids = ExpertIds::kNone});
         }
-        for (const uint32_t rows : {2, 9}) add(*format, {.rows = rows, .bias = true, .ids = Ids::kSomeBad});
+        for (const uint32_t rows : {2, 9}) {
+            add(*format, {.rows = rows, .bias = true, .ids = ExpertIds::kSomeBad});
+            add(*format, {.rows = rows, .bias = true, .ids = ExpertIds::kSomeBad, .scales = true});
+        }
     }
     add(formats::q4_0, {.rows = 100, .experts = 2, .outputs = 33, .bias = true});
-    add(formats::f32, {.rows = 7, .outputs = 299, .bias = true, .ids = Ids::kSomeBad});  // three shards of 1 MiB
+    add(formats::f32, {.rows = 7, .outputs = 299, .bias = true, .ids = ExpertIds::kSomeBad});  // three shards of 1 MiB
     cases.push_back(expert_case(formats::q4_0, {.rows = 257, .experts = kMaxExperts, .used = 8, .outputs = 1}, true));
 }
 
@@ -199,21 +193,43 @@ Case route_case(Route settings, bool biased) {
     return make_case("MOE_ROUTE", name, kSingleTolerance, setup, measure);
 }
 
-void add_routes(Cases& cases) {
-    using enum Gating;
-    cases.push_back(route_case({.renormalises = true, .experts = 8, .used = 2}, false));
-    cases.push_back(route_case({.renormalises = true, .experts = 128, .used = 8}, false));
-    cases.push_back(route_case({.experts = 1, .used = 1}, false));
-    cases.push_back(route_case({.experts = 131, .used = 131}, false));
-    cases.push_back(route_case({.experts = 61, .used = 4}, true));
-    cases.push_back(route_case({.gates_chosen = true, .experts = 32, .used = 4}, false));
-    cases.push_back(route_case({.gates_chosen = true, .experts = 33, .used = 4}, true));
-    cases.push_back(route_case({.gating = kSigmoid, .gates_chosen = true, .experts = 16, .used = 1}, false));
-    cases.push_back(
-        route_case({.gating = kSigmoid, .renormalises = true, .scale = 2.5F, .experts = kMaxExperts, .used = 9}, true));
+}  // namespace
+
+Case expert_case(const Format& format, const ExpertShape& shape, bool whole) {
+    const uint32_t usual_columns = format.quantized() ? round_up(288U, format.block_values) : 289;
+    const uint32_t columns = shape.columns > 0 ? shape.columns : usual_columns;
+    const Setup setup = [=, &format](Trial& trial, Random& random) {
+        const auto floats = [&](size_t count) { return trial.input(make_weights(formats::f32, count, whole, random)); };
+        const uint32_t weight_rows = shape.experts * shape.outputs;
+        const size_t slots = size_t{shape.rows} * shape.used;
+        return ExpertMatmul{
+            .weights = trial.load(format, weight_rows, columns,
+                                  make_weights(format, size_t{weight_rows} * columns, whole, random)),
+            .bias = floats(shape.bias ? weight_rows : 0),
+            .ids = trial.input(make_ids(shape, random)),
+            .shared_input = shape.shared_input,
+            .in = floats((shape.shared_input ? shape.rows : slots) * columns),
+            .out =
+                trial.updated(std::vector<float>(slots * shape.outputs, 1e9F)),  // not NaN, which a bad id must write
+            .rows = shape.rows,
+            .experts = shape.experts,
+            .used = shape.used,
+            .scales = trial.input(make_scales(shape, whole, random)),
+            .narrows = shape.narrows,
+        };
+    };
+    static constexpr std::array kIds{"", ", one expert for all", ", bad ids", ", no ids"};
+    const std::string name = fmt::format(
+        "{} m={} n={} k={}, {} of {} experts{}{}{}{}{}", format.name, shape.outputs, shape.rows, columns, shape.used,
+        shape.experts, shape.shared_input ? "" : ", an input each", shape.bias ? ", bias" : "",
+        shape.scales ? ", scales" : "", shape.narrows ? ", narrowed" : "", kIds.at(static_cast<size_t>(shape.ids)));
+    Case test =
+        product_case(shape.ids == ExpertIds::kNone ? "MUL_MAT" : "MUL_MAT_ID", name, whole, shape.outputs, setup);
+    if (shape.narrows) test.tolerance = kNarrowedTolerance;
+    return test;
 }
 
-Case sum_case(uint32_t rows, uint32_t used, uint32_t width, bool residual) {
+Case sum_experts_case(uint32_t rows, uint32_t used, uint32_t width, bool residual) {
     const Setup setup = [=](Trial& trial, Random& random) {
         const size_t count = size_t{rows} * width;
         return SumExperts{
@@ -231,14 +247,27 @@ Case sum_case(uint32_t rows, uint32_t used, uint32_t width, bool residual) {
     return make_case("MOE_SUM", name, kSingleTolerance, setup, by_rows(width));
 }
 
-}  // namespace
+void add_route_cases(Cases& cases) {
+    using enum Gating;
+    cases.push_back(route_case({.renormalises = true, .experts = 8, .used = 2}, false));
+    cases.push_back(route_case({.renormalises = true, .experts = 128, .used = 8}, false));
+    cases.push_back(route_case({.experts = 1, .used = 1}, false));
+    cases.push_back(route_case({.experts = 131, .used = 131}, false));
+    cases.push_back(route_case({.experts = 61, .used = 4}, true));
+    cases.push_back(route_case({.gates_chosen = true, .experts = 32, .used = 4}, false));
+    cases.push_back(route_case({.gates_chosen = true, .experts = 33, .used = 4}, true));
+    cases.push_back(route_case({.gating = kSigmoid, .gates_chosen = true, .experts = 16, .used = 1}, false));
+    cases.push_back(
+        route_case({.gating = kSigmoid, .renormalises = true, .scale = 2.5F, .experts = kMaxExperts, .used = 9}, true));
+}
 
 void add_product_cases(Cases& cases) {
     add_batched(cases);
     add_experts(cases);
-    add_routes(cases);
-    cases.push_back(sum_case(1, 1, 129, false));
-    cases.push_back(sum_case(7, 8, 257, true));
+    add_narrowed_experts(cases);
+    add_route_cases(cases);
+    cases.push_back(sum_experts_case(1, 1, 129, false));
+    cases.push_back(sum_experts_case(7, 8, 257, true));
 }
 
 }  // namespace vkserve::ops

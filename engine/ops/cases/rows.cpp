@@ -90,32 +90,6 @@ void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, ui
     }));
 }
 
-Case layer_norm_case(uint32_t width, bool weight, bool bias, bool in_place = false) {
-    const Setup setup = [=](Trial& trial, Random& random) {
-        // Deviations and means. At 3e-3, epsilon weighs as much as the variance.
-        static constexpr std::array<std::array<float, 2>, 6> kRows{
-            {{1, 0}, {1, 1e5F}, {1e5F, 0}, {3e-3F, -1}, {0, 12345.678F}, {1, 0}}};
-        std::vector<float> in;
-        for (const auto& [deviation, mean] : kRows) {
-            std::ranges::copy(random.normals(width, deviation, mean), std::back_inserter(in));
-        }
-        in[in.size() - width] = 1e5F;
-        const auto [source, out] = in_and_out(trial, in, in_place);
-        return LayerNorm{
-            .weight = trial.input(random.normals(weight ? width : 0, 0.25F, 1)),
-            .bias = trial.input(random.normals(bias ? width : 0)),
-            .epsilon = 1e-5F,
-            .in = source,
-            .out = out,
-            .rows = kRows.size(),
-            .width = width,
-        };
-    };
-    const std::string name = fmt::format("x{}{}{}{}, large means", width, weight ? " weight" : "", bias ? " bias" : "",
-                                         in_place ? " in place" : "");
-    return make_case("NORM", name, kSingleTolerance, setup, by_rows(width));
-}
-
 /// Of the queries, the first is fully masked, and NaN lies under the mask. Of the rows, the second has scores of
 /// +-1e4, the third only minus infinity and the last a NaN.
 Case soft_max_case(uint32_t width, bool masked, bool sinks, bool in_place = false) {
@@ -177,17 +151,23 @@ Case glu_case(std::string op, std::string_view name, const Glu& settings, bool g
                      setup, worst_value_error);
 }
 
-void add_glu_cases(std::vector<Case>& cases) {
-    using enum Activation;
-    const std::vector<std::pair<Activation, std::string>> names{
-        {kSilu, "SILU"}, {kGelu, "GELU"}, {kGeluErf, "GELU_ERF"}, {kGeluQuick, "GELU_QUICK"}, {kRelu, "RELU"}};
-    for (const auto& [activation, name] : names) {
-        cases.push_back(glu_case(name, "", {activation}, false, 5, 257));
-        cases.push_back(glu_case("GLU", name + ", ", {activation}, true, 9, 129));
-    }
-    cases.push_back(silu_gate_case(1, 1536));
-    cases.push_back(glu_case("GLU", "SILU clamped, ", {kSilu, 7}, true, 9, 129));
-    cases.push_back(glu_case("GLU", "gpt-oss, ", {kGeluQuick, 7, 1}, true, 9, 129));
+/// The gate's rows lie apart in a buffer of their own, and the result replaces `up`.
+Case glu_over_up_case(std::string_view name, Activation activation) {
+    constexpr uint32_t kRows = 9;
+    constexpr uint32_t kWidth = 129;
+    constexpr uint32_t kStride = 300;
+    const Setup setup = [=](Trial& trial, Random& random) {
+        const Region up = trial.updated(random.normals(size_t{kRows} * kWidth, 4));
+        return Glu{.activation = activation,
+                   .gate = trial.input(random.normals(size_t{kRows - 1} * kStride + kWidth, 4)),
+                   .up = up,
+                   .out = up,
+                   .rows = kRows,
+                   .width = kWidth,
+                   .stride = kStride,
+                   .up_stride = kWidth};
+    };
+    return make_case("GLU", fmt::format("{}, two strides, over up", name), kSingleTolerance, setup, worst_value_error);
 }
 
 /// The first row is ordinary, the second is mostly ties, the third ascends and the fourth is all minus infinity.
@@ -254,6 +234,32 @@ Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises) {
     return make_case(normalises ? "RMS_NORM" : "GET_ROWS", name, kSingleTolerance, setup, by_rows(width));
 }
 
+Case layer_norm_case(uint32_t width, bool weight, bool bias, bool in_place) {
+    const Setup setup = [=](Trial& trial, Random& random) {
+        // Deviations and means. At 3e-3, epsilon weighs as much as the variance.
+        static constexpr std::array<std::array<float, 2>, 6> kRows{
+            {{1, 0}, {1, 1e5F}, {1e5F, 0}, {3e-3F, -1}, {0, 12345.678F}, {1, 0}}};
+        std::vector<float> in;
+        for (const auto& [deviation, mean] : kRows) {
+            std::ranges::copy(random.normals(width, deviation, mean), std::back_inserter(in));
+        }
+        in[in.size() - width] = 1e5F;
+        const auto [source, out] = in_and_out(trial, in, in_place);
+        return LayerNorm{
+            .weight = trial.input(random.normals(weight ? width : 0, 0.25F, 1)),
+            .bias = trial.input(random.normals(bias ? width : 0)),
+            .epsilon = 1e-5F,
+            .in = source,
+            .out = out,
+            .rows = kRows.size(),
+            .width = width,
+        };
+    };
+    const std::string name = fmt::format("x{}{}{}{}, large means", width, weight ? " weight" : "", bias ? " bias" : "",
+                                         in_place ? " in place" : "");
+    return make_case("NORM", name, kSingleTolerance, setup, by_rows(width));
+}
+
 Case silu_gate_case(uint32_t rows, uint32_t width) {
     return glu_case("GLU", "SILU, ", {Activation::kSilu}, true, rows, width);
 }
@@ -264,6 +270,21 @@ Case hadamard_case(uint32_t rows, uint32_t width, uint32_t block) {
     };
     const std::string name = fmt::format("{} rows of {}, blocks of {}", rows, width, block);
     return make_case("HADAMARD", name, kSingleTolerance, setup, by_rows(width));
+}
+
+void add_glu_cases(std::vector<Case>& cases) {
+    using enum Activation;
+    const std::vector<std::pair<Activation, std::string>> names{{kSilu, "SILU"},        {kGelu, "GELU"},
+                                                                {kGeluErf, "GELU_ERF"}, {kGeluQuick, "GELU_QUICK"},
+                                                                {kRelu, "RELU"},        {kSigmoid, "SIGMOID"}};
+    for (const auto& [activation, name] : names) {
+        cases.push_back(glu_case(name, "", {activation}, false, 5, 257));
+        cases.push_back(glu_case("GLU", name + ", ", {activation}, true, 9, 129));
+        cases.push_back(glu_over_up_case(name, activation));
+    }
+    cases.push_back(silu_gate_case(1, 1536));
+    cases.push_back(glu_case("GLU", "SILU clamped, ", {kSilu, 7}, true, 9, 129));
+    cases.push_back(glu_case("GLU", "gpt-oss, ", {kGeluQuick, 7, 1}, true, 9, 129));
 }
 
 void add_row_cases(std::vector<Case>& cases) {
@@ -282,6 +303,7 @@ void add_row_cases(std::vector<Case>& cases) {
     }
     cases.push_back(layer_norm_case(257, true, true, true));
     cases.push_back(soft_max_case(257, true, true, true));
+    add_blend_cases(cases);
     add_glu_cases(cases);
     cases.push_back(top_k_case(4, 1, 1, true));
     cases.push_back(top_k_case(4, 129, 129, true));

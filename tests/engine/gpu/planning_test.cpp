@@ -142,6 +142,8 @@ std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
         ops::GetRows{table, at.region(), at.region(), rows},
         ops::SetRows{table, at.region(), at.region(), rows},
         ops::LayerNorm{at.region(), at.region(), 1, at.region(), at.region(), rows, 999},
+        ops::Blend{ops::RmsNorm{at.region(), 0.1F}, at.region(), 0.1F, 0.1F, 0.1F, at.region(), at.region(),
+                   at.region(), rows, 3, 99, 999},
         ops::SoftMax{1, at.region(), at.region(), at.region(), at.region(), rows, 999},
         ops::Glu{ops::Activation::kGelu, 7, 1, at.region(), at.region(), at.region(), rows, 999, 999},
         ops::TopK{at.region(), at.region(), at.region(), rows, 9999, 99},
@@ -149,7 +151,7 @@ std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
         ops::Route{ops::Gating::kSigmoid, true, true, 1, at.region(), at.region(), at.region(), at.region(), rows, 9,
                    2},
         ops::ExpertMatmul{at.matrix(formats::q4_k, 9 * 99, 256), at.region(), at.region(), true, at.region(),
-                          at.region(), rows, 9, 2},
+                          at.region(), rows, 9, 2, at.region(), true},
         ops::SumExperts{true, at.region(), at.region(), at.region(), rows, 2, 999},
     };
 }
@@ -188,6 +190,19 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
         attention(false),
         ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
         ops::Score{at.region(), at.region(), at.region(), rows, 1000},
+        ops::RotateAndCache{{32, 0, 128}, norm(), {}, {}, {}, 1, at.region(), at.region(), cache, rows},
+        ops::DeltaNet{{16, 48, 128, 4},
+                      at.region(),
+                      at.region(),
+                      at.region(),
+                      norm(),
+                      at.region(),
+                      at.region(),
+                      at.region(),
+                      at.region(),
+                      at.region(),
+                      rows,
+                      rows},
         ops::Im2Col{patches, true, at.region()},
         ops::Conv2d{patches, 5, true, at.region(), at.region(), at.region()},
         ops::Pool2d{patches, ops::Pooling::kAverage, at.region()},
@@ -265,21 +280,18 @@ std::vector<PipelineKey> keys_of(const KnownAnswer& known) {
     return keys_of(op, known.ladder, known.tuning);
 }
 
+template <typename... Kinds>
+bool is_any_of(const ops::Op& op) {
+    return (std::holds_alternative<Kinds>(op) || ...);
+}
+
 // Lavapipe gets one small tiling, so no run there would show a case that misses a GPU's.
 TEST(KnownAnswers, RunTheVeryPipelinesOfAModel) {
     std::vector<ops::Op> largest = one_of_each_op(200);
-    // No model has coordinates for its rotation, nor uses the ops after Score.
-    const auto is_score = [](const ops::Op& op) { return std::holds_alternative<ops::Score>(op); };
-    largest.erase(std::ranges::find_if(largest, is_score) + 1, largest.end());
-    for (ops::Op& op : largest) {
-        auto* rotation = std::get_if<ops::RotateAndCache>(&op);
-        auto* attention = std::get_if<ops::Attention>(&op);
-        if (attention != nullptr && attention->rotation) rotation = &*attention->rotation;
-        if (rotation == nullptr) continue;
-        rotation->axes = 1;
-        rotation->coordinates = {};
-        rotation->frequencies.bytes /= 3;
-    }
+    std::erase_if(largest, [](const ops::Op& op) {  // no model uses these
+        return is_any_of<ops::GetRows, ops::SetRows, ops::SoftMax, ops::TopK, ops::BatchedMatmul, ops::Im2Col,
+                         ops::Conv2d, ops::Pool2d>(op);
+    });
     Addresses at;
     ops::Matrix gate = at.matrix(formats::q4_k, 14336, 1024);
     gate.typical = 1;

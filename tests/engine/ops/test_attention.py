@@ -164,6 +164,20 @@ def test_two_axes_match_the_vision_encoder_of_qwen(run_op):
     expect_rotation(rotate(run_op, qkv, coordinates, frequencies), expected)
 
 
+@pytest.mark.parametrize("pairs", [32, 0])
+def test_queries_alone_are_normalised_and_turned(run_op, pairs):
+    heads, weight, positions = normal(5, QUERY_HEADS, 64), normal(64), [0, 1, 7, 30, 200]
+    radians = falling(1e4, 32) if pairs else np.zeros(32)
+    angles = torch.tensor(np.outer(positions, np.tile(radians, 2)))[:, None]
+    normalised = torch.nn.functional.rms_norm(heads, [64], weight, 0.1)
+    expected = normalised * angles.cos() + gemma2.rotate_half(normalised) * angles.sin()
+    fields = {"heads_query": QUERY_HEADS, "heads_size": 64, "pairing": HALVES, "rows": 5}
+    fields |= {"query_norm_weight": weight, "query_norm_epsilon": 0.1, "qkv": heads, "queries": torch.zeros_like(heads)}
+    fields |= {"cache_places": np.uint32([(position, 0) for position in positions])}
+    after = run_op("RotateAndCache", frequencies=np.uint32(np.round(radians[:pairs] / (2 * np.pi) * 2**32)), **fields)
+    torch.testing.assert_close(torch.from_numpy(after.queries), expected.float())
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
@@ -188,6 +202,7 @@ def test_attention_refuses_bad_settings(run_op, settings, cause):
         (COORDINATES, 32, {"axes": 0}, "axes is 0"),
         (COORDINATES, 32, {"axes": 5}, "axes is 5"),
         (COORDINATES, 33, {}, "frequencies"),
+        (COORDINATES, 32, {"query_norm_epsilon": 1}, "both have a norm"),
         (COORDINATES[1:], 32, {}, "coordinates"),
         (COORDINATES[:0], 32, {}, "coordinates"),
     ],

@@ -16,7 +16,7 @@ from transformers.models.llama4.modeling_llama4 import Llama4Router
 from transformers.models.mixtral.modeling_mixtral import MixtralTopKRouter
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeTopKRouter
 
-ACTIVATIONS = ["silu", "gelu_pytorch_tanh", "gelu", "quick_gelu", "relu"]  # in the order of ops::Activation
+ACTIVATIONS = ["silu", "gelu_pytorch_tanh", "gelu", "quick_gelu", "relu", "sigmoid"]  # as ops::Activation
 TABLE_TYPES = {Type.F32: None, Type.F16: 0, Type.BF16: 1, Type.Q8_0: 2, Type.Q4_0: 3}  # as ops::CacheType
 SIGMOID = 1
 
@@ -67,6 +67,31 @@ def test_activations_up_to_huge_inputs(run_op, name, gated):
     fields = {"gate": gate, "up": up if gated else None, "out": blank(4, 45), "rows": 4, "width": 45, "stride": 50}
     wanted = ACT2FN[name](gate.double()) * (up if gated else 1)
     assert_close(run_op("Glu", activation=ACTIVATIONS.index(name), **fields).out, wanted[:, :45])
+
+
+def test_a_gate_with_a_stride_of_its_own(run_op):
+    gate, up = torch.randn(4, 50), torch.randn(4, 20)
+    sizes = {"rows": 4, "width": 20, "stride": 50, "up_stride": 20}
+    found = run_op("Glu", activation=ACTIVATIONS.index("sigmoid"), gate=gate, up=up, out=blank(4, 20), **sizes).out
+    assert_close(found, gate[:, :20].sigmoid() * up)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_blend_with_every_part(run_op, weighted):
+    x, addend = torch.randn(2, 4, 5, 7)  # the last two of the five heads are a gap
+    weight, row_scales = torch.randn(7) if weighted else None, torch.randn(4)
+    parts = {"norm_epsilon": 0.1, "norm_weight": weight, "row_scales": row_scales, "addend": addend}
+    numbers = {"in_scale": 1.5, "scale": 0.75, "soft_cap": 2, "rows": 4, "heads": 3, "width": 7, "stride": 35}
+    found = run_op("Blend", in_=x, out=blank(4, 5, 7), **parts, **numbers).out
+    summed = 0.75 * (functional.rms_norm(x, [7], weight, 0.1) * row_scales[:, None, None] * 1.5 + addend)
+    assert_close(found[:, :3], 2 * torch.tanh(summed / 2)[:, :3])
+    assert (found[:, 3:] == 99).all()
+
+
+def test_the_cap_of_a_blend_hides_no_infinity(run_op):
+    x = np.float32([1e30, np.inf, -np.inf, np.nan])
+    found = run_op("Blend", in_=x, out=blank(4), soft_cap=30, rows=1, width=4, stride=4).out
+    np.testing.assert_array_equal(found, [30, np.nan, np.nan, np.nan])
 
 
 def test_top_k(run_op):
@@ -186,6 +211,13 @@ def test_batched_product_of_quantized_weights(run_op):
     assert_close(expert_product(run_op, weights, x, 6, Type.Q4_0), wanted)
 
 
+def test_an_expert_scales_its_products_and_not_its_bias(run_op):
+    weights, x, bias, scales = torch.randn(3, 7, 16), torch.randn(4, 16), torch.randn(3, 7), torch.randn(3)
+    ids = torch.randint(3, (4, 2))
+    wanted = torch.einsum("rsnk,rk->rsn", weights[ids].double(), x.double()) * scales[ids, None] + bias[ids]
+    assert_close(expert_product(run_op, weights, x, 2, ids=ids.int(), bias=bias, scales=scales), wanted)
+
+
 SIX = blank(6)
 ROWS = {"in_": SIX, "out": SIX, "rows": 2, "width": 3}
 TABLE = {"table": SIX, "table_rows": 2, "table_width": 3, "indices": SIX, "rows": 2}
@@ -204,6 +236,10 @@ BATCHED |= {"batches_inner": 3} | {k: v for n in "ab" for k, v in view_fields(n,
         ("SoftMax", ROWS | {"heads": 3}, "SoftMax::rows is 2, but must be a positive multiple of heads times queries"),
         ("Glu", GLU | {"stride": 2}, "Glu::stride is 2, which is less than the width, 3"),
         ("Glu", GLU | {"stride": 4}, "Glu::gate has 24 bytes, but needs 28"),
+        ("Glu", GLU | {"stride": 3, "up": SIX, "up_stride": 4}, "Glu::up has 24 bytes, but needs 28"),
+        ("Blend", ROWS | {"stride": 2}, "Blend::stride is 2, which is less than a row's 3 values"),
+        ("Blend", ROWS | {"stride": 3, "addend": blank(5)}, "Blend::addend has 20 bytes, but needs 24"),
+        ("Blend", ROWS | {"stride": 3, "soft_cap": -1}, "the soft cap must be positive and finite"),
         ("TopK", {"in_": blank(600), "rows": 1, "width": 600, "k": 513}, "TopK::k is 513, but must be from 1 to 512"),
         ("GetRows", TABLE | {"table_type": 2}, "Table::width is 3, but must be a positive multiple of a block, 32"),
         ("SetRows", TABLE | {"table_type": 0}, "Table::data has 24 bytes, but needs 128"),

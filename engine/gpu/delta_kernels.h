@@ -1,0 +1,42 @@
+#pragma once
+
+// The interfaces of the kernels in shaders/delta, as in kernels.h.
+
+#include "engine/gpu/kernels.h"
+
+namespace vkserve::gpu::kernels {
+
+struct DeltaPass {
+    struct Constants {
+        Workgroup workgroup;
+        uint32_t head_size, taps;
+    };
+    struct Args {
+        Address source, taps, decays, step_bias, norm_weight, runs, run_states, states, result, mixed, factors;
+        uint32_t key_heads, value_heads, run_count;
+        float epsilon;
+    };
+};
+
+struct DeltaConvolve : DeltaPass {
+    static constexpr std::string_view kShader = "delta/convolve";
+};
+
+struct DeltaScan {
+    static constexpr std::string_view kShader = "delta/scan";
+    struct Constants {
+        DeltaPass::Constants layer;
+        uint32_t parts;
+    };
+    using Args = DeltaPass::Args;
+};
+
+struct DeltaRemember : DeltaPass {
+    static constexpr std::string_view kShader = "delta/remember";
+};
+
+struct DeltaGate : DeltaPass {
+    static constexpr std::string_view kShader = "delta/gate";
+};
+
+}  // namespace vkserve::gpu::kernels

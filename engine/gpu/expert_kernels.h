@@ -1,0 +1,58 @@
+#pragma once
+
+// The interfaces of the kernels in shaders/experts, as in kernels.h.
+
+#include "engine/gpu/kernels.h"
+
+namespace vkserve::gpu::kernels {
+
+struct RouteExperts {
+    static constexpr std::string_view kShader = "experts/route";
+    using Constants = Workgroup;
+    struct Args {
+        Address logits, bias, ids, weights;
+        uint32_t experts, used;
+        Flag sigmoid, gates_chosen, renormalises;
+        float scale;
+    };
+};
+
+struct FormTeams {
+    static constexpr std::string_view kShader = "experts/teams";
+    static constexpr uint32_t kTeam = 8;  // slots
+    using Constants = Workgroup;
+    struct Args {
+        Address ids, teams;
+        uint32_t experts, used;
+        Flag has_ids;
+        uint32_t slots, team_count;
+    };
+};
+
+struct ExpertProduct {
+    static constexpr std::string_view kShader = "experts/product";
+    static constexpr uint32_t kOutputs = 16;  // in one workgroup
+    struct Constants {
+        Workgroup workgroup;
+        uint32_t columns;
+        Flag aligned;
+    };
+    struct Args {
+        Address weights, bias, scales, ids, teams, source, result, codebook;
+        uint32_t tile_bytes, first_row, weight_rows, outputs, experts, used;
+        Flag has_ids, has_teams, has_scales;
+        uint32_t slots_per_input;
+    };
+};
+
+struct SumExperts {
+    static constexpr std::string_view kShader = "experts/sum";
+    using Constants = Workgroup;
+    struct Args {
+        Address weights, source, result;
+        uint32_t used, width;
+        Flag residual;
+    };
+};
+
+}  // namespace vkserve::gpu::kernels
