@@ -45,6 +45,17 @@ struct ExpertProduct {
     };
 };
 
+struct OneRowExpertProduct {
+    static constexpr std::string_view kShader = "experts/one_row";
+    struct Constants {
+        Subgroups subgroups;
+        uint32_t columns;
+        Flag aligned;
+        uint32_t tiles;
+    };
+    using Args = ExpertProduct::Args;
+};
+
 struct SumExperts {
     static constexpr std::string_view kShader = "experts/sum";
     using Constants = Workgroup;

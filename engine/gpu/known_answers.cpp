@@ -188,6 +188,11 @@ std::optional<KnownAnswer> for_experts(const PipelineKey& key) {
         return KnownAnswer{.test = ops::expert_case(format_of(key), teams, false),
                            .further = {ops::expert_case(format_of(key), alone, false)}};
     }
+    if (const auto c = constants_of<OneRowExpertProduct>(key)) {
+        const ops::ExpertShape shape{
+            .rows = 2, .outputs = 43, .bias = true, .scales = true, .narrows = true, .columns = c->columns};
+        return KnownAnswer{ops::expert_case(format_of(key), shape, false), {.one_row = true}};
+    }
     if (key.shader == RouteExperts::kShader) return all_of(ops::add_route_cases);
     if (key.shader == SumExperts::kShader) {
         return KnownAnswer{.test = ops::sum_experts_case(3, 8, 257, true),
@@ -250,7 +255,8 @@ void expect_known_answer(Executor& executor, const KnownAnswer& known) {
 }
 
 const char* rung_of(const PipelineKey& key) {
-    if (key.shader == OneRowProduct::kShader) return rungs::kOneRowProduct;
+    if (key.shader == OneRowProduct::kShader || key.shader == OneRowExpertProduct::kShader)
+        return rungs::kOneRowProduct;
     if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
     if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
     return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;

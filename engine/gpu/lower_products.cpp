@@ -77,15 +77,40 @@ void Lowering::lower(const ops::ExpertMatmul& op) {
         stages_.push_back({{sort}, {op.ids.empty() ? op.in : op.ids}, {teams}});
     }
 
+    // The two kernels round differently, so a deterministic ladder keeps to one.
+    const bool one_row = op.narrows && teams.empty() && ladder_.one_row && !ladder_.deterministic;
     Stage stage{.reads = {op.in, op.bias, op.scales, op.ids, teams}, .writes = {op.out}};
     for (const auto& [matrix, first_row] : op.weights.pieces()) {
-        stage.launches.push_back(launch<kernels::ExpertProduct>(
-            {.columns = matrix.columns, .aligned = matrix.columns % 4 == 0 && op.in.address % 16 == 0},
-            {matrix.data.address, address_or_none(op.bias), address_or_input(op.scales, op), ids,
-             address_or_input(teams, op), op.in.address, op.out.address, matrix.codebook,
-             static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)), first_row, matrix.rows, op.outputs(),
-             op.experts, op.used, !op.ids.empty(), !teams.empty(), !op.scales.empty(), op.shared_input ? op.used : 1},
-            {team_count, ceil_div(op.outputs(), kernels::ExpertProduct::kOutputs), 1}, matrix.format));
+        const bool aligned = matrix.columns % 4 == 0 && op.in.address % 16 == 0;
+        const kernels::ExpertProduct::Args args{
+            .weights = matrix.data.address,
+            .bias = address_or_none(op.bias),
+            .scales = address_or_input(op.scales, op),
+            .ids = ids,
+            .teams = address_or_input(teams, op),
+            .source = op.in.address,
+            .result = op.out.address,
+            .codebook = matrix.codebook,
+            .tile_bytes = static_cast<uint32_t>(tile_bytes(*matrix.format, matrix.columns)),
+            .first_row = first_row,
+            .weight_rows = matrix.rows,
+            .outputs = op.outputs(),
+            .experts = op.experts,
+            .used = op.used,
+            .has_ids = !op.ids.empty(),
+            .has_teams = !teams.empty(),
+            .has_scales = !op.scales.empty(),
+            .slots_per_input = op.shared_input ? op.used : 1};
+        if (one_row) {
+            const OneRowTiling tiling = expert_tiling(device_, *matrix.format, matrix.columns);
+            stage.launches.push_back(launch<kernels::OneRowExpertProduct>(
+                {subgroups(tiling.subgroups), matrix.columns, aligned, tiling.tiles}, args,
+                {slots, ceil_div(op.outputs(), tiling.tiles * kTileRows), 1}, matrix.format));
+        } else {
+            stage.launches.push_back(launch<kernels::ExpertProduct>(
+                {.columns = matrix.columns, .aligned = aligned}, args,
+                {team_count, ceil_div(op.outputs(), kernels::ExpertProduct::kOutputs), 1}, matrix.format));
+        }
         stage.launches.back().work.multiply_adds = 1.0 * slots * op.outputs() * matrix.columns;
     }
     stages_.push_back(std::move(stage));

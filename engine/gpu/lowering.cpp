@@ -58,6 +58,8 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
         for (uint32_t rows = 1; rows < matmul->rows; rows = tiling_tokens(rows + 1)) {
             std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
         }
+    } else if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
+        if (experts->rows > 1) std::get<ops::ExpertMatmul>(variants.emplace_back(*experts)).rows = 1;
     } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
         if (attention->rotation) variants.emplace_back(*attention->rotation);  // for a step that attends to nothing
         for (uint32_t rows = 1; rows <= attention->max_run; rows *= 2) {

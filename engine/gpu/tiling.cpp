@@ -139,6 +139,14 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     return {.subgroups = at_most(subgroups), .tiles = shares_more ? 4U : 2U, .passes = 1};
 }
 
+// The slots together have many tiles, so this is what one_row_tiling() gives a large matrix.
+OneRowTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns) {
+    const uint32_t steps = ceil_div(columns, kBlockColumns * device.features.subgroup_size / kTileRows);
+    const bool narrow = format.row_bytes(256) / 32 <= 4 && !is_software(device);
+    return {
+        .subgroups = even_share(steps, std::min(8U, most_subgroups(device))), .tiles = narrow ? 4U : 2U, .passes = 1};
+}
+
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
     if (!ladder.deterministic) return fastest_tiling(device, ladder, size);
     // One token decides the parts, as it needs the most side by side. More tokens take them in turns.

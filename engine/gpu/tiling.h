@@ -73,6 +73,8 @@ struct Tuning {
 uint32_t tiling_tokens(uint32_t tokens);
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
+/// For shaders/experts/one_row.comp, which has one pass.
+OneRowTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns);
 /// On a deterministic ladder, the number of parts does not depend on the tokens.
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
 /// A small tiling that suits any device.

@@ -7,23 +7,7 @@
 layout(constant_id = 1) const uint COLUMNS = 32;
 layout(constant_id = 2) const bool ALIGNED = true;
 
-layout(push_constant) uniform Args {
-    Address weights;  // rows `first_row` to `first_row + weight_rows` of the stacked experts
-    Address bias;     // or absent
-    Address scales;   // unless `has_scales`, this points at any word
-    Address ids;
-    Address teams;  // unless `has_teams`, each slot is a team, and this points at any word
-    Address source, result, codebook;
-    uint tile_bytes, first_row, weight_rows;
-    uint outputs, experts, used, has_ids, has_teams, has_scales;
-    uint slots_per_input;
-    GRID_SLICE;
-} args;
-
-#include "experts/slots.glsl"
-#include "lib/quads.glsl"
-#include "lib/tiles.glsl"
-#include "format.glsl"
+#include "experts/product.glsl"
 
 const uint OUTPUTS = 16;  // THREADS / TEAM
 const uint PARTS = THREADS / OUTPUTS;
@@ -51,8 +35,8 @@ void main() {
         inputs[m] = slot != NO_SLOT ? slot / args.slots_per_input : 0;
     }
     const uint expert = expert_of(members > 0 ? slot_of(0) : 0), column = WORKGROUP.y * OUTPUTS + thread % OUTPUTS;
-    const uint stacked_row = min(expert, args.experts - 1) * args.outputs + column, row = stacked_row - args.first_row;
-    const bool wanted = members > 0 && column < args.outputs && row < args.weight_rows;
+    const uint row = stacked_row_of(expert, column) - args.first_row;
+    const bool wanted = members > 0 && is_ours(expert, column);
 
     float sums[TEAM];
     [[unroll]] for (uint m = 0; m < TEAM; m++) sums[m] = 0;
@@ -75,8 +59,5 @@ void main() {
     if (!wanted || member >= members) return;
     float total = 0;
     for (uint p = 0; p < PARTS; p++) total += partial[member * THREADS + p * OUTPUTS + thread % OUTPUTS];
-    const float scale = Floats(args.scales).at[args.has_scales != 0 ? min(expert, args.experts - 1) : 0];
-    if (args.has_scales != 0) total *= scale;
-    if (args.bias != Address(0)) total += Floats(args.bias).at[stacked_row];
-    store_or_nan(args.result, slot_of(member) * args.outputs + column, expert < args.experts, total);
+    store_product(slot_of(member), expert, column, total);
 }

@@ -15,7 +15,7 @@ namespace {
 /// The first two rows have the extremes: a step that wipes the memory and one that keeps it, and a rate of 0 and of 1.
 std::vector<float> delta_inputs(const DeltaShape& shape, uint32_t rows, Random& random) {
     const size_t width = shape.input_width();
-    std::vector<float> in = random.normals(rows * width, 1.5F);
+    std::vector<float> in = random.normals(rows * width, 1.5F, 1);
     for (size_t row = 0; row < std::min(rows, 2U); ++row) {
         const float extreme = row == 0 ? 1e4F : -1e4F;
         in[(row + 1) * width - 1] = extreme;
@@ -25,7 +25,8 @@ std::vector<float> delta_inputs(const DeltaShape& shape, uint32_t rows, Random& 
     return in;
 }
 
-/// States that no run starts from are NaN.
+/// States that no run starts from are NaN. Inputs and taps have positive means: from an empty memory the output is in
+/// proportion to q . k, which must not be all rounding.
 DeltaNet make_delta_net(const DeltaShape& shape, const std::vector<uint32_t>& lengths, Trial& trial, Random& random) {
     const std::vector<uint32_t> order = random.permutation(3 * lengths.size());
     std::vector<float> states(order.size() * shape.state_values(), kNan);
@@ -50,7 +51,7 @@ DeltaNet make_delta_net(const DeltaShape& shape, const std::vector<uint32_t>& le
     for (float& decay : decays) decay = -std::exp(random.uniform(-5, 1));
     const Region out = trial.output(size_t{rows} * shape.value_width());
     return {.shape = shape,
-            .taps = trial.input(random.normals(size_t{shape.channels()} * shape.taps, 0.5F)),
+            .taps = trial.input(random.normals(size_t{shape.channels()} * shape.taps, 0.4F, 0.3F)),
             .decays = trial.input(decays),
             .step_bias = trial.input(random.normals(shape.value_heads, 2, -1)),
             .norm = {trial.input(random.normals(shape.head_size, 0.25F, 1)), 1e-3F},  // large enough to show
@@ -98,6 +99,7 @@ void add_delta_cases(std::vector<Case>& cases) {
     }
     cases.push_back(delta_case({2, 6, 8, 4}, {700, 3}));
     cases.push_back(delta_case({2, 6, 8, 4}, std::vector<uint32_t>(131, 1)));
+    cases.push_back(delta_case({2, 4, 128, 4}, {9, 1, 2}));
     cases.push_back(delta_case({1, 1, kMaxDeltaHeadSize, 3}, {5}));
 }
 

@@ -9,7 +9,8 @@
 #include "engine/base/half.h"
 #include "engine/base/integers.h"
 #include "engine/gpu/executor.h"
-#include "engine/ops/cases.h"
+#include "engine/gpu/known_answers.h"
+#include "engine/ops/cases/trial.h"
 
 namespace vkserve::gpu {
 namespace {
@@ -66,6 +67,41 @@ TEST(Tilings, ChangeNoResult) {
     expect_pass(*executor, ops::attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {700, 1}, {40, 21}}}));
     executor->set_tuning({.decode = DecodeTiling{.subgroups = 3, .workgroups = 256}});  // over 16 splits
     expect_pass(*executor, ops::rotated_attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {1000, 1}}}));
+}
+
+// One that a sound kernel failed would keep the device from every model with that op.
+TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
+    const auto executor = open_executor("Vulkan0", "");
+    const Ladder ladder = executor->ladder();
+    std::vector<ops::Case> cases;
+    ops::add_route_cases(cases);
+    cases.resize(1);
+    cases.insert(
+        cases.end(),
+        {ops::expert_case(formats::mxfp4, {.rows = 1, .narrows = true, .columns = 2880}, false),
+         ops::expert_case(formats::q4_k, {.rows = 30, .narrows = true, .columns = 768}, false),
+         ops::sum_experts_case(1, 2, 8, true), ops::layer_norm_case(8, true, true), ops::silu_gate_case(2, 9),
+         ops::blend_case({.width = 8}), ops::delta_case({1, 1, 128, 4}, {1}), ops::delta_case({1, 1, 8, 4}, {1}),
+         ops::rotation_case({.heads = {2, 0, 64}, .runs = {{0, 1}}, .head_norms = true, .pairs = 0}),
+         ops::attention_case({.heads = {2, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 512}})});
+    for (const ops::Case& test : cases) {
+        ops::Trial trial(*executor);
+        const ops::Op op = test.stage(trial);
+        executor->set_ladder(ladder);
+        executor->set_tuning({});
+        std::vector<PipelineKey> keys;
+        for (const Stage& stage : executor->lower({&op, 1})) {
+            for (const Launch& launch : stage.launches) keys.push_back(launch.pipeline);
+        }
+        int answers = 0;
+        for (const PipelineKey& key : keys) {
+            const std::optional<KnownAnswer> known = known_answer_for(key, keys, ladder);
+            if (!known) continue;
+            EXPECT_NO_THROW(expect_known_answer(*executor, *known)) << key.shader;
+            ++answers;
+        }
+        EXPECT_GT(answers, 0) << test.op;
+    }
 }
 
 TEST(NonFiniteValues, ReachTheCacheAsNaN) {

@@ -338,6 +338,21 @@ TEST(Lowering, JoinsAdjacentSegmentsOfOneFormat) {
                 ElementsAre(testing::Field(&Launch::weight_rows, 80), testing::Field(&Launch::weight_rows, 16)));
 }
 
+TEST(Lowering, GivesFewSlotsTheOneRowKernelIfTheyMayBeNarrowed) {
+    Addresses at;
+    ops::ExpertMatmul op{
+        at.matrix(formats::q4_k, 16 * 64, 256), {}, at.region(), true, at.region(), at.region(), 1, 16, 4};
+    const auto shader = [&](const Ladder& ladder) {
+        return lowered({op}, ladder).back().launches.at(0).pipeline.shader;
+    };
+    EXPECT_EQ(shader(kFullLadder), "experts/product");
+    op.narrows = true;
+    EXPECT_EQ(shader(kFullLadder), "experts/one_row");
+    EXPECT_EQ(shader({.one_row = true, .deterministic = true}), "experts/product");
+    op.rows = 8;
+    EXPECT_EQ(shader(kFullLadder), "experts/product");
+}
+
 TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
     ops::Matmul product{.segments = {Addresses().matrix(formats::bf16, 64, 256)}, .rows = 50};
     EXPECT_EQ(lowered({product}).back().launches.at(0).pipeline.shader, "matmul/matrix");
