@@ -104,6 +104,23 @@ TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
     }
 }
 
+// The states keep their memory, but are numbered from an address over 8 GiB before it.
+TEST(DeltaNet, ReachesStatesPastFourGibibytes) {
+    constexpr uint32_t kSkipped = 5'000'011;
+    ops::Case test = ops::delta_case({1, 2, 16, 4}, {3, 2});
+    test.setup = [near = test.setup](ops::Trial& trial, ops::Random& random) {
+        auto op = std::get<ops::DeltaNet>(near(trial, random));
+        const uint64_t bytes = kSkipped * op.shape.state_bytes();
+        EXPECT_GT(bytes, uint64_t{8} << 30);
+        op.states = {op.states.address - bytes, op.states.bytes + bytes};
+        constexpr uint32_t kNone = ops::RunStates::kNone;
+        op.run_states = trial.input(
+            std::vector<ops::RunStates>{{kNone, kSkipped + 4, kSkipped + 1, 2}, {kNone, kSkipped, kNone, 1}});
+        return op;
+    };
+    expect_pass(*open_executor("Vulkan0", "baseline"), test);
+}
+
 TEST(NonFiniteValues, ReachTheCacheAsNaN) {
     const auto executor = open_executor("Vulkan0", "baseline");
     const std::vector<float> qkv{1, 1, 1e9F, NAN, NAN, 2};
