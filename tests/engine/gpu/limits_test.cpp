@@ -287,9 +287,10 @@ TEST(Tilings, CoverEveryOutputAndColumnOnceAtAnySubgroupSize) {
     }
 }
 
-void expect_passes(const std::string& limits, const std::vector<ops::Case>& cases) {
+void expect_passes(const std::string& limits, const std::vector<ops::Case>& cases,
+                   const std::string& profile = "baseline") {
     setenv("VKSERVE_DEVICE_LIMITS", limits.c_str(), 1);
-    const auto executor = open_executor("Vulkan0", "baseline");
+    const auto executor = open_executor("Vulkan0", profile);
     unsetenv("VKSERVE_DEVICE_LIMITS");
     for (const ops::Case& test : cases) EXPECT_TRUE(test.run(*executor).passed()) << test.op << " " << test.name;
 }
@@ -326,6 +327,9 @@ TEST(Shards, MayEndWithinAnExpert) {
     };
     expect_passes("allocation=1048576",
                   {ops::make_case("MUL_MAT_ID", "sharded", ops::kSingleTolerance, setup, ops::by_rows(kOutputs))});
+    const ops::ExpertShape each_once{
+        .rows = 1, .used = 5, .outputs = kOutputs, .bias = true, .narrows = true, .columns = kColumns};
+    expect_passes("allocation=1048576", {ops::expert_case(formats::f32, each_once, false)}, "no-matrix");
 }
 
 }  // namespace
