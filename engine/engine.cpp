@@ -53,6 +53,9 @@ public:
     [[nodiscard]] const Runner::Limits& limits() const { return scheduler_.limits(); }
 
     std::optional<Generation> submit(Request request) {
+        if (limits().encodes && !request.pooling) {
+            fail("this model is an encoder: it gives embeddings, and cannot generate text");
+        }
         check_request(request, limits().context);
         auto channel = std::make_shared<Generation::Channel>(request);
         const std::lock_guard lock(mutex_);

@@ -92,7 +92,8 @@ public:
     [[nodiscard]] Runner::Limits limits() const;
 
     /// Queues a request, or returns nothing if the queue is full. Throws Error if the request breaks a rule that
-    /// Request states. After a failure or a stop, the generation ends at once, with kError or kEngineStopped.
+    /// Request states, or asks an encoder for anything but an embedding. After a failure or a stop, the generation ends
+    /// at once, with kError or kEngineStopped.
     [[nodiscard]] std::optional<Generation> submit(Request request);
 
     /// A value for Request::cache_scope that no request has had.

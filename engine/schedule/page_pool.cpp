@@ -48,6 +48,12 @@ PagePool::Match PagePool::find(std::span<const Token> tokens, Prefix root) const
     return match;
 }
 
+std::unordered_set<uint64_t> PagePool::published_serials() const {
+    std::unordered_set<uint64_t> serials;
+    for (const auto& [key, page] : page_of_key_) serials.insert(serial_of(page));
+    return serials;
+}
+
 void PagePool::hold(std::span<const uint32_t> pages) {
     for (const uint32_t page : pages) {
         if (pages_[page].holders++ > 0) continue;
@@ -73,8 +79,12 @@ Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens) {
     Prefix prefix{.key = hash_(parent.key, tokens), .serial = ++last_serial_};
     if (const auto rival = page_of_key_.find(prefix.key); rival != page_of_key_.end()) {
         // The newer page takes the key. From a twin it also takes the serial, which the twin's successors name.
-        if (pages_[rival->second].continues(parent, tokens)) prefix = pages_[rival->second].prefix;
-        withdraw(rival->second);
+        if (pages_[rival->second].continues(parent, tokens)) {
+            prefix = pages_[rival->second].prefix;
+            unpublish(rival->second);
+        } else {
+            withdraw(rival->second);
+        }
     }
     Page& entry = pages_[page];
     entry.published = true;
@@ -86,8 +96,13 @@ Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens) {
 }
 
 void PagePool::withdraw(uint32_t page) {
+    if (!pages_[page].published) return;
+    unpublish(page);
+    if (on_loss_) on_loss_(serial_of(page));
+}
+
+void PagePool::unpublish(uint32_t page) {
     Page& entry = pages_[page];
-    if (!entry.published) return;
     entry.published = false;
     page_of_key_.erase(entry.prefix.key);
     if (entry.holders == 0) {

@@ -2,9 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "engine/base/token.h"
@@ -38,6 +41,9 @@ public:
 
     explicit PagePool(uint32_t pages, Hash hash = chain_hash);
 
+    /// `listener` is given the Prefix::serial of each prefix whose last page leaves the cache.
+    void on_loss(std::function<void(uint64_t)> listener) { on_loss_ = std::move(listener); }
+
     /// Pages that nobody holds, whether blank or cached.
     [[nodiscard]] uint32_t available() const { return static_cast<uint32_t>(blank_.size() + cached_.size()); }
     [[nodiscard]] uint32_t cached() const { return static_cast<uint32_t>(cached_.size()); }
@@ -49,6 +55,10 @@ public:
 
     /// The published pages that hold the longest prefix of `tokens`.
     [[nodiscard]] Match find(std::span<const Token> tokens, Prefix root = {}) const;
+
+    /// Of the prefix that a page from find() ends.
+    [[nodiscard]] uint64_t serial_of(uint32_t page) const { return pages_[page].prefix.serial; }
+    [[nodiscard]] std::unordered_set<uint64_t> published_serials() const;
 
     /// Adds a holder to pages from find(). They are shared, so nobody may write to them.
     void hold(std::span<const uint32_t> pages);
@@ -77,7 +87,10 @@ private:
         [[nodiscard]] bool continues(Prefix parent, PageTokens with) const;
     };
 
+    void unpublish(uint32_t page);
+
     Hash hash_;
+    std::function<void(uint64_t)> on_loss_;
     std::vector<Page> pages_;
     std::vector<uint32_t> blank_;
     std::list<uint32_t> cached_;  // published and not held; the next to be evicted is first

@@ -13,21 +13,29 @@ namespace {
 
 Runner::Limits usable(Runner::Limits limits) {
     limits.context = static_cast<uint32_t>(std::min(uint64_t{limits.context}, uint64_t{limits.pages} * kPageTokens));
+    if (limits.encodes) limits.context = std::min(limits.context, limits.step_tokens);
     if (limits.context < 2) fail("a context of {} tokens cannot hold a prompt and an answer", limits.context);
     if (limits.sequences == 0 || limits.sequences > limits.step_tokens) {
         fail("cannot run {} sequences in steps of {} tokens", limits.sequences, limits.step_tokens);
+    }
+    const uint64_t least_window_pages = ((uint64_t{limits.window} + limits.step_tokens) / kPageTokens) + 2;
+    if (limits.window > 0 && limits.window_pages < std::min(uint64_t{limits.pages}, least_window_pages)) {
+        fail("{} pages cannot hold a window of {} tokens and a step of {}", limits.window_pages, limits.window,
+             limits.step_tokens);
+    }
+    if (limits.states > 0 && limits.states <= limits.sequences) {
+        fail("{} sequences need more than {} recurrent states", limits.sequences, limits.states);
     }
     return limits;
 }
 
 }  // namespace
 
-Scheduler::Scheduler(Runner::Limits limits)
-    : limits_(usable(limits)), pool_(limits.pages), free_slots_(limits.sequences) {
+Scheduler::Scheduler(Runner::Limits limits) : limits_(usable(limits)), caches_(limits_), free_slots_(limits.sequences) {
     std::iota(free_slots_.rbegin(), free_slots_.rend(), 0U);
 }
 
-void Scheduler::add(RequestId id, Request request) { queued_.emplace_back(id, std::move(request), limits_.context); }
+void Scheduler::add(RequestId id, Request request) { queued_.emplace_back(id, std::move(request), limits_); }
 
 void Scheduler::cancel(RequestId id, Finish finish) {
     if (const auto running = std::ranges::find(running_, id, &Sequence::id); running != running_.end()) {
@@ -46,8 +54,8 @@ std::span<const Chunk> Scheduler::plan() {
     chunks_.clear();
     budget_ = step_budget();
     logit_rows_ = limits_.sequences;
-    // A request starts only when every earlier prompt has been planned to its end, so only the newest can still have
-    // one to compute. This order therefore serves decoding first, and leaves at least a token for each sequence.
+    // A request starts only when every earlier prompt has at most one row left to plan, so only the newest can have
+    // more. This order therefore serves decoding first, and leaves at least a token for each sequence.
     for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) plan_chunk(sequence);
     plan_queued();
     if (!chunks_.empty()) steps_.push_back(std::exchange(planned_, {}));
@@ -61,19 +69,24 @@ uint32_t Scheduler::step_budget() const {
     return std::min(limits_.step_tokens, std::max(kPacedStepTokens, for_many));
 }
 
+bool Scheduler::lacks_pages() const {
+    uint32_t pages = 0;
+    uint32_t window_pages = 0;
+    for (const Sequence& sequence : running_) {
+        pages += sequence.missing_pages();
+        if (caches_.has_window()) window_pages += sequence.missing_window_pages();
+    }
+    return pages > caches_.pages.available() || window_pages > caches_.windows.pool.available();
+}
+
 /// Gives each running sequence the pages for its next chunk. Fails if that takes a preemption while a step is in
 /// flight: the step uses the victim's pages, and its end may free others.
 bool Scheduler::make_room() {
-    const auto missing_pages = [this] {
-        uint32_t missing = 0;
-        for (const Sequence& sequence : running_) missing += sequence.missing_pages();
-        return missing;
-    };
-    while (missing_pages() > pool_.available()) {
+    while (lacks_pages()) {
         if (!steps_.empty()) return false;
         preempt_newest();
     }
-    for (Sequence& sequence : running_) sequence.grow(pool_);
+    for (Sequence& sequence : running_) sequence.grow(caches_);
     return true;
 }
 
@@ -84,7 +97,7 @@ void Scheduler::preempt_newest() {
 }
 
 void Scheduler::plan_chunk(Sequences::iterator sequence) {
-    const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_);
+    const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_, caches_);
     if (!chunk) return;
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
     const auto targets = static_cast<uint32_t>(chunk->targets.size());
@@ -110,15 +123,31 @@ void Scheduler::plan_queued() {
     }
 }
 
-bool Scheduler::try_start(Sequences::iterator sequence) {
-    const PagePool::Match match = pool_.find(sequence->reusable_tokens(), sequence->cache_root());
-    const auto cached_pages = static_cast<uint32_t>(match.pages.size());
-    uint32_t needed = sequence->missing_pages(kHeadroomTokens) - cached_pages + match.unheld;
-    for (const Sequence& other : running_) needed += other.missing_pages(kHeadroomTokens);
-    if (needed > pool_.available()) return false;
+bool Scheduler::has_room_for(const Sequence& sequence, const Caches::Hit& hit) const {
+    if (limits_.encodes && sequence.prompt_length() > budget_) return false;
+    if (sequence.own_states() + hit.unheld_states > caches_.states.available()) return false;
 
-    sequence->start(free_slots_.back(), match, pool_);
-    sequence->grow(pool_);
+    const uint32_t new_pages = sequence.missing_pages(kHeadroomTokens) - static_cast<uint32_t>(hit.match.pages.size());
+    uint32_t pages = new_pages + hit.match.unheld;
+    for (const Sequence& other : running_) pages += other.missing_pages(kHeadroomTokens);
+    if (pages > caches_.pages.available()) return false;
+    if (!caches_.has_window()) return true;
+
+    uint32_t window_pages = std::min(new_pages + hit.unheld_window_pages, caches_.windows.quota);
+    for (const Sequence& other : running_) window_pages += other.window_growth(kHeadroomTokens, caches_);
+    return window_pages <= caches_.windows.pool.available();
+}
+
+bool Scheduler::try_start(Sequences::iterator sequence) {
+    // If its own states are all that there are, it would wait for ever to hold a snapshot too.
+    const bool can_resume = !caches_.has_states() || sequence->own_states() < limits_.states;
+    const std::span<const Token> reusable = can_resume ? sequence->reusable_tokens() : std::span<const Token>();
+    const Caches::Hit hit = caches_.find(reusable, sequence->cache_root());
+    if (!has_room_for(*sequence, hit)) return false;
+
+    const auto cached_pages = static_cast<uint32_t>(hit.match.pages.size());
+    sequence->start(free_slots_.back(), hit, caches_);
+    sequence->grow(caches_);
     free_slots_.pop_back();
     running_.splice(running_.end(), queued_, sequence);
     if (!sequence->ran_before()) updates_.push_back({.id = sequence->id(), .started_at = cached_pages * kPageTokens});
@@ -128,7 +157,7 @@ bool Scheduler::try_start(Sequences::iterator sequence) {
 void Scheduler::postpone(RequestId id) {
     for (PlannedChunk& chunk : steps_.back()) {
         if (chunk.sequence->id() != id) continue;
-        chunk.sequence->postpone();
+        chunk.sequence->postpone(caches_);
         chunk.postponed = true;
         --chunk.end;  // so no page is published that will be written again
     }
@@ -161,13 +190,13 @@ void Scheduler::apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results)
     sequence.land();
     if (sequence.ended()) return;
     if (std::ranges::any_of(results, [](const Drawn& row) { return row.token < 0; })) {
-        // Any of its pages may hold the cause, which must not reach later requests.
-        for (const uint32_t page : sequence.pages()) pool_.withdraw(page);
+        // Any of its pages and snapshots may hold the cause, which must not reach later requests.
+        sequence.withdraw(caches_);
         end(chunk.sequence);
         updates_.push_back({.id = sequence.id(), .finish = Finish::kError});
         return;
     }
-    sequence.publish(chunk.end, pool_);
+    sequence.advance(chunk.end, caches_);
 
     Update update{.id = sequence.id()};
     std::ranges::move(results.first(chunk.prompt_rows), std::back_inserter(update.prompt_rows));
@@ -186,7 +215,7 @@ void Scheduler::end(Sequences::iterator sequence) {
 }
 
 void Scheduler::release(Sequence& sequence) {
-    sequence.release(pool_);
+    sequence.release(caches_);
     free_slots_.push_back(sequence.slot());
 }
 
@@ -200,15 +229,15 @@ void Scheduler::release_ended() {
 std::vector<Update> Scheduler::take_updates() { return std::exchange(updates_, {}); }
 
 void Scheduler::audit() const {
-    std::vector<uint32_t> holds;
+    Caches::Holds holds;
     std::vector<uint32_t> slots = free_slots_;
     for (const Sequences* sequences : {&running_, &ended_}) {
         for (const Sequence& sequence : *sequences) {
-            holds.insert(holds.end(), sequence.pages().begin(), sequence.pages().end());
+            sequence.list_holds(holds);
             slots.push_back(sequence.slot());
         }
     }
-    pool_.audit(holds);
+    caches_.audit(holds);
     std::ranges::sort(slots);
     if (slots.size() != limits_.sequences || std::ranges::adjacent_find(slots) != slots.end()) {
         fail("internal error: the free and the taken slots do not add up");

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/schedule/page_pool.h"
+#include "engine/schedule/caches.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 #include "engine/schedule/sequence.h"
@@ -28,7 +28,8 @@ struct Update {
 ///
 /// Requests start in order of arrival, except that one waits while a running prompt computes a prefix of it. When
 /// pages run out the newest goes back to the head of the queue, and is recomputed later. The oldest is never
-/// preempted and one sequence always fits, so every request ends.
+/// preempted and one sequence always fits, so every request ends. Window pages count as pages in all this. A request
+/// takes its recurrent states when it starts, so nothing is preempted for those.
 class Scheduler {
 public:
     static constexpr uint32_t kMaxStepsInFlight = 2;
@@ -49,13 +50,15 @@ public:
     /// Those given, with `context` lowered to what the pages can hold.
     [[nodiscard]] const Runner::Limits& limits() const { return limits_; }
     [[nodiscard]] uint32_t running() const { return static_cast<uint32_t>(running_.size()); }
-    [[nodiscard]] uint32_t held_pages() const { return pool_.held(); }
-    [[nodiscard]] uint32_t cached_pages() const { return pool_.cached(); }
-    [[nodiscard]] uint32_t free_pages() const { return pool_.available() - pool_.cached(); }
+    [[nodiscard]] uint32_t held_pages() const { return caches_.pages.held(); }
+    [[nodiscard]] uint32_t cached_pages() const { return caches_.pages.cached(); }
+    [[nodiscard]] uint32_t free_pages() const { return caches_.pages.available() - cached_pages(); }
+    [[nodiscard]] uint32_t held_window_pages() const { return caches_.windows.pool.held(); }
+    [[nodiscard]] uint32_t held_states() const { return caches_.states.held(); }
     [[nodiscard]] uint64_t preemptions() const { return preemptions_; }
     [[nodiscard]] uint32_t steps_in_flight() const { return static_cast<uint32_t>(steps_.size()); }
 
-    /// Queues a request that has passed check_request().
+    /// Queues a request that has passed check_request(). With Limits::encodes it has Request::pooling.
     void add(RequestId id, Request request);
 
     /// Does nothing if the request has ended.
@@ -82,7 +85,7 @@ public:
     /// The news since the last call, oldest first.
     [[nodiscard]] std::vector<Update> take_updates();
 
-    /// Throws unless every page and every slot is accounted for.
+    /// Throws unless every page, state and slot is accounted for.
     void audit() const;
 
 private:
@@ -99,10 +102,12 @@ private:
     };
 
     [[nodiscard]] uint32_t step_budget() const;
+    [[nodiscard]] bool lacks_pages() const;
     bool make_room();
     void preempt_newest();
     void plan_chunk(Sequences::iterator sequence);
     void plan_queued();
+    [[nodiscard]] bool has_room_for(const Sequence& sequence, const Caches::Hit& hit) const;
     bool try_start(Sequences::iterator sequence);
     void apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results);
     void end(Sequences::iterator sequence);
@@ -110,11 +115,11 @@ private:
     void release_ended();
 
     Runner::Limits limits_;
-    PagePool pool_;
+    Caches caches_;
     std::vector<uint32_t> free_slots_;
     Sequences queued_;
     Sequences running_;  // oldest first
-    Sequences ended_;    // each keeps its slot and pages while a step in flight uses them
+    Sequences ended_;    // each keeps its slot, pages and states while a step in flight uses them
     std::deque<std::vector<PlannedChunk>> steps_;
     std::vector<RequestId> awaited_masks_;
     std::vector<Update> updates_;

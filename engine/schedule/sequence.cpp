@@ -1,13 +1,14 @@
 #include "engine/schedule/sequence.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "engine/base/integers.h"
 
 namespace vkserve::schedule {
 
-Sequence::Sequence(RequestId id, Request request, uint32_t context)
+Sequence::Sequence(RequestId id, Request request, const Runner::Limits& limits)
     : id_(id),
       sampling_(std::move(request.sampling)),
       chooser_(std::move(request.chooser)),
@@ -16,8 +17,10 @@ Sequence::Sequence(RequestId id, Request request, uint32_t context)
       cache_scope_(request.cache_scope),
       masked_(request.constraint != nullptr),
       embeds_(request.pooling.has_value()),
+      recurrent_(limits.states > 0),
+      second_text_(request.second_text),
       prompt_length_(static_cast<uint32_t>(request.prompt.size())),
-      max_length_(prompt_length_ + (embeds_ ? 1 : std::min(request.max_tokens, context - prompt_length_))),
+      max_length_(prompt_length_ + (embeds_ ? 1 : std::min(request.max_tokens, limits.context - prompt_length_))),
       tokens_(std::move(request.prompt)),
       accepted_(prompt_length_),
       reported_from_(request.pooling == Pooling::kLast ? prompt_length_ - 1 : 0),
@@ -31,43 +34,65 @@ std::span<const Token> Sequence::reusable_tokens() const {
 }
 
 bool Sequence::will_publish_for(const Sequence& other) const {
-    const uint32_t end = (published_pages_ + 1) * kPageTokens;
+    // Pages that it only computes again add nothing to the cache, and neither do those after its last snapshot.
+    const uint32_t end =
+        published() < checkpoints_.fork ? checkpoints_.fork : std::max(published(), found_) + kPageTokens;
+    const uint32_t last = recurrent_ ? checkpoints_.turn : prompt_length_;
     const std::span<const Token> wanted = other.reusable_tokens();
-    return use_cache_ && cache_scope_ == other.cache_scope_ && end <= prompt_length_ && end <= wanted.size() &&
+    return use_cache_ && cache_scope_ == other.cache_scope_ && end <= last && end <= wanted.size() &&
            std::ranges::equal(wanted.first(end), std::span(tokens_).first(end));
 }
 
 uint32_t Sequence::missing_pages(uint32_t ahead) const {
-    const uint32_t positions = std::min(length() + ahead, max_length_ - 1);
-    return ceil_div(positions, kPageTokens) - static_cast<uint32_t>(pages_.size());
+    return ceil_div(positions(ahead), kPageTokens) - static_cast<uint32_t>(pages_.size());
 }
 
-void Sequence::start(uint32_t slot, const PagePool::Match& match, PagePool& pool) {
-    pool.hold(match.pages);
+void Sequence::list_holds(Caches::Holds& holds) const {
+    std::ranges::copy(pages_, std::back_inserter(holds.pages));
+    std::ranges::copy(window_pages_.held(), std::back_inserter(holds.window_pages));
+    std::ranges::copy(states_.held(), std::back_inserter(holds.states));
+}
+
+void Sequence::start(uint32_t slot, const Caches::Hit& hit, Caches& caches) {
+    caches.pages.hold(hit.match.pages);
     slot_ = slot;
-    pages_ = match.pages;
-    published_pages_ = static_cast<uint32_t>(pages_.size());
-    published_prefix_ = match.prefix;
-    planned_ = published_pages_ * kPageTokens;
+    pages_ = hit.match.pages;
+    for (const uint32_t page : pages_) serials_.push_back(caches.pages.serial_of(page));
+    published_prefix_ = hit.match.prefix;
+    planned_ = published();
+    found_ = hit.found;
+    if (use_cache_) checkpoints_ = Checkpoints::of(prompt_length_, planned_, found_);
+    if (caches.has_window()) window_pages_.start(serials_, checkpoints_, caches.windows);
+    if (recurrent_) {
+        const uint32_t rolls_after = use_cache_ ? prompt_length_ : UINT32_MAX;
+        states_.start(serials_, {masked_, checkpoints_, rolls_after}, caches.states);
+    }
 }
 
-void Sequence::grow(PagePool& pool) {
-    for (uint32_t missing = missing_pages(); missing > 0; --missing) pages_.push_back(pool.allocate());
+void Sequence::grow(Caches& caches) {
+    for (uint32_t missing = missing_pages(); missing > 0; --missing) pages_.push_back(caches.pages.allocate());
+    if (caches.has_window()) window_pages_.grow(next_row_end(), caches.windows);
 }
 
-std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows) {
+uint32_t Sequence::chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const {
+    uint32_t end = std::min({length(), planned_ + budget, scores() ? reported_from_ + logit_rows : UINT32_MAX});
+    if (caches.has_window()) end = static_cast<uint32_t>(std::min<uint64_t>(end, window_pages_.reach(caches.windows)));
+    return draws_alone() && end == length() && end > planned_ + 1 ? end - 1 : end;
+}
+
+std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, Caches& caches) {
     if (length() == max_length_ || planned_ == length() || postponed_ || budget == 0) return std::nullopt;
     if (chooser_ && draws_in_flight_ > 0) return std::nullopt;
     tokens_.resize(length(), kPendingToken);
     const std::span<const Token> tokens = tokens_;
-    const bool scores = !embeds_ && reported_from_ < reported_to_;
-    const uint32_t end = std::min({length(), planned_ + budget, scores ? reported_from_ + logit_rows : UINT32_MAX});
+    const uint32_t end = chunk_end(budget, logit_rows, caches);
     Chunk chunk{.slot = slot_,
                 .position = planned_,
                 .tokens = tokens.subspan(planned_, end - planned_),
-                .pages = pages().first(ceil_div(end, kPageTokens))};
+                .pages = std::span(pages_).first(ceil_div(end, kPageTokens)),
+                .second_text = second_text_};
     const uint32_t reported = std::clamp(end, reported_from_, reported_to_) - reported_from_;
-    if (scores) chunk.targets = tokens.subspan(reported_from_ + 1, reported);
+    if (scores()) chunk.targets = tokens.subspan(reported_from_ + 1, reported);
     if (embeds_) chunk.states = reported;
     reported_from_ += reported;
     if (end == length() && !embeds_) {
@@ -76,23 +101,37 @@ std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows) {
         if (sampling_.has_penalties()) chunk.recent = tokens.last(std::min(end, sampling_.penalty_window));
         ++draws_in_flight_;
     }
+    if (caches.has_window()) {
+        window_pages_.grow(end, caches.windows);
+        chunk.window_pages = window_pages_.table().first(chunk.pages.size());
+    }
+    if (recurrent_) chunk.recurrent = states_.plan(planned_, end, chunk.masked, caches.states);
     planned_ = end;
     ++chunks_in_flight_;
     return chunk;
 }
 
-void Sequence::postpone() {
+void Sequence::postpone(Caches& caches) {
     --planned_;
     --draws_in_flight_;
     postponed_ = true;
+    if (recurrent_) states_.take_back(planned_, caches.states);
 }
 
-void Sequence::publish(uint32_t computed, PagePool& pool) {
-    if (!use_cache_) return;
-    for (; published_pages_ < computed / kPageTokens; ++published_pages_) {
-        const PageTokens tokens = std::span(tokens_).subspan(published_pages_ * kPageTokens).first<kPageTokens>();
-        published_prefix_ = pool.publish(pages_[published_pages_], published_prefix_, tokens);
+void Sequence::advance(uint32_t computed, Caches& caches) {
+    while (use_cache_ && published() + kPageTokens <= computed) {
+        const PageTokens tokens = std::span(tokens_).subspan(published()).first<kPageTokens>();
+        published_prefix_ = caches.pages.publish(pages_[serials_.size()], published_prefix_, tokens);
+        serials_.push_back(published_prefix_.serial);
     }
+    if (caches.has_window()) window_pages_.advance(computed, serials_, caches.windows);
+    if (recurrent_) states_.advance(computed, serials_, caches.states);
+}
+
+void Sequence::withdraw(Caches& caches) const {
+    for (const uint32_t page : pages_) caches.pages.withdraw(page);
+    // A twin may have replaced one of its pages, and kept what goes with it.
+    for (const uint64_t serial : serials_) caches.withdraw_beside(serial);
 }
 
 GeneratedToken Sequence::token_from(const Drawn& row) const {
@@ -109,9 +148,13 @@ std::optional<Finish> Sequence::accept(Token token) {
     return std::nullopt;
 }
 
-void Sequence::release(PagePool& pool) {
-    pool.release(pages_);
+void Sequence::release(Caches& caches) {
+    if (caches.has_window()) window_pages_.release(serials_, caches.windows);
+    if (recurrent_ && !ended_) RecurrentStates::keep_all(serials_, caches.states);
+    if (recurrent_) states_.release(caches.states);
+    caches.pages.release(pages_);
     pages_.clear();
+    serials_.clear();
     ran_before_ = true;
     postponed_ = false;
 }

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "engine/schedule/page_pool.h"
+#include "engine/schedule/caches.h"
+#include "engine/schedule/checkpoints.h"
+#include "engine/schedule/recurrent_states.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
+#include "engine/schedule/window_pages.h"
 
 namespace vkserve::schedule {
 
@@ -17,14 +21,14 @@ using RequestId = uint64_t;
 ///
 ///     | published pages | computed | in submitted steps | not yet planned |
 ///
-/// A queued sequence holds no page, and all its positions are in the last range.
+/// A queued sequence holds no page and no state, and all its positions are in the last range.
 class Sequence {
 public:
-    Sequence(RequestId id, Request request, uint32_t context);
+    Sequence(RequestId id, Request request, const Runner::Limits& limits);
 
     [[nodiscard]] RequestId id() const { return id_; }
     [[nodiscard]] uint32_t slot() const { return slot_; }
-    [[nodiscard]] std::span<const uint32_t> pages() const { return pages_; }
+    [[nodiscard]] uint32_t prompt_length() const { return prompt_length_; }
     [[nodiscard]] bool in_flight() const { return chunks_in_flight_ > 0; }
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] bool ran_before() const { return ran_before_; }
@@ -33,8 +37,8 @@ public:
     /// Whether it is an embedding, and has all of it once so many positions are computed.
     [[nodiscard]] bool is_embedded_by(uint32_t computed) const { return embeds_ && computed == prompt_length_; }
 
-    /// Right after plan(): whether that stopped short of its known tokens.
-    [[nodiscard]] bool has_prompt_left() const { return planned_ < accepted_; }
+    /// Right after plan(): whether that stopped short of its known tokens, but for one that has to run alone.
+    [[nodiscard]] bool has_prompt_left() const { return planned_ + (draws_alone() ? 1 : 0) < accepted_; }
 
     /// Whether its next chunk is one generated token.
     [[nodiscard]] bool decoding() const {
@@ -44,32 +48,50 @@ public:
     /// The tokens that may come from the prefix cache: never the last, or any other whose logits are needed.
     [[nodiscard]] std::span<const Token> reusable_tokens() const;
 
-    /// Whether the next page of its prompt to be published is one that `other` could reuse.
+    /// Whether the next part of its prompt that the cache gains is one that `other` could reuse.
     [[nodiscard]] bool will_publish_for(const Sequence& other) const;
 
     /// The pages it lacks for its next chunk and for `ahead` more tokens, as far as it may grow.
     [[nodiscard]] uint32_t missing_pages(uint32_t ahead = 0) const;
 
-    /// Leaves the queue, starting after the cached pages of `match`.
-    void start(uint32_t slot, const PagePool::Match& match, PagePool& pool);
+    /// The window pages it lacks for its next row. A longer chunk takes what there is when it is planned.
+    [[nodiscard]] uint32_t missing_window_pages() const { return window_pages_.missing(next_row_end()); }
 
-    /// Takes missing_pages() from the pool.
-    void grow(PagePool& pool);
+    /// How many more window pages it will hold on its way to `ahead` more tokens.
+    [[nodiscard]] uint32_t window_growth(uint32_t ahead, const Caches& caches) const {
+        return window_pages_.growth(positions(ahead), caches.windows);
+    }
+
+    /// The recurrent states that it holds while it runs, snapshots apart.
+    [[nodiscard]] uint32_t own_states() const { return recurrent_ ? RecurrentStates::owned(masked_) : 0; }
+
+    /// Adds what it holds.
+    void list_holds(Caches::Holds& holds) const;
+
+    /// Leaves the queue, starting after the cached pages of `hit`.
+    void start(uint32_t slot, const Caches::Hit& hit, Caches& caches);
+
+    /// Takes missing_pages() and missing_window_pages() from the pools.
+    void grow(Caches& caches);
 
     /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
     /// last token it may have is being drawn, while it is postponed or awaits its chooser, or for a budget of 0.
     /// The chunk points into this sequence, and is valid until the next call that changes it.
-    std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows);
+    std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows, Caches& caches);
 
     /// Takes back the last row of its only chunk in flight, and plans nothing until resume().
-    void postpone();
+    void postpone(Caches& caches);
     void resume() { postponed_ = false; }
 
     /// Notes that its oldest chunk has run, whether or not the result is wanted.
     void land() { --chunks_in_flight_; }
 
-    /// Offers the prefix cache the full pages among the first `computed` positions.
-    void publish(uint32_t computed, PagePool& pool);
+    /// Offers the prefix cache the full pages among the first `computed` positions, and gives back what only those
+    /// positions needed.
+    void advance(uint32_t computed, Caches& caches);
+
+    /// Takes all that it has offered or reused out of the prefix cache.
+    void withdraw(Caches& caches) const;
 
     /// The token that a row's result stands for: the runner's draw, or the chooser's.
     [[nodiscard]] GeneratedToken token_from(const Drawn& row) const;
@@ -80,12 +102,23 @@ public:
     /// From now on, the results of its chunks in flight are dropped.
     void end() { ended_ = true; }
 
-    /// Gives back its pages, with no chunk in flight. It keeps its tokens, so it can start again.
-    void release(PagePool& pool);
+    /// Gives back its pages and states, with no chunk in flight. It keeps its tokens, so it can start again.
+    void release(Caches& caches);
 
 private:
     /// Counts the token that is being drawn, too.
     [[nodiscard]] uint32_t length() const { return accepted_ + draws_in_flight_; }
+    /// How many it computes for its known tokens and `ahead` more.
+    [[nodiscard]] uint32_t positions(uint32_t ahead) const { return std::min(length() + ahead, max_length_ - 1); }
+    [[nodiscard]] uint32_t next_row_end() const { return std::min(planned_ + 1, positions(0)); }
+    [[nodiscard]] uint32_t published() const { return static_cast<uint32_t>(serials_.size()) * kPageTokens; }
+
+    /// Whether a row that draws is a chunk of its own. postpone() needs the state from before that row.
+    [[nodiscard]] bool draws_alone() const { return masked_ && recurrent_; }
+
+    /// Where its next chunk ends.
+    [[nodiscard]] uint32_t chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const;
+    [[nodiscard]] bool scores() const { return !embeds_ && reported_from_ < reported_to_; }
 
     RequestId id_;
     Sampling sampling_;
@@ -95,6 +128,8 @@ private:
     uint64_t cache_scope_;
     bool masked_;
     bool embeds_;
+    bool recurrent_;
+    uint32_t second_text_;
     uint32_t prompt_length_;
     uint32_t max_length_;  // of the prompt and the output; the last token is never computed
 
@@ -111,8 +146,12 @@ private:
 
     uint32_t slot_ = 0;
     std::vector<uint32_t> pages_;
-    uint32_t published_pages_ = 0;
+    std::vector<uint64_t> serials_;  // of the prefix that each of its published pages ends
     Prefix published_prefix_;
+    uint32_t found_ = 0;  // see Caches::Hit
+    Checkpoints checkpoints_;
+    WindowPages window_pages_;
+    RecurrentStates states_;
 };
 
 }  // namespace vkserve::schedule
