@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -264,6 +265,44 @@ TEST_F(EngineTest, PoolsTheStatesOfAPrompt) {
     EXPECT_EQ(embedding(Pooling::kFirst), std::vector{states.front()});
     EXPECT_EQ(embedding(Pooling::kLast), std::vector{states.back()});
     EXPECT_EQ(embedding(Pooling::kMean), std::vector{std::accumulate(states.begin(), states.end(), 0.0F) / 64});
+}
+
+TEST(Engine, GivesOnlyEmbeddingsFromAnEncoder) {
+    const Runner::Limits limits{.step_tokens = 32, .sequences = 2, .pages = 4, .context = 32, .encodes = true};
+    Engine engine(std::make_unique<fake::FakeRunner>(limits), {});
+    Request request = make_request(0, 20, 1);
+    EXPECT_THAT([&] { return engine.submit(request); }, testing::ThrowsMessage<Error>(testing::HasSubstr("encoder")));
+
+    request.second_text = 7;
+    const auto embedding = [&](Pooling pooling) {
+        request.pooling = pooling;
+        return engine.submit(request).value().wait(60s).embedding;
+    };
+    const std::vector<float> states = embedding(Pooling::kNone);
+    ASSERT_EQ(states, fake::expected_figures(request));
+    EXPECT_EQ(embedding(Pooling::kFirst), std::vector{states.front()});
+    EXPECT_EQ(embedding(Pooling::kLast), std::vector{states.back()});
+    EXPECT_NEAR(embedding(Pooling::kMean).at(0), std::accumulate(states.begin(), states.end(), 0.0F) / 20, 0.01);
+}
+
+TEST(Engine, ReplaysALateMasksRowFromTheRecurrentStateBeforeIt) {
+    Runner::Limits limits = kLimits;
+    limits.states = 4;
+    Engine engine(std::make_unique<fake::FakeRunner>(limits), {});
+    std::binary_semaphore entered(0);
+    std::binary_semaphore freed(0);
+    const Request request = hooked([&](int masks) {
+        if (masks != 3) return;
+        entered.release();
+        freed.acquire();
+    });
+    Generation stuck = engine.submit(request).value();
+    entered.acquire();
+    const Request other = make_request(7, 5, 30);
+    Generation passing = engine.submit(other).value();
+    EXPECT_EQ(ids(read_all(passing)), expected_ids(other));
+    freed.release();
+    EXPECT_EQ(ids(read_all(stuck)), expected_ids(request));
 }
 
 TEST_F(EngineTest, DeliversAPromptsLogprobsWithItsFirstToken) {

@@ -1,9 +1,12 @@
 #pragma once
 
 // A toy model with a paged cache. Each cell is a hash of its token, its position and every cell before it, so a wrong
-// page, a wrong position or a stale cell changes the tokens that follow.
+// page, a wrong position or a stale cell changes the tokens that follow. A window's cell is a copy of that, and a
+// recurrent state is the hash of all cells so far. No chunk runs unless its state and every cell in its window are
+// exactly those.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <numeric>
@@ -49,6 +52,9 @@ inline Token choose_another(const Logprobs& likeliest, uint32_t position) {
     return static_cast<Token>((likeliest.top[0].token + 1 + position % 5) % kVocabulary);
 }
 
+/// The hash before the first token.
+inline uint64_t origin_of(uint32_t second_text) { return second_text == UINT32_MAX ? 0 : mix(1, second_text); }
+
 /// A row's state, and with a target its logprob.
 inline float figure_of(uint64_t history, Token target = 0) { return static_cast<float>(mix(history, target) % 4096); }
 
@@ -72,7 +78,7 @@ private:
 inline std::vector<float> expected_figures(const Request& request) {
     std::vector<float> figures;
     const std::vector<Token>& prompt = request.prompt;
-    uint64_t history = 0;
+    uint64_t history = origin_of(request.second_text);
     for (size_t row = 0; row < prompt.size(); ++row) {
         history = mix(history, cell_of(history, prompt[row], row));
         const bool last = row + 1 == prompt.size();
@@ -120,7 +126,11 @@ inline Request make_request(Token first, size_t prompt_tokens, uint32_t max_toke
 class FakeRunner : public Runner {
 public:
     explicit FakeRunner(Limits limits)
-        : limits_(limits), cells_(limits.pages * kPageTokens), latest_(limits.sequences) {}
+        : limits_(limits),
+          cells_(limits.pages * kPageTokens),
+          window_cells_(limits.window_pages * kPageTokens),
+          states_(limits.states),
+          latest_(limits.sequences) {}
 
     [[nodiscard]] Limits limits() const override { return limits_; }
 
@@ -139,8 +149,13 @@ public:
                             .recent = {chunk.recent.begin(), chunk.recent.end()},
                             .masked = chunk.masked,
                             .targets = {chunk.targets.begin(), chunk.targets.end()},
-                            .states = chunk.states};
+                            .states = chunk.states,
+                            .window_pages = {chunk.window_pages.begin(), chunk.window_pages.end()},
+                            .recurrent = chunk.recurrent,
+                            .second_text = chunk.second_text};
             check(work);
+            check_window(work);
+            check_states(work);
             steps_.back().push_back(work);
             tokens += chunk.tokens.size();
             logit_rows += chunk.targets.size() + (chunk.sampling != nullptr ? 1 : 0);
@@ -174,7 +189,10 @@ public:
     }
 
     /// A passing fault of the device.
-    void spoil_cache() { std::ranges::fill(cells_, kNotFinite); }
+    void spoil_cache() {
+        for (std::vector<uint64_t>* memory : {&cells_, &window_cells_, &states_})
+            std::ranges::fill(*memory, kNotFinite);
+    }
 
     [[nodiscard]] size_t steps_in_flight() const { return steps_.size(); }
 
@@ -189,6 +207,9 @@ private:
         bool masked;
         std::vector<Token> targets;
         uint32_t states;
+        std::vector<uint32_t> window_pages;
+        StateUse recurrent;
+        uint32_t second_text;
         TokenMask mask;
 
         [[nodiscard]] uint32_t end() const { return position + static_cast<uint32_t>(tokens.size()); }
@@ -208,6 +229,7 @@ private:
         require(!work.tokens.empty() && work.end() <= limits_.context, "a chunk has tokens, within the context");
         require(work.pages.size() == ceil_div(work.end(), kPageTokens), "the pages reach the chunk's end");
         require(std::ranges::max(work.pages) < limits_.pages, "a page is within the cache");
+        require(!limits_.encodes || (work.position == 0 && !work.sampling), "an encoder's prompt is one chunk");
         bool follows_draw = false;
         for (const std::vector<Work>& step : steps_) {
             for (const Work& other : step) {
@@ -222,6 +244,65 @@ private:
         require(follows_draw == (work.tokens.back() == kPendingToken), "a pending token is one in flight");
     }
 
+    [[nodiscard]] uint32_t first_seen(const Work& work) const {
+        return work.position - std::min(work.position, limits_.window - 1);
+    }
+
+    void check_window(const Work& work) const {
+        require(work.window_pages.size() == (limits_.window > 0 ? work.pages.size() : 0), "window pages go with pages");
+        if (limits_.window == 0) return;
+        const auto seen = [this](const Work& of) {
+            return std::span(of.window_pages).subspan(first_seen(of) / kPageTokens);
+        };
+        const auto disturbs = [&](const Work& writer, const Work& reader) {
+            const auto written = std::span(writer.window_pages).subspan(writer.position / kPageTokens);
+            return std::ranges::find_first_of(written, seen(reader)) != written.end();
+        };
+        require(std::ranges::max(seen(work)) < limits_.window_pages, "a window page is within its cache");
+        for (const Work& other : steps_.back()) {
+            require(!disturbs(work, other) && !disturbs(other, work), "a window page being written has one user");
+        }
+    }
+
+    void check_states(const Work& work) const {
+        const StateUse& use = work.recurrent;
+        if (limits_.states == 0) {
+            require(use.from == kNoState && use.to == kNoState && use.snapshot == kNoState, "there are no states");
+            return;
+        }
+        require(work.position == 0 ? use.from == kNoState : use.from < limits_.states, "a state leads to a chunk");
+        require(use.to < limits_.states, "a state follows a chunk");
+        if (use.snapshot != kNoState) {
+            require(use.snapshot < limits_.states && use.snapshot != use.from && use.snapshot != use.to,
+                    "a snapshot is a third state");
+            require(use.snapshot_rows >= 1 && use.snapshot_rows <= work.tokens.size(), "a snapshot is in its chunk");
+        }
+        const auto disturbs = [](const StateUse& writer, const StateUse& user) {
+            return std::ranges::any_of(std::array{user.from, user.to, user.snapshot}, [&](uint32_t state) {
+                return state != kNoState && (state == writer.to || state == writer.snapshot);
+            });
+        };
+        for (const Work& other : steps_.back()) {
+            require(!disturbs(use, other.recurrent) && !disturbs(other.recurrent, use),
+                    "a state being written has one user");
+        }
+    }
+
+    static uint64_t& cell_at(std::vector<uint64_t>& cells, const std::vector<uint32_t>& pages, uint32_t position) {
+        return cells[pages[position / kPageTokens] * kPageTokens + position % kPageTokens];
+    }
+
+    /// All rows write before any attends, as on a device.
+    void run_window(const Work& work) {
+        for (uint32_t position = work.position; position < work.end(); ++position) {
+            cell_at(window_cells_, work.window_pages, position) = cell_at(cells_, work.pages, position);
+        }
+        for (uint32_t position = first_seen(work); position < work.end(); ++position) {
+            require(cell_at(window_cells_, work.window_pages, position) == cell_at(cells_, work.pages, position),
+                    "a window holds its sequence's latest cells");
+        }
+    }
+
     static void report(const Work& work, uint32_t position, uint64_t history, std::vector<Drawn>& results) {
         const size_t rows_after = work.end() - position - (work.sampling ? 2 : 1);  // wraps for the row that draws
         const Token verdict = history == kNotFinite ? -1 : 0;
@@ -234,19 +315,30 @@ private:
     uint64_t run(Work& work, std::vector<Drawn>& results) {
         if (work.tokens.back() == kPendingToken) work.tokens.back() = latest_[work.slot];
         if (!work.recent.empty() && work.recent.back() == kPendingToken) work.recent.back() = latest_[work.slot];
-        uint64_t history = 0;
-        for (uint32_t position = 0; position < work.end(); ++position) {
-            uint64_t& cell = cells_[work.pages[position / kPageTokens] * kPageTokens + position % kPageTokens];
-            if (position >= work.position) cell = cell_of(history, work.tokens[position - work.position], position);
-            history = mix(history, cell);
-            if (position >= work.position) report(work, position, history, results);
+        uint64_t history = origin_of(work.second_text);
+        for (uint32_t position = 0; position < work.position; ++position) {
+            history = mix(history, cell_at(cells_, work.pages, position));
         }
+        const StateUse& use = work.recurrent;
+        require(use.from == kNoState || states_[use.from] == history, "a state holds its sequence up to the chunk");
+        for (uint32_t row = 0; row < work.tokens.size(); ++row) {
+            const uint32_t position = work.position + row;
+            const uint64_t cell = cell_of(history, work.tokens[row], position);
+            cell_at(cells_, work.pages, position) = cell;
+            history = mix(history, cell);
+            report(work, position, history, results);
+            if (use.snapshot != kNoState && row + 1 == use.snapshot_rows) states_[use.snapshot] = history;
+        }
+        if (use.to != kNoState) states_[use.to] = history;
+        if (limits_.window > 0) run_window(work);
         return history;
     }
 
     Limits limits_;
-    std::vector<uint64_t> cells_;  // [pages][kPageTokens]
-    std::vector<Token> latest_;    // [sequences]
+    std::vector<uint64_t> cells_;         // [pages][kPageTokens]
+    std::vector<uint64_t> window_cells_;  // [window_pages][kPageTokens]
+    std::vector<uint64_t> states_;        // [states]
+    std::vector<Token> latest_;           // [sequences]
     std::deque<std::vector<Work>> steps_;
     size_t awaited_masks_ = 0;  // by the newest step
 };

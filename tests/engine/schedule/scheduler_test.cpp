@@ -2,141 +2,12 @@
 
 #include <gtest/gtest.h>
 
-#include <functional>
-#include <map>
-#include <random>
-
-#include "tests/engine/schedule/fake_runner.h"
+#include "tests/engine/schedule/rig.h"
 
 namespace vkserve::schedule {
 namespace {
 
-using fake::make_request;
-using Sizes = std::vector<size_t>;
-
 constexpr Runner::Limits kRoomy{.step_tokens = 32, .sequences = 4, .pages = 64, .context = 512};
-
-/// Drives a scheduler as the engine does, with an audit after every move.
-struct Rig {
-    struct Record {
-        Request request;
-        std::vector<Token> tokens;
-        std::vector<float> figures;  // of its prompt's rows
-        bool postponed = false;
-        std::optional<uint32_t> cached;
-        std::optional<Finish> finish;
-        size_t latest_step = 0;  // that drew for it
-    };
-
-    explicit Rig(Runner::Limits limits) : runner(limits), scheduler(limits) {}
-
-    RequestId add(const Request& request) {
-        scheduler.add(records.size(), request);
-        records.push_back({.request = request});
-        return records.size() - 1;
-    }
-
-    /// Submits or collects one step. False if there is nothing to do.
-    bool advance() {
-        for (RequestId id = 0; id < records.size(); ++id) {
-            if (records[id].postponed && !is_late(id)) records[id].postponed = !scheduler.resume(id);
-        }
-        const std::span<const Chunk> step = scheduler.plan();
-        const bool busy =
-            !step.empty() || scheduler.steps_in_flight() > 0 || std::ranges::any_of(records, &Record::postponed);
-        if (!step.empty()) {
-            steps.emplace_back();
-            for (const Chunk& chunk : step) {
-                steps.back().push_back(chunk.tokens.size());
-                computed_tokens += chunk.tokens.size();
-            }
-            runner.submit(step);
-        } else if (scheduler.steps_in_flight() == 1 && !scheduler.awaited_masks().empty()) {
-            give_masks();
-        } else if (scheduler.steps_in_flight() > 0) {
-            scheduler.apply(runner.collect());
-            ++collected;
-        }
-        for (const Update& update : scheduler.take_updates()) note(update);
-        scheduler.audit();
-        return busy;
-    }
-
-    void give_masks() {
-        std::vector<TokenMask> masks;
-        for (const RequestId id : scheduler.awaited_masks()) {
-            Record& record = records[id];
-            record.postponed = !record.finish && is_late(id);
-            if (record.postponed) scheduler.postpone(id);
-            postponements += record.postponed;
-            masks.push_back(record.postponed ? nullptr
-                                             : fake::mask_after(record.tokens.empty() ? 0 : record.tokens.back()));
-        }
-        scheduler.note_masks_given();
-        runner.draw(masks);
-    }
-
-    void note(const Update& update) {
-        Record& record = records.at(update.id);
-        EXPECT_FALSE(record.finish) << "news after the finish";
-        if (update.started_at) {
-            EXPECT_FALSE(record.cached) << "started twice";
-            record.cached = update.started_at;
-        }
-        for (const Drawn& row : update.prompt_rows) {
-            record.figures.push_back(row.logprobs ? row.logprobs->chosen.logprob : row.state.at(0));
-        }
-        if (update.drawn) {
-            EXPECT_EQ(update.drawn->logprobs.has_value(), record.request.sampling.logprobs);
-            stalls += !record.tokens.empty() && record.latest_step + 1 != collected;
-            record.latest_step = collected;
-            record.tokens.push_back(update.drawn->token);
-        }
-        record.finish = update.finish;
-        if (update.finish) finish_order.push_back(update.id);
-    }
-
-    void drain() {
-        for (int moves = 0; advance(); ++moves) ASSERT_LT(moves, 100'000) << "livelock";
-    }
-
-    /// Runs to the end. Every request must have got what it would get alone, or a prefix of that if cancelled.
-    void finish() {
-        drain();
-        for (const Record& record : records) {
-            fake::Outcome expected = fake::expected_outcome(record.request, scheduler.limits().context);
-            if (record.finish == Finish::kCancelled) {
-                expected.tokens.resize(std::min(expected.tokens.size(), record.tokens.size()));
-            } else {
-                EXPECT_EQ(record.finish, expected.finish);
-            }
-            EXPECT_EQ(record.tokens, expected.tokens);
-            std::vector<float> figures = fake::expected_figures(record.request);
-            if (record.finish == Finish::kCancelled || record.finish == Finish::kError) {
-                figures.resize(std::min(figures.size(), record.figures.size()));
-            }
-            EXPECT_EQ(record.figures, figures);
-        }
-    }
-
-    /// Runs one more request to its end, and says how many of its tokens came from the prefix cache.
-    uint32_t cached_for(const Request& request) {
-        const RequestId id = add(request);
-        finish();
-        return records[id].cached.value();
-    }
-
-    fake::FakeRunner runner;
-    Scheduler scheduler;
-    std::vector<Record> records;  // by id
-    std::vector<RequestId> finish_order;
-    std::vector<Sizes> steps;                                                  // the tokens in each chunk
-    std::function<bool(RequestId)> is_late = [](RequestId) { return false; };  // a request's mask, now
-    size_t postponements = 0;
-    size_t computed_tokens = 0;
-    size_t collected = 0;  // steps
-    size_t stalls = 0;     // tokens that did not come in the step after their predecessor's
-};
 
 TEST(Scheduler, ChunksAPromptAndLaunchesNothingPastMaxTokens) {
     Rig rig(kRoomy);
@@ -157,6 +28,10 @@ TEST(Scheduler, RefusesImpossibleLimits) {
     EXPECT_THROW(Scheduler({.step_tokens = 8, .sequences = 0, .pages = 4, .context = 64}), Error);
     EXPECT_THROW(Scheduler({.step_tokens = 8, .sequences = 9, .pages = 4, .context = 64}), Error);
     EXPECT_THROW(Scheduler({.step_tokens = 8, .sequences = 1, .pages = 0, .context = 64}), Error);
+    EXPECT_THROW(Scheduler({.step_tokens = 8, .sequences = 2, .pages = 4, .context = 64, .states = 2}), Error);
+    EXPECT_THROW(
+        Scheduler({.step_tokens = 16, .sequences = 1, .pages = 9, .context = 64, .window = 32, .window_pages = 4}),
+        Error);
 }
 
 TEST(Scheduler, SubmitsTheNextStepBeforeATokenIsRead) {
@@ -306,12 +181,6 @@ TEST(Scheduler, NonFiniteLogitsLeaveNothingInTheCache) {
     EXPECT_EQ(rig.cached_for(make_request(0, 100, 5)), 0);
 }
 
-Request constrained(Token first, size_t prompt_tokens, uint32_t max_tokens) {
-    Request request = make_request(first, prompt_tokens, max_tokens);
-    request.constraint = std::make_shared<fake::Sevens>();
-    return request;
-}
-
 TEST(Masks, CostNoStepWhenTheyAreOnTime) {
     Rig rig(kRoomy);
     rig.add(constrained(0, 5, 4));
@@ -364,6 +233,19 @@ TEST(Scheduler, EmbedsAPromptThatFillsTheContext) {
     rig.finish();
     EXPECT_EQ(rig.steps, (std::vector<Sizes>{{20}, {12}}));
     EXPECT_EQ(rig.records[0].figures.size(), 32);
+}
+
+TEST(Encoder, WaitsForAStepThatHoldsTheWholePrompt) {
+    Rig rig({.step_tokens = 64, .sequences = 8, .pages = 64, .context = 64, .encodes = true});
+    for (const size_t length : {40, 20, 10, 64, 3}) {
+        Request request = make_request(0, length, 1);
+        request.pooling = Pooling::kFirst;
+        request.second_text = 2;
+        rig.add(request);
+    }
+    rig.finish();
+    EXPECT_EQ(rig.steps, (std::vector<Sizes>{{40, 20}, {10}, {64}, {3}}));
+    EXPECT_EQ(rig.scheduler.cached_pages(), 0);
 }
 
 TEST(PrefixCache, IsSharedOnlyWithinAScope) {
@@ -460,88 +342,6 @@ TEST(PagePool, AuditNoticesALeakAndAnUncountedHolder) {
     pool.audit(std::vector{page});
     EXPECT_THROW(pool.audit({}), Error);
     EXPECT_THROW(pool.audit(std::vector{page, page}), Error);
-}
-
-/// Random requests, many of which share a prefix with an earlier prompt or its answer.
-class Traffic {
-public:
-    explicit Traffic(uint32_t seed) : random_(seed) {}
-
-    uint32_t between(size_t low, size_t high) { return static_cast<uint32_t>(low + random_() % (high - low + 1)); }
-    bool one_in(uint32_t count) { return between(1, count) == 1; }
-
-    Runner::Limits limits() {
-        const uint32_t sequences = between(1, 8);
-        return {.step_tokens = sequences + (one_in(8) ? 0 : between(1, 48)),
-                .sequences = sequences,
-                .pages = between(1, 28),
-                .context = between(2, 400)};
-    }
-
-    Request request(const Rig& rig) {
-        const uint32_t context = rig.scheduler.limits().context;
-        Request request{.max_tokens = one_in(2) ? UINT32_MAX : between(1, 40), .use_cache = !one_in(6)};
-        if (!rig.records.empty() && !one_in(3)) {
-            const Rig::Record& earlier = rig.records[between(0, rig.records.size() - 1)];
-            request.prompt = earlier.request.prompt;
-            request.prompt.insert(request.prompt.end(), earlier.tokens.begin(), earlier.tokens.end());
-            request.prompt.resize(between(0, request.prompt.size()));
-        }
-        const size_t length = std::clamp<size_t>(request.prompt.size() + between(0, 50), 1, context - 1);
-        while (request.prompt.size() < length) request.prompt.push_back(one_in(20));
-        request.prompt.resize(length);
-        if (one_in(25)) request.prompt[between(0, length - 1)] = fake::kPoisonToken;
-        if (one_in(3)) request.stop_tokens = make_request(static_cast<Token>(between(0, 900)), 50, 1).prompt;
-        request.sampling = {.repeat_penalty = one_in(2) ? 1.0F : 1.1F,
-                            .penalty_window = between(0, 40),
-                            .seed = between(0, 1),
-                            .logprobs = one_in(4)};
-        request.cache_scope = one_in(8);
-        if (one_in(10)) {
-            request.pooling = static_cast<Pooling>(between(0, 3));
-        } else {
-            request.scores_prompt = one_in(6);
-            if (one_in(3)) request.constraint = std::make_shared<fake::Sevens>();
-            if (!request.constraint && !request.sampling.logprobs && one_in(3)) request.chooser = fake::choose_another;
-        }
-        return request;
-    }
-
-private:
-    std::mt19937 random_;
-};
-
-TEST(Scheduler, GivesEveryRequestItsOwnTokensUnderRandomTraffic) {
-    uint64_t preemptions = 0;
-    uint64_t cache_hits = 0;
-    uint64_t postponements = 0;
-    std::map<Finish, uint64_t> finishes;
-    for (uint32_t seed = 0; seed < 240 && !HasFailure(); ++seed) {
-        SCOPED_TRACE(seed);
-        Traffic traffic(seed);
-        Rig rig(traffic.limits());
-        rig.is_late = [&traffic](RequestId) { return traffic.one_in(4); };
-        while (rig.records.size() < 16) {
-            rig.add(traffic.request(rig));
-            for (uint32_t moves = traffic.one_in(2) ? 0 : traffic.between(1, 60); moves > 0; --moves) rig.advance();
-            if (traffic.one_in(4)) rig.scheduler.cancel(traffic.between(0, rig.records.size() - 1));
-        }
-        rig.finish();
-
-        postponements += rig.postponements;
-        preemptions += rig.scheduler.preemptions();
-        for (const Rig::Record& record : rig.records) {
-            cache_hits += record.cached > 0U;
-            ++finishes[record.finish.value()];
-        }
-    }
-    // The traffic has to reach what it is meant to test.
-    EXPECT_GT(preemptions, 100);
-    EXPECT_GT(cache_hits, 100);
-    EXPECT_GT(postponements, 100);
-    for (const Finish finish : {Finish::kStopToken, Finish::kLength, Finish::kCancelled, Finish::kError}) {
-        EXPECT_GT(finishes[finish], 100);
-    }
 }
 
 }  // namespace

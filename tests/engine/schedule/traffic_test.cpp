@@ -1,0 +1,142 @@
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+#include <string>
+
+#include "tests/engine/schedule/rig.h"
+
+namespace vkserve::schedule {
+namespace {
+
+/// The kinds that a model has beside full attention.
+struct Layers {
+    bool window;
+    bool states;
+};
+
+/// Random requests, many of which share a prefix with an earlier prompt or its answer.
+class Traffic {
+public:
+    explicit Traffic(uint32_t seed) : random_(seed) {}
+
+    uint32_t between(size_t low, size_t high) { return static_cast<uint32_t>(low + random_() % (high - low + 1)); }
+    bool one_in(uint32_t count) { return between(1, count) == 1; }
+
+    Runner::Limits limits(Layers layers) {
+        const uint32_t sequences = between(1, 8);
+        Runner::Limits limits{.step_tokens = sequences + (one_in(8) ? 0 : between(1, 48)),
+                              .sequences = sequences,
+                              .pages = between(1, 28),
+                              .context = between(2, 400)};
+        if (layers.window) {
+            limits.window = between(1, one_in(2) ? 64 : 200);
+            const uint32_t least = ((limits.window + limits.step_tokens) / kPageTokens) + 2;
+            limits.window_pages = std::min(limits.pages, least + (one_in(4) ? 0 : between(0, 24)));
+        }
+        if (layers.states) limits.states = sequences + (one_in(3) ? 1 : between(1, (2 * sequences) + 4));
+        return limits;
+    }
+
+    Request request(const Rig& rig) {
+        const uint32_t context = rig.scheduler.limits().context;
+        Request request{.max_tokens = one_in(2) ? UINT32_MAX : between(1, 40), .use_cache = !one_in(6)};
+        if (!rig.records.empty() && !one_in(3)) {
+            const Rig::Record& earlier = rig.records[between(0, rig.records.size() - 1)];
+            request.prompt = earlier.request.prompt;
+            request.prompt.insert(request.prompt.end(), earlier.tokens.begin(), earlier.tokens.end());
+            request.prompt.resize(between(0, request.prompt.size()));
+        }
+        const size_t length = std::clamp<size_t>(request.prompt.size() + between(0, 50), 1, context - 1);
+        while (request.prompt.size() < length) request.prompt.push_back(one_in(20));
+        request.prompt.resize(length);
+        if (one_in(25)) request.prompt[between(0, length - 1)] = fake::kPoisonToken;
+        if (one_in(3)) request.stop_tokens = make_request(static_cast<Token>(between(0, 900)), 50, 1).prompt;
+        request.sampling = {.repeat_penalty = one_in(2) ? 1.0F : 1.1F,
+                            .penalty_window = between(0, 40),
+                            .seed = between(0, 1),
+                            .logprobs = one_in(4)};
+        request.cache_scope = one_in(8);
+        if (one_in(10)) {
+            request.pooling = static_cast<Pooling>(between(0, 3));
+        } else {
+            request.scores_prompt = one_in(6);
+            if (one_in(3)) request.constraint = std::make_shared<fake::Sevens>();
+            if (!request.constraint && !request.sampling.logprobs && one_in(3)) request.chooser = fake::choose_another;
+        }
+        return request;
+    }
+
+private:
+    std::mt19937 random_;
+};
+
+class RandomTraffic : public testing::TestWithParam<Layers> {};
+
+TEST_P(RandomTraffic, GivesEveryRequestItsOwnTokens) {
+    uint64_t preemptions = 0;
+    uint64_t cache_hits = 0;
+    uint64_t postponements = 0;
+    std::map<Finish, uint64_t> finishes;
+    for (uint32_t seed = 0; seed < 320 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Traffic traffic(seed);
+        Rig rig(traffic.limits(GetParam()));
+        rig.is_late = [&traffic](RequestId) { return traffic.one_in(4); };
+        while (rig.records.size() < 16) {
+            rig.add(traffic.request(rig));
+            for (uint32_t moves = traffic.one_in(2) ? 0 : traffic.between(1, 60); moves > 0; --moves) rig.advance();
+            if (traffic.one_in(4)) rig.scheduler.cancel(traffic.between(0, rig.records.size() - 1));
+        }
+        rig.finish();
+
+        postponements += rig.postponements;
+        preemptions += rig.scheduler.preemptions();
+        for (const Rig::Record& record : rig.records) {
+            cache_hits += record.cached > 0U;
+            ++finishes[record.finish.value()];
+        }
+    }
+    // The traffic has to reach what it is meant to test.
+    EXPECT_GT(preemptions, 100);
+    EXPECT_GT(cache_hits, 100);
+    EXPECT_GT(postponements, 100);
+    for (const Finish finish : {Finish::kStopToken, Finish::kLength, Finish::kCancelled, Finish::kError}) {
+        EXPECT_GT(finishes[finish], 100);
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Scheduler, RandomTraffic,
+                         testing::Values(Layers{false, false}, Layers{true, false}, Layers{false, true},
+                                         Layers{true, true}),
+                         [](const testing::TestParamInfo<Layers>& layers) {
+                             return std::string("Pages") + (layers.param.window ? "AndWindow" : "") +
+                                    (layers.param.states ? "AndStates" : "");
+                         });
+
+TEST(Encoder, GivesEveryRequestItsOwnStatesUnderRandomTraffic) {
+    size_t shared_steps = 0;
+    for (uint32_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Traffic traffic(seed);
+        Runner::Limits limits = traffic.limits({.window = seed % 2 == 0, .states = false});
+        limits.encodes = true;
+        limits.step_tokens = std::max(limits.step_tokens, 2U);
+        Rig rig(limits);
+        while (rig.records.size() < 16) {
+            Request request = make_request(0, traffic.between(1, rig.scheduler.limits().context), 1);
+            request.pooling = static_cast<Pooling>(traffic.between(0, 3));
+            if (traffic.one_in(2)) request.second_text = traffic.between(0, request.prompt.size());
+            rig.add(request);
+            for (uint32_t moves = traffic.between(0, 2); moves > 0; --moves) rig.advance();
+            if (traffic.one_in(6)) rig.scheduler.cancel(traffic.between(0, rig.records.size() - 1));
+        }
+        rig.finish();
+        for (const Rig::Record& record : rig.records) EXPECT_EQ(record.cached.value_or(0), 0);
+        for (const Sizes& step : rig.steps) shared_steps += step.size() > 1;
+    }
+    EXPECT_GT(shared_steps, 100);
+}
+
+}  // namespace
+}  // namespace vkserve::schedule
