@@ -47,6 +47,11 @@ public:
         return json_->get<Token>();
     }
 
+    [[nodiscard]] size_t count() const {
+        expect(json_->is_number_unsigned(), "a count");
+        return json_->get<size_t>();
+    }
+
     /// The elements of a list; a value that is no list counts as a list of one, and an absent one as an empty list.
     [[nodiscard]] std::vector<Value> list() const {
         if (present() && !json_->is_array()) return {*this};
@@ -93,8 +98,17 @@ Piece& piece_at(Vocabulary& vocabulary, Token token) {
     return vocabulary.pieces[id];
 }
 
-void read_model(const Value& model, Vocabulary& vocabulary) {
-    // Old files do not name the type.
+void read_vocab(const Json& vocab, Vocabulary& vocabulary) {
+    const bool has_bytes = vocabulary.kind == TokenizerKind::kSentencePiece;
+    for (const auto& [text, id] : vocab.get_ref<const Json::object_t&>()) {
+        Piece& piece = piece_at(vocabulary, Value(id, vocabulary.source).token());
+        if (piece.type != TokenType::kUnused) fail("{}: two tokens have the id {}", vocabulary.source, dump_json(id));
+        const bool is_byte = has_bytes && text.size() == 6 && text.starts_with("<0x") && text.ends_with('>');
+        piece = {text, is_byte ? TokenType::kByte : TokenType::kNormal};
+    }
+}
+
+void read_bpe_model(const Value& model, Vocabulary& vocabulary) {
     if (model["type"].present() && !model["type"].is("BPE")) model["type"].refuse("this type of tokenizer");
     for (const std::string_view key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
         if (model[key].present() && !model[key].is("") && model[key].json() != 0) model[key].refuse(key);
@@ -109,12 +123,7 @@ void read_model(const Value& model, Vocabulary& vocabulary) {
     if (byte_fallback && vocabulary.pre_tokenizer.ignore_merges)
         model["ignore_merges"].refuse("ignore_merges with byte_fallback");
 
-    for (const auto& [text, id] : vocab.get_ref<const Json::object_t&>()) {
-        Piece& piece = piece_at(vocabulary, Value(id, vocabulary.source).token());
-        if (piece.type != TokenType::kUnused) fail("{}: two tokens have the id {}", vocabulary.source, dump_json(id));
-        const bool is_byte = byte_fallback && text.size() == 6 && text.starts_with("<0x") && text.ends_with('>');
-        piece = {text, is_byte ? TokenType::kByte : TokenType::kNormal};
-    }
+    read_vocab(vocab, vocabulary);
     for (const Value& merge : model["merges"].list()) {
         if (const std::vector<Value> pair = merge.list(); pair.size() == 2) {
             vocabulary.merges.emplace_back(pair[0].string(), pair[1].string());
@@ -171,7 +180,13 @@ SpacePrefix read_sentence_piece_steps(const Value& root) {
     const std::vector<Value> normalizers = root["normalizer"].steps("normalizers");
     const std::vector<Value> pre_tokenizers = root["pre_tokenizer"].steps("pretokenizers");
     if (normalizers.empty() && pre_tokenizers.size() == 1) return read_metaspace(pre_tokenizers[0]);
-    if (!pre_tokenizers.empty()) root["pre_tokenizer"].refuse("with byte_fallback, this pre-tokenizer");
+    // Gemma's files cut at spaces, of which the normalizer has left none.
+    const auto cuts_at_spaces = [](const Value& step) {
+        return step["type"].is("Split") && step["pattern"]["String"].is(" ") && !step["invert"].flag();
+    };
+    if (!std::ranges::all_of(pre_tokenizers, cuts_at_spaces)) {
+        root["pre_tokenizer"].refuse("with byte_fallback, this pre-tokenizer");
+    }
 
     const auto prepends = [](const Value& step) {
         return step["type"].is("Prepend") && step["prepend"].is(kMetaspace);
@@ -184,6 +199,54 @@ SpacePrefix read_sentence_piece_steps(const Value& root) {
     root["normalizer"].refuse("with byte_fallback, this normalizer");
 }
 
+void read_word_piece_model(const Value& model, Vocabulary& vocabulary) {
+    if (!model["vocab"].json().is_object()) fail("{}: its WordPiece model has no vocab", vocabulary.source);
+    vocabulary.kind = TokenizerKind::kWordPiece;
+    read_vocab(model["vocab"].json(), vocabulary);
+    WordPieceRules& rules = vocabulary.word_piece;
+    rules.mark = model["continuing_subword_prefix"].string();
+    if (rules.mark.empty()) model["continuing_subword_prefix"].refuse("this continuing_subword_prefix");
+    rules.max_word_characters = model["max_input_chars_per_word"].count();
+    const std::optional<Token> unknown = find_spelling(vocabulary, model["unk_token"].string());
+    if (!unknown) model["unk_token"].refuse("an unk_token that the vocab lacks");
+    rules.unknown = *unknown;
+}
+
+void read_word_piece_steps(const Value& root, WordPieceRules& rules) {
+    const std::vector<Value> pre_tokenizers = root["pre_tokenizer"].steps("pretokenizers");
+    if (pre_tokenizers.size() != 1 || !pre_tokenizers[0]["type"].is("BertPreTokenizer")) {
+        root["pre_tokenizer"].refuse("with WordPiece, a pre-tokenizer other than BertPreTokenizer");
+    }
+    const std::vector<Value> normalizers = root["normalizer"].steps("normalizers");
+    if (normalizers.empty()) return;
+    const Value& step = normalizers[0];
+    if (normalizers.size() > 1 || !step["type"].is("BertNormalizer")) {
+        root["normalizer"].refuse("with WordPiece, a normalizer other than BertNormalizer");
+    }
+    rules.cleans = step["clean_text"].flag(true);
+    rules.isolates_ideographs = step["handle_chinese_chars"].flag(true);
+    rules.lowercases = step["lowercase"].flag(true);
+    rules.strips_accents = step["strip_accents"].flag(rules.lowercases);
+}
+
+/// The model, and the steps before it.
+void read_pipeline(const Value& root, Vocabulary& vocabulary) {
+    const Value model = root["model"];
+    // Old files do not name the type.
+    if (model["type"].present() ? model["type"].is("WordPiece") : model["max_input_chars_per_word"].present()) {
+        read_word_piece_model(model, vocabulary);
+        read_word_piece_steps(root, vocabulary.word_piece);
+        return;
+    }
+    read_bpe_model(model, vocabulary);
+    if (vocabulary.kind == TokenizerKind::kByteLevelBpe) {
+        read_byte_level_steps(root, vocabulary.pre_tokenizer);
+        refuse_unknown_bytes(model, vocabulary);
+    } else {
+        vocabulary.space_prefix = read_sentence_piece_steps(root);
+    }
+}
+
 /// Some models leave role markers such as <|user|> without the special flag. GGUF files make them control tokens too.
 bool looks_like_control(std::string_view text) {
     return (text.starts_with("<|") && text.ends_with("|>")) ||
@@ -193,11 +256,14 @@ bool looks_like_control(std::string_view text) {
 void read_added_tokens(const Value& root, Vocabulary& vocabulary) {
     const bool normalizer_marks_spaces =
         vocabulary.kind == TokenizerKind::kSentencePiece && root["normalizer"].present();
+    const bool normalizer_changes_letters = vocabulary.word_piece.lowercases || vocabulary.word_piece.strips_accents;
     for (const Value& added : root["added_tokens"].list()) {
         if (added["single_word"].flag()) added.refuse("an added token with single_word");
-        if (added["normalized"].flag() && normalizer_marks_spaces) added.refuse("a normalized added token");
         const std::string& text = added["content"].string();
         const bool control = added["special"].flag() || looks_like_control(text);
+        if (added["normalized"].flag() && (normalizer_marks_spaces || (normalizer_changes_letters && !control))) {
+            added.refuse("a normalized added token");
+        }
         piece_at(vocabulary, added["id"].token()) = {.text = text,
                                                      .type = control ? TokenType::kControl : TokenType::kUserDefined,
                                                      .strips_left = added["lstrip"].flag(),
@@ -209,15 +275,28 @@ void read_added_tokens(const Value& root, Vocabulary& vocabulary) {
 std::optional<Token> find_named_token(const Value& name, const Vocabulary& vocabulary) {
     if (!name.present()) return std::nullopt;
     const std::string& text = (name.json().is_object() ? name["content"] : name).string();
-    const auto found = std::ranges::find(vocabulary.pieces, text, &Piece::text);
-    if (found == vocabulary.pieces.end()) name.refuse("a special token that tokenizer.json lacks");
-    return static_cast<Token>(found - vocabulary.pieces.begin());
+    const std::optional<Token> token = find_spelling(vocabulary, text);
+    if (!token) name.refuse("a special token that tokenizer.json lacks");
+    return token;
+}
+
+/// `pair` is a token's text and its id.
+Token read_paired_token(const Value& pair) {
+    const std::vector<Value> parts = pair.list();
+    if (parts.size() != 2) pair.refuse("a special token that is not a text and an id");
+    return parts[1].token();
 }
 
 /// The post-processor may put BOS before the text and EOS after it.
 void read_post_processor(const Value& root, Vocabulary& vocabulary) {
     for (const Value& step : root["post_processor"].steps("processors")) {
         if (step["type"].is("ByteLevel")) continue;  // it changes only offsets
+        if (step["type"].is("BertProcessing")) {
+            vocabulary.bos = read_paired_token(step["cls"]);
+            vocabulary.eos = read_paired_token(step["sep"]);
+            vocabulary.add_bos = vocabulary.add_eos = true;
+            continue;
+        }
         if (!step["type"].is("TemplateProcessing")) step.refuse("this post-processor");
         bool after_text = false;
         for (const Value& part : step["single"].list()) {
@@ -247,7 +326,8 @@ std::string read_chat_template(const std::filesystem::path& folder, const Option
         refuse_failed_download(file);
         return std::string(file.text());
     }
-    for (const Value& entry : settings["chat_template"].list()) {
+    const OptionalFile processor(folder / "chat_template.json");  // of models that take images too
+    for (const Value& entry : (settings["chat_template"].present() ? settings : processor)["chat_template"].list()) {
         if (!entry.json().is_object()) return entry.string();
         if (entry["name"].is("default")) return entry["template"].string();
     }
@@ -261,13 +341,7 @@ Vocabulary read_folder_vocabulary(const std::filesystem::path& folder) {
     const Json description = read_json_file(folder / "tokenizer.json");
     const Value root(description, source);
     Vocabulary vocabulary{.source = source};
-    read_model(root["model"], vocabulary);
-    if (vocabulary.kind == TokenizerKind::kByteLevelBpe) {
-        read_byte_level_steps(root, vocabulary.pre_tokenizer);
-        refuse_unknown_bytes(root["model"], vocabulary);
-    } else {
-        vocabulary.space_prefix = read_sentence_piece_steps(root);
-    }
+    read_pipeline(root, vocabulary);
     read_added_tokens(root, vocabulary);
 
     const OptionalFile settings(folder / "tokenizer_config.json");
@@ -275,9 +349,11 @@ Vocabulary read_folder_vocabulary(const std::filesystem::path& folder) {
     const auto named = [&](std::string_view key) {
         return find_named_token(settings[key].present() ? settings[key] : special_names[key], vocabulary);
     };
-    vocabulary.bos = named("bos_token");
-    vocabulary.eos = named("eos_token");
+    const bool is_word_piece = vocabulary.kind == TokenizerKind::kWordPiece;
+    vocabulary.bos = named(is_word_piece ? "cls_token" : "bos_token");
+    vocabulary.eos = named(is_word_piece ? "sep_token" : "eos_token");
     read_post_processor(root, vocabulary);
+    if (is_word_piece) return vocabulary;  // an encoder's configuration has ends of generation only by default
     read_end_ids(OptionalFile(folder / "generation_config.json"), vocabulary);
     read_end_ids(OptionalFile(folder / "config.json"), vocabulary);
     vocabulary.add_bos = settings["add_bos_token"].flag(vocabulary.add_bos) && vocabulary.bos;

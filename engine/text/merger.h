@@ -1,6 +1,6 @@
 #pragma once
 
-// The core of both kinds of tokenizer: join neighbouring symbols, the best pair first, until no pair is left.
+// The core of both kinds of BPE: join neighbouring symbols, the best pair first, until no pair is left.
 
 #include <cstddef>
 #include <cstdint>

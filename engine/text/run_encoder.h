@@ -18,7 +18,8 @@ class RunEncoder {
 public:
     virtual ~RunEncoder() = default;
 
-    /// Appends the tokens of `run`, which is valid UTF-8 and not empty. None of them is a control token.
+    /// Appends the tokens of `run`, which is valid UTF-8 and not empty. None is a control token, but for
+    /// WordPiece's unknown token.
     virtual void encode(std::string_view run, bool starts_text, std::vector<Token>& tokens) const = 0;
 
     /// The bytes that a normal, user-defined or byte piece stands for.
@@ -27,6 +28,8 @@ public:
 
 std::unique_ptr<RunEncoder> make_byte_level_bpe(const Vocabulary& vocabulary);
 std::unique_ptr<RunEncoder> make_sentence_piece(const Vocabulary& vocabulary);
+/// It refers to the vocabulary's pieces, which must outlive it.
+std::unique_ptr<RunEncoder> make_word_piece(const Vocabulary& vocabulary);
 
 /// Pieces by their spelling, which points into a vocabulary.
 using PieceIndex = std::unordered_map<std::string_view, Token>;

@@ -18,9 +18,9 @@ constexpr size_t kMaxPieceBytes = 4096;            // bounds the work at each by
 constexpr size_t kMaxTextBytes = size_t{1} << 30;  // positions in a word have 32 bits, and NFC may triple it
 
 /// Files often declare only one of a model's ends, and some give the others the wrong type.
-constexpr std::array<std::string_view, 12> kCustomaryEnds{
-    "<|im_end|>",      "<|eot_id|>", "<|eom_id|>", "<|end|>",    "<end_of_turn>", "<|endoftext|>",
-    "<|end_of_text|>", "<EOT>",      "<|call|>",   "<|return|>", "<turn|>",       "<|tool_response>"};
+constexpr std::array<std::string_view, 13> kCustomaryEnds{
+    "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>",    "<|endoftext|>", "<|end_of_text|>",
+    "<EOT>",      "<|call|>",   "<|return|>", "<turn|>", "<|tool_response>", "<eos>"};
 
 void check_vocabulary(const Vocabulary& vocabulary) {
     if (vocabulary.pieces.empty()) fail("the vocabulary is empty");
@@ -37,6 +37,7 @@ void check_vocabulary(const Vocabulary& vocabulary) {
     if (vocabulary.bos) check_id("BOS", *vocabulary.bos);
     if (vocabulary.eos) check_id("EOS", *vocabulary.eos);
     for (const Token token : vocabulary.end_of_turn) check_id("end-of-turn", token);
+    if (vocabulary.kind == TokenizerKind::kWordPiece) check_id("unknown", vocabulary.word_piece.unknown);
     if (vocabulary.add_bos && !vocabulary.bos) fail("a BOS token is to be added, but none is named");
     if (vocabulary.add_eos && !vocabulary.eos) fail("an EOS token is to be added, but none is named");
 }
@@ -63,6 +64,12 @@ std::vector<Token> settle_end_tokens(Vocabulary& vocabulary) {
     return {ends.begin(), ends.end()};
 }
 
+std::unique_ptr<RunEncoder> make_encoder(const Vocabulary& vocabulary) {
+    if (vocabulary.kind == TokenizerKind::kSentencePiece) return make_sentence_piece(vocabulary);
+    if (vocabulary.kind == TokenizerKind::kWordPiece) return make_word_piece(vocabulary);
+    return make_byte_level_bpe(vocabulary);
+}
+
 }  // namespace
 
 struct Tokenizer::Parts {
@@ -70,8 +77,7 @@ struct Tokenizer::Parts {
         : vocabulary(std::move(checked)),
           end_tokens(settle_end_tokens(vocabulary)),
           special_tokens(vocabulary.pieces),
-          encoder(vocabulary.kind == TokenizerKind::kByteLevelBpe ? make_byte_level_bpe(vocabulary)
-                                                                  : make_sentence_piece(vocabulary)) {
+          encoder(make_encoder(vocabulary)) {
         bytes.reserve(vocabulary.pieces.size());
         for (const Piece& piece : vocabulary.pieces) {
             if (piece.type == TokenType::kUnused) {

@@ -48,7 +48,8 @@ public:
     [[nodiscard]] std::span<const Token> end_tokens() const;
     [[nodiscard]] bool ends_generation(Token token) const;
 
-    /// The tokens' bytes in a row, which need not be valid UTF-8. A space that SentencePiece added stays.
+    /// The tokens' bytes in a row, which need not be valid UTF-8. A space that SentencePiece added stays, and
+    /// WordPiece has one before each word.
     [[nodiscard]] std::string decode(std::span<const Token> tokens, bool show_control = true) const;
 
 private:

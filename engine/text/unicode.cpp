@@ -36,14 +36,25 @@ void sort_marks(Codes& codes) {
     }
 }
 
-/// Unicode's White_Space property.
+utf8proc_category_t category_of(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
+
+}  // namespace
+
 bool is_space(char32_t code) {
-    const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+    const utf8proc_category_t category = category_of(code);
     return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
            category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
 }
 
-}  // namespace
+bool is_punctuation(char32_t code) {
+    const utf8proc_category_t category = category_of(code);
+    return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
+bool is_invisible(char32_t code) {
+    const utf8proc_category_t category = category_of(code);
+    return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_CO;
+}
 
 std::string to_nfc(std::string_view text) {
     // Nothing below U+0300, whose first byte is 0xCC, changes.
@@ -57,6 +68,27 @@ std::string to_nfc(std::string_view text) {
     codes.resize(static_cast<size_t>(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options)));
     std::string result;
     for (const utf8proc_int32_t code : codes) append_utf8(result, static_cast<char32_t>(code));
+    return result;
+}
+
+std::string without_accents(std::string_view text) {
+    Codes codes = decompose(text);
+    sort_marks(codes);
+    std::string result;
+    for (const utf8proc_int32_t code : codes) {
+        if (utf8proc_category(code) != UTF8PROC_CATEGORY_MN) append_utf8(result, static_cast<char32_t>(code));
+    }
+    return result;
+}
+
+std::string to_lowercase(std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const auto [code, size] = first_character(text);
+        text.remove_prefix(size);
+        append_utf8(result, static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code))));
+        if (code == U'\u0130') result += "\u0307";  // the one letter that becomes two characters: I keeps its dot
+    }
     return result;
 }
 

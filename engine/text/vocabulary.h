@@ -37,7 +37,7 @@ struct Piece {
     [[nodiscard]] bool is_control() const { return type == TokenType::kControl || type == TokenType::kUnknown; }
 };
 
-enum class TokenizerKind : uint8_t { kByteLevelBpe, kSentencePiece };
+enum class TokenizerKind : uint8_t { kByteLevelBpe, kSentencePiece, kWordPiece };
 
 /// How byte-level BPE cuts text into the words that it merges within.
 struct PreTokenizer {
@@ -55,6 +55,18 @@ enum class SpacePrefix : uint8_t {
     kStartIfMissing,     // the same, at the very start of the text only
 };
 
+/// How WordPiece prepares text, and how its pieces are spelled.
+struct WordPieceRules {
+    bool cleans = false;               // drops invisible characters and U+FFFD
+    bool isolates_ideographs = false;  // each is a word
+    bool strips_accents = false;
+    bool lowercases = false;
+    std::string mark = "##";        // before each piece that continues a word
+    bool mark_starts_word = false;  // or else, as in GGUF, before each of the others
+    size_t max_word_characters = 100;
+    Token unknown = 0;  // for a word that is longer, or that the pieces do not cover
+};
+
 /// Everything that a model's files say about its text. A Tokenizer checks it.
 struct Vocabulary {
     std::string source;  // the file, for messages
@@ -63,9 +75,10 @@ struct Vocabulary {
     std::vector<std::pair<std::string, std::string>> merges;  // in order; SentencePiece may have scores instead
     PreTokenizer pre_tokenizer;
     SpacePrefix space_prefix = SpacePrefix::kNever;
+    WordPieceRules word_piece;
 
-    std::optional<Token> bos;
-    std::optional<Token> eos;
+    std::optional<Token> bos;        // CLS in WordPiece
+    std::optional<Token> eos;        // and SEP
     std::vector<Token> end_of_turn;  // further tokens that the files declare to end generation
     bool add_bos = false;            // only with `bos`
     bool add_eos = false;            // only with `eos`
@@ -76,10 +89,13 @@ struct Vocabulary {
 /// Appends a merge as files spell it: two pieces with a space between.
 void add_merge(Vocabulary& vocabulary, std::string_view merge);
 
+/// The first piece with this text. It looks at every piece.
+std::optional<Token> find_spelling(const Vocabulary& vocabulary, std::string_view text);
+
 Vocabulary read_gguf_vocabulary(const Gguf& file);
 
 /// Reads a Hugging Face folder: tokenizer.json and, where present, tokenizer_config.json, special_tokens_map.json,
-/// config.json, generation_config.json and chat_template.jinja. A model may have more logits than there are pieces.
+/// config.json, generation_config.json and chat_template.jinja or .json. A model may have more logits than pieces.
 Vocabulary read_folder_vocabulary(const std::filesystem::path& folder);
 
 }  // namespace vkserve

@@ -4,15 +4,23 @@ import functools
 import io
 import json
 import struct
-import subprocess
 from pathlib import Path
 
 import gguf
 import pytest
 import sentencepiece
 from text_samples import fragment_texts, sample_texts
+from tokenizer_checks import (
+    assert_refused,
+    assert_same_ids,
+    llama_cpp_ids,
+    published_vectors,
+    save_changed,
+    save_folder,
+)
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN35
 
 # The patterns as the models publish them.
 LLAMA3 = (
@@ -24,6 +32,10 @@ UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O = TEKKEN.replace(f"{LOWER}+|", f"{LOWER}+{CONTRACTION}|").replace(
+    rf"{LOWER}*|\p{{N}}", rf"{LOWER}*{CONTRACTION}|\p{{N}}{{1,3}}"
 )
 BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
 GPT2 = pre.ByteLevel(add_prefix_space=False)
@@ -40,6 +52,8 @@ FAMILIES = {
     "llama-bpe llama3 llama-v3": (split(LLAMA3), None, True),
     "dbrx smaug-bpe": (split(LLAMA3), None, False),
     "qwen2 deepseek-r1-qwen": (split(QWEN2), normalizers.NFC(), False),
+    "qwen35": (split(QWEN35), normalizers.NFC(), False),
+    "gpt-4o": (split(GPT4O), None, False),
     "tekken": (split(TEKKEN), None, True),
 }
 NAMES = {name: family for names, family in FAMILIES.items() for name in names.split()}
@@ -78,16 +92,21 @@ def byte_level(name: str) -> Tokenizer:
     return with_special_tokens(tokenizer)
 
 
-def save_folder(tokenizer: Tokenizer, folder: Path) -> Path:
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return folder
-
-
-def write_gguf(path: Path, model: str, pieces: list[str], scores=(), merges=(), pre_name: str | None = None) -> Path:
+def write_gguf(
+    path: Path,
+    model: str,
+    pieces: list[str],
+    scores=(),
+    merges=(),
+    pre_name: str | None = None,
+    architecture: str = "llama",
+) -> Path:
     types = {"<s>": gguf.TokenType.CONTROL, "</s>": gguf.TokenType.CONTROL, "<think>": gguf.TokenType.USER_DEFINED}
     types["<unk>"] = gguf.TokenType.UNKNOWN
     types |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
-    writer = gguf.GGUFWriter(path, "llama")
+    types |= {piece: gguf.TokenType.CONTROL for piece in pieces if piece.startswith("<|")}
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_name(architecture)  # by which llama.cpp knows Phi-3
     writer.add_tokenizer_model(model)
     if pre_name:
         writer.add_tokenizer_pre(pre_name)
@@ -114,37 +133,11 @@ def byte_fallback() -> Tokenizer:
     return with_special_tokens(Tokenizer(models.BPE(*trained(byte_level=False), byte_fallback=True)))
 
 
-@pytest.fixture
-def drive(build_dir):
-    def run(model: Path, texts=()) -> dict:
-        command = [build_dir / "drive_tokenizer", model]
-        return json.loads(subprocess.check_output(command, input=json.dumps(texts).encode()))
-
-    return run
-
-
-@pytest.fixture
-def tokenize(vkserve):
-    def run(model: Path, text: bytes = b"") -> subprocess.CompletedProcess:
-        return subprocess.run([vkserve, "tokenize", "-m", model], input=text, capture_output=True, check=False)
-
-    return run
-
-
-def assert_same_ids(results: list[dict], oracle: Tokenizer, texts: list[str]):
-    for field, as_text in (("as_text", True), ("ids", False)):
-        oracle.encode_special_tokens = as_text
-        for text, result in zip(texts, results, strict=True):
-            assert result[field] == oracle.encode(text, add_special_tokens=False).ids, ascii(text)
-
-
 @pytest.mark.parametrize("name", ["gpt-2", "starcoder", "llama-spm"])
 def test_published_vectors(drive, test_data, name):
     model = test_data / "tokenizers" / f"{name}.gguf"
-    texts = Path(f"{model}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
-    expected = [list(map(int, line.split())) for line in Path(f"{model}.out").read_text().splitlines()]
+    texts, expected = published_vectors(model)
     results = drive(model, texts)["results"]
-    assert len(texts) > 40
     assert [result["ids"] for result in results] == expected
     prefix = " " if name == "llama-spm" else ""
     assert [result["decoded"] for result in results] == [text and prefix + text for text in texts]
@@ -186,9 +179,7 @@ def test_gguf_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path, name):
         text = "".join(c for c in text if c.isascii() or c in "٣½🙂▁\u00a0\u180e\u0085\u2003")
     else:
         model = save_gguf(byte_fallback(), tmp_path / "m.gguf", None, model="llama")
-    command = [llama_cpp / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-escape", "--log-disable"]
-    expected = json.loads(subprocess.check_output(command, input=f"a{text}".encode()))
-    assert drive(model, [f"a{text}"])["results"][0]["added"] == expected
+    assert drive(model, [f"a{text}"])["results"][0]["added"] == llama_cpp_ids(llama_cpp, model, f"a{text}")
 
 
 def test_sentencepiece_library(drive, tmp_path):
@@ -222,6 +213,35 @@ def test_folder_with_byte_fallback(drive, tmp_path, scheme):
     assert_same_ids(drive(save_folder(oracle, tmp_path), TEXTS)["results"], oracle, TEXTS)
 
 
+def test_gemma(drive, tmp_path):
+    oracle = byte_fallback()
+    oracle.normalizer, oracle.pre_tokenizer = normalizers.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous")
+    bos = oracle.token_to_id("<s>")
+    for model in (save_folder(oracle, tmp_path), save_gguf(oracle, tmp_path / "m.gguf", None, "gemma4")):
+        assert_same_ids(drive(model, TEXTS)["results"], oracle, TEXTS)
+    assert drive(model, ["a b"])["results"][0]["added"] == [bos, *oracle.encode("a b").ids]
+
+
+def test_gemma_4_means_the_same_to_llama_cpp(drive, llama_cpp, tmp_path):
+    model = save_gguf(byte_fallback(), tmp_path / "m.gguf", None, "gemma4")
+    # llama.cpp cuts at line breaks, across which the real vocabulary has no merges and this one has.
+    text = "a" + "".join(fragment_texts(200, seed=3, extra=SPECIAL)).replace("\n", "")
+    assert drive(model, [text])["results"][0]["added"] == llama_cpp_ids(llama_cpp, model, text)
+
+
+def test_phi_3_strips_the_space_after_its_markers(drive, llama_cpp, tmp_path):
+    oracle = byte_fallback()
+    oracle.add_special_tokens(["<unk>", "<|endoftext|>", "<|user|>", "<|end|>"])
+    pieces = [oracle.id_to_token(i) for i in range(oracle.get_vocab_size())]
+    pieces[pieces.index("<think>")] = "<|assistant|>"
+    scores = [-float(i) for i in range(len(pieces))]
+    model = write_gguf(tmp_path / "m.gguf", "llama", pieces, scores, architecture="phi3")
+    text = "a<|user|>\n the <|end|>\n<|assistant|>\n\tb</s> a<|endoftext|>\na<s>\nb"
+    (result,) = drive(model, [text])["results"]
+    assert result["decoded"] == " a<|user|> the <|end|><|assistant|> b</s> a<|endoftext|> \na<s> \nb"
+    assert result["added"] == llama_cpp_ids(llama_cpp, model, text)
+
+
 def test_added_tokens_that_strip_space(drive, tmp_path):
     oracle = byte_level("gpt-2")
     oracle.pre_tokenizer = pre.Sequence([pre.Digits(individual_digits=False), GPT2])
@@ -245,6 +265,10 @@ def test_folder_settings(drive, tmp_path):
     assert reply["results"][0]["added"] == oracle.encode("the <|user|>").ids
     assert oracle.token_to_id("<|user|>") not in reply["results"][0]["as_text"]
     assert (reply["end_tokens"], reply["chat_template"]) == ([7, 9, eos], "D")
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "P"}))
+    assert drive(tmp_path)["chat_template"] == "D"
+    (tmp_path / "tokenizer_config.json").unlink()
+    assert drive(tmp_path)["chat_template"] == "P"
     (tmp_path / "chat_template.jinja").write_text("F")
     assert drive(tmp_path)["chat_template"] == "F"
 
@@ -259,7 +283,7 @@ HUGE = {
 }
 
 
-@pytest.mark.parametrize("name", ["smollm", "qwen2", "tekken", "SentencePiece"])
+@pytest.mark.parametrize("name", ["smollm", "qwen2", "qwen35", "gpt-4o", "tekken", "SentencePiece"])
 def test_huge_runs_lose_nothing(tokenize, tmp_path, name):
     """Quadratic work on any of these would take hours."""
     oracle = byte_level(name) if name in NAMES else byte_fallback()
@@ -270,11 +294,6 @@ def test_huge_runs_lose_nothing(tokenize, tmp_path, name):
     pieces = {i: oracle.decode([i], skip_special_tokens=False) for i in set(ids)}
     pieces = {i: chr(int(piece[1:-1], 16)) if piece.startswith("<0x") else piece for i, piece in pieces.items()}
     assert "".join(map(pieces.get, ids)).replace("▁", " ").encode() == text.encode()
-
-
-def assert_refused(result: subprocess.CompletedProcess, *clues: str):
-    assert (result.returncode, result.stdout) == (1, b"")
-    assert all(clue in result.stderr.decode() for clue in clues), result.stderr
 
 
 def test_command(tokenize, tmp_path):
@@ -296,7 +315,12 @@ def test_command_needs_no_tensors(tokenize, tmp_path):
 
 @pytest.mark.parametrize(
     ("pre_name", "model", "clue"),
-    [(None, "gpt2", "no pre-tokenizer"), ("default", "gpt2", '"default"'), ("gpt-2", "bert", '"bert"')],
+    [
+        (None, "gpt2", "no pre-tokenizer"),
+        ("default", "gpt2", '"default"'),
+        ("gpt-2", "t5", '"t5"'),
+        ("gpt-2", "bert", "no token [UNK]"),
+    ],
 )
 def test_unknown_gguf_tokenizer_is_refused(tokenize, tmp_path, pre_name, model, clue):
     assert_refused(tokenize(save_gguf(byte_level("gpt-2"), tmp_path / "m.gguf", pre_name, model)), "m.gguf", clue)
@@ -324,8 +348,4 @@ def test_unknown_gguf_tokenizer_is_refused(tokenize, tmp_path, pre_name, model, 
     ],
 )
 def test_unknown_step_is_refused(tokenize, tmp_path, place, value, clue):
-    description = json.loads(byte_level("gpt-2").to_str())
-    *path, key = place.split(".")
-    functools.reduce(dict.get, path, description)[key] = value
-    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
-    assert_refused(tokenize(tmp_path), "tokenizer.json", clue)
+    assert_refused(tokenize(save_changed(byte_level("gpt-2"), tmp_path, place, value)), "tokenizer.json", clue)
