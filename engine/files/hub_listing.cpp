@@ -20,13 +20,18 @@ constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kSha1Digits = 40;
 
 constexpr std::array kPreferredQuants{"Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"};
-constexpr std::array<std::string_view, 7> kFolderFiles{"config.json",
-                                                       "generation_config.json",
-                                                       "tokenizer.json",
-                                                       "tokenizer_config.json",
-                                                       "special_tokens_map.json",
-                                                       "chat_template.jinja",
-                                                       "model.safetensors.index.json"};
+constexpr std::array<std::string_view, 12> kFolderFiles{"config.json",
+                                                        "generation_config.json",
+                                                        "tokenizer.json",
+                                                        "tokenizer_config.json",
+                                                        "special_tokens_map.json",
+                                                        "chat_template.jinja",
+                                                        "chat_template.json",
+                                                        "model.safetensors.index.json",
+                                                        "modules.json",
+                                                        "sentence_bert_config.json",
+                                                        "config_sentence_transformers.json",
+                                                        "1_Pooling/config.json"};
 
 std::string to_upper(std::string_view text) {
     std::string upper(text);

@@ -114,6 +114,14 @@ def test_safetensors_folder_and_its_update(hub, client):
     assert client.held() == set(hub.files) and (client.folder / "config.json").read_bytes() == b"new"
 
 
+def test_an_embedding_model_comes_with_its_pooling(hub, client):
+    wanted = {*FOLDER, "model.safetensors", "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"}
+    hub.files = named(*wanted, "pytorch_model.bin", "onnx/config.json", "train_script.py")
+    assert client.fetch() == client.folder and client.held() == wanted
+    assert (client.folder / "1_Pooling/config.json").read_bytes() == hub.files["1_Pooling/config.json"]
+    assert client.fetch() == client.fetch(HF_HUB_OFFLINE="1") == client.folder and len(hub.downloads) == len(wanted)
+
+
 @pytest.mark.parametrize(
     ("files", "arguments", "message"),
     [
