@@ -1,0 +1,65 @@
+"""Runs llama-server or vkserve, which take the same flags and requests, on the CPU."""
+
+import json
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from logits import Sequence
+
+EXACT_CACHE = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]  # for llama.cpp
+
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+LETTER_A = 97
+
+
+def fetch(url: str, body: dict | None = None) -> dict:
+    data = json.dumps(body).encode() if body else None
+    with LOOPBACK.open(urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=60) as reply:
+        return json.load(reply)
+
+
+@contextmanager
+def serve(program: Path, model: Path, flags: list[str]):
+    """Gives the server's address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    common = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 --no-warmup"
+    with tempfile.NamedTemporaryFile() as log:
+        server = subprocess.Popen([program, "-m", model, *common.split(), *flags], stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + 60
+            while True:
+                try:
+                    fetch(f"{url}/health")
+                    break
+                except OSError:
+                    waiting = server.poll() is None and time.monotonic() < deadline
+                    assert waiting, Path(log.name).read_text(errors="replace")
+                    time.sleep(0.05)
+            yield url
+        finally:
+            server.kill()
+            server.wait()
+
+
+def complete(url: str, tokens: list[int], vocabulary: int, cache: bool = False) -> tuple[list[float], int]:
+    """The logprobs of the next token, and the number of tokens that came from the cache."""
+    # The logprobs are the raw model's. The bias only keeps the answer valid UTF-8, without which none are given.
+    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[LETTER_A, 100]]}
+    answer = fetch(f"{url}/completion", request | {"cache_prompt": cache})
+    by_id = {entry["id"]: entry["logprob"] for entry in answer["completion_probabilities"][0]["top_logprobs"]}
+    return [by_id[token] for token in range(vocabulary)], answer["timings"]["cache_n"]
+
+
+def logprobs(url: str, sequences: list[Sequence], vocabulary: int) -> np.ndarray:
+    """One row for each of each sequence's `positions`."""
+    prefixes = [sequence.tokens[: position + 1] for sequence in sequences for position in sequence.positions]
+    return np.array([complete(url, prefix, vocabulary)[0] for prefix in prefixes])
