@@ -1,6 +1,7 @@
 """Runs llama-server or vkserve, which take the same flags and requests, on the CPU."""
 
 import json
+import shlex
 import socket
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ import numpy as np
 
 from logits import Sequence
 
-EXACT_CACHE = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]  # for llama.cpp
+EXACT_CACHE = "-fa off -ctk f32 -ctv f32"  # for llama.cpp
 
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 LETTER_A = 97
@@ -26,14 +27,14 @@ def fetch(url: str, body: dict | None = None) -> dict:
 
 
 @contextmanager
-def serve(program: Path, model: Path, flags: list[str]):
+def serve(program: Path, model: Path, flags: str = ""):
     """Gives the server's address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     common = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 --no-warmup"
     with tempfile.NamedTemporaryFile() as log:
-        server = subprocess.Popen([program, "-m", model, *common.split(), *flags], stdout=log, stderr=log)
+        server = subprocess.Popen([program, "-m", model, *shlex.split(f"{common} {flags}")], stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 60
             while True:
@@ -50,16 +51,18 @@ def serve(program: Path, model: Path, flags: list[str]):
             server.wait()
 
 
-def complete(url: str, tokens: list[int], vocabulary: int, cache: bool = False) -> tuple[list[float], int]:
+def complete(
+    url: str, tokens: list[int], vocabulary: int, cache: bool, reply: int = LETTER_A
+) -> tuple[list[float], int]:
     """The logprobs of the next token, and the number of tokens that came from the cache."""
     # The logprobs are the raw model's. The bias only keeps the answer valid UTF-8, without which none are given.
-    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[LETTER_A, 100]]}
+    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[reply, 100]]}
     answer = fetch(f"{url}/completion", request | {"cache_prompt": cache})
     by_id = {entry["id"]: entry["logprob"] for entry in answer["completion_probabilities"][0]["top_logprobs"]}
     return [by_id[token] for token in range(vocabulary)], answer["timings"]["cache_n"]
 
 
-def logprobs(url: str, sequences: list[Sequence], vocabulary: int) -> np.ndarray:
+def logprobs(url: str, sequences: list[Sequence], vocabulary: int, cache: bool = False) -> np.ndarray:
     """One row for each of each sequence's `positions`."""
     prefixes = [sequence.tokens[: position + 1] for sequence in sequences for position in sequence.positions]
-    return np.array([complete(url, prefix, vocabulary)[0] for prefix in prefixes])
+    return np.array([complete(url, prefix, vocabulary, cache)[0] for prefix in prefixes])

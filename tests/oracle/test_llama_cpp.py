@@ -1,12 +1,6 @@
 """Tiny GGUF models give llama.cpp's logprobs, which settles the format's names and conventions."""
 
 import functools
-import json
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +9,7 @@ import pytest
 from compare_logits import kl_divergences
 from logits import FLOAT_BOUND, QUANTIZED_BOUND, REFERENCE, SEQUENCES, assert_close
 from make_model import SHAPES, TYPES, Tensor
+from servers import EXACT_CACHE, logprobs, serve
 from tiny_gguf import draft, in_formats, with_biases, with_scales
 
 YARN = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 256}
@@ -37,49 +32,6 @@ QUANTIZED_MODELS = {
 }
 MODELS = FLOAT_MODELS | QUANTIZED_MODELS
 
-LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-LETTER_A = 97
-
-
-def fetch(url: str, body: dict | None = None) -> dict:
-    data = json.dumps(body).encode() if body else None
-    with LOOPBACK.open(urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=60) as reply:
-        return json.load(reply)
-
-
-@contextmanager
-def llama_server(programs: Path, model: Path, cache_flags: str):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    flags = f"--host 127.0.0.1 --port {port} --device none -t 1 -c 256 -np 1 {cache_flags} --no-warmup"
-    log = model.with_suffix(".log")
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [programs / "llama-server", "-m", model, *flags.split()], stdout=output, stderr=output
-        )
-    try:
-        deadline = time.monotonic() + 60
-        while True:
-            try:
-                fetch(f"{url}/health")
-                break
-            except OSError:
-                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.05)
-        yield url
-    finally:
-        server.kill()
-        server.wait()
-
-
-def next_logprobs(url: str, tokens: list[int], vocabulary: int) -> list[float]:
-    # The logprobs are the raw model's. The bias only keeps the answer valid UTF-8, without which none are given.
-    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[LETTER_A, 100]]}
-    answer = fetch(f"{url}/completion", request | {"cache_prompt": False})
-    by_id = {entry["id"]: entry["logprob"] for entry in answer["completion_probabilities"][0]["top_logprobs"]}
-    return [by_id[token] for token in range(vocabulary)]
-
 
 @pytest.fixture(scope="module")
 def oracle(llama_cpp, tmp_path_factory):
@@ -87,12 +39,11 @@ def oracle(llama_cpp, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gguf")
 
     @functools.cache
-    def ask(name: str, cache_flags: str = "-fa off -ctk f32 -ctv f32") -> tuple[Path, np.ndarray]:
+    def ask(name: str, cache_flags: str = EXACT_CACHE) -> tuple[Path, np.ndarray]:
         path = MODELS[name].write(folder / f"{name}.gguf")
         vocabulary = len(MODELS[name].metadata["tokenizer.ggml.tokens"])
-        prefixes = [sequence.tokens[: position + 1] for sequence in SEQUENCES for position in sequence.positions]
-        with llama_server(llama_cpp, path, cache_flags) as url:
-            return path, np.array([next_logprobs(url, prefix, vocabulary) for prefix in prefixes])
+        with serve(llama_cpp / "llama-server", path, cache_flags) as url:
+            return path, logprobs(url, SEQUENCES, vocabulary)
 
     return ask
 
