@@ -13,6 +13,7 @@ from logits import Sequence
 
 # Prompt and decoded tokens. The first is decoded across the window's end, and the second ends four windows on.
 LENGTHS = [(21, 6), (94, 4), (5, 2)]
+PRINTABLE = (33, 127)  # tokens that a server can give as a whole reply
 FORMATS = {"gemma3-outliers": {"matrices": Type.F32}, "gpt-oss-mxfp4": {"experts": Type.MXFP4}}
 # The least gap between the router's logits, which have a spread of about one, for a chosen and a rejected expert.
 FLOAT_MARGIN = 0.01
@@ -62,9 +63,9 @@ def routing_margins(model: torch.nn.Module, tokens: list[int]) -> np.ndarray:
 def draw_sequence(model: torch.nn.Module, prompt: int, decoded: int, margin: float) -> Sequence:
     """Tokens whose choice of experts a rounding error could change are drawn again."""
     random = np.random.default_rng(prompt)
-    tokens = random.integers(0, 256, prompt + decoded)
+    tokens = random.integers(*PRINTABLE, prompt + decoded)
     while (narrow := routing_margins(model, tokens.tolist()) < margin).any():
-        tokens[narrow] = random.integers(0, 256, narrow.sum())
+        tokens[narrow] = random.integers(*PRINTABLE, narrow.sum())
     return Sequence(tokens[:prompt].tolist(), tokens[prompt:].tolist())
 
 

@@ -83,6 +83,16 @@ FAMILIES = {
     "qwen35moe": QWEN35 | EXPERTS | {"model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 256},
     "gemma3": GEMMA3,
     "gemma3-outliers": GEMMA3 | {"tie_word_embeddings": False},
+    # Nothing but its depth tells that a file scales its scores as the 27B model does.
+    "gemma3-62-layers": GEMMA3
+    | {
+        "num_hidden_layers": 62,
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "head_dim": 64,
+        "query_pre_attn_scalar": 32,
+        "tie_word_embeddings": False,
+    },
     "gemma4-e2b": GEMMA4
     | {
         "num_hidden_layers": 5,
@@ -96,7 +106,13 @@ FAMILIES = {
     },
     "gemma4-dense": GEMMA4_DENSE,
     "gemma4-moe": GEMMA4_DENSE
-    | {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 3, "moe_intermediate_size": 128},
+    | {
+        "num_attention_heads": 2,
+        "enable_moe_block": True,
+        "num_experts": 8,
+        "top_k_experts": 3,
+        "moe_intermediate_size": 128,
+    },
     "gpt-oss": GPT_OSS,
     "gpt-oss-mxfp4": GPT_OSS,
     # The tests' contexts are all shorter than the first one's original context, and longer than the second one's.
@@ -169,6 +185,8 @@ def round_to_mxfp4(experts: torch.Tensor) -> None:
 def adjust(name: str, model: torch.nn.Module) -> None:
     if name == "gemma3-outliers":
         exceed_fp16(model)
+    if name.startswith("qwen35") or name == "gemma3-62-layers":  # on a weak stream, these magnify rounding errors
+        model.model.embed_tokens.weight *= 8
     for layer in model.model.layers:
         if name.startswith("gemma4"):  # it does not scale its scores
             layer.self_attn.q_norm.weight *= layer.self_attn.head_dim**-0.5

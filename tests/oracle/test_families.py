@@ -1,0 +1,152 @@
+"""A tiny model of each family gives transformers' logits, and llama.cpp's for the same GGUF file."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+import families
+import tiny_folder
+from compare_logits import kl_divergences
+from logits import FLOAT_BOUND, QUANTIZED_BOUND, assert_close
+from servers import EXACT_CACHE, complete, logprobs, serve
+from tiny_families import FAMILIES, WINDOW
+
+CPU, VULKAN = ["--device", "none"], ["--device", "Vulkan0"]
+DEVICES = pytest.mark.parametrize("flags", [CPU, VULKAN], ids=["cpu", "vulkan"])
+ONE_STEP = ["-ub", "128"]
+VOCABULARY = tiny_folder.SIZES["vocab_size"]
+PAGE_TOKENS = 16
+
+# These differ from another family only in numbers, so they are spared the tests of batching, placement and reuse.
+VARIANTS = ["gemma3-outliers", "gemma3-62-layers", "gemma4-dense", "gpt-oss", "phi3-short"]
+MAIN = [name for name in FAMILIES if name not in VARIANTS]
+WITH_EXPERTS = ["qwen3moe", "mixtral", "qwen35moe", "gemma4-moe", "gpt-oss-mxfp4"]
+
+
+def bound(name: str) -> float:
+    return QUANTIZED_BOUND if name.endswith("mxfp4") else FLOAT_BOUND
+
+
+@pytest.fixture(scope="module")
+def family(tmp_path_factory):
+    return functools.cache(functools.partial(families.make, folder=tmp_path_factory.mktemp("families")))
+
+
+@pytest.fixture(scope="module")
+def peer(llama_cpp, family):
+    """Gives llama.cpp's logprobs for a family."""
+
+    @functools.cache
+    def ask(name: str) -> np.ndarray:
+        with serve(llama_cpp / "llama-server", family(name).path, EXACT_CACHE) as url:
+            return logprobs(url, family(name).sequences, VOCABULARY, cache=True)
+
+    return ask
+
+
+@pytest.fixture(scope="module")
+def finished_runs() -> dict:
+    return {}
+
+
+@pytest.fixture
+def ours(driver, family, finished_runs):
+    """Gives our logits for all of a family's sequences in shared steps, once they have matched transformers'."""
+
+    def run(name: str, flags: list[str]) -> np.ndarray:
+        key = (name, *flags)
+        if key not in finished_runs:
+            finished_runs[key] = driver.logits(family(name).path, flags, family(name).sequences)
+        assert_close(family(name).logits, finished_runs[key], bound(name))
+        return finished_runs[key]
+
+    return run
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_oracles_agree(family, peer, name):
+    assert_close(family(name).logits, peer(name), bound(name))
+
+
+def test_the_outliers_pass_fp16s_range(family):
+    made, peaks = family("gemma3-outliers"), []
+    layers = made.model.model.layers
+    modules = [module for layer in layers for module in (layer.mlp.down_proj, layer.post_feedforward_layernorm, layer)]
+    hooks = [m.register_forward_pre_hook(lambda _, inputs: peaks.append(inputs[0].abs().max())) for m in modules]
+    families.forward(made.model, made.sequences[0].tokens)
+    for hook in hooks:
+        hook.remove()
+    assert len(peaks) == len(modules) and min(peaks) > torch.finfo(torch.float16).max
+
+
+@pytest.mark.parametrize("name", ["gemma3", "gemma4-e2b", "gpt-oss"])
+def test_a_window_one_token_too_long_would_be_noticed(family, monkeypatch, name):
+    made = family(name)
+    monkeypatch.setattr(made.model.config, "sliding_window", WINDOW + 1)
+    widened = np.concatenate([families.forward(made.model, s.tokens)[s.positions] for s in made.sequences])
+    assert kl_divergences(made.logits, widened).mean() > 100 * FLOAT_BOUND
+
+
+@DEVICES
+@pytest.mark.parametrize("name", FAMILIES)
+def test_small_mixed_steps(ours, peer, name, flags):
+    assert_close(peer(name), ours(name, flags), bound(name))
+
+
+@DEVICES
+@pytest.mark.parametrize("name", [*MAIN, "gemma3-outliers"])
+def test_all_prompts_in_one_step(ours, peer, name, flags):
+    assert_close(peer(name), ours(name, [*flags, *ONE_STEP]), bound(name))
+
+
+@DEVICES
+@pytest.mark.parametrize("name", MAIN)
+def test_deterministic_bits_are_the_same_alone(driver, family, ours, name, flags):
+    first, long, _ = family(name).sequences
+    in_company = ours(name, [*flags, "--deterministic"])[len(first.positions) :][: len(long.positions)]
+    alone = driver.logits(family(name).path, [*flags, "--deterministic", *ONE_STEP], [long])
+    assert alone.tobytes() == in_company.tobytes()
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_split_between_cpu_and_gpu(family, ours, name):
+    """In gemma4-e2b, the layers on the GPU share the caches of layers that this would leave on the CPU."""
+    gpu_layers = family(name).model.config.num_hidden_layers // 2 + 1
+    split = ours(name, [*VULKAN, "-ngl", str(gpu_layers)])
+    assert split.tobytes() != ours(name, CPU).tobytes()
+    assert split.tobytes() != ours(name, VULKAN).tobytes()
+
+
+@pytest.mark.parametrize("name", WITH_EXPERTS)
+def test_experts_on_the_cpu(ours, name):
+    """The devices round differently, so equal bits would mean that a flag moved nothing."""
+    placements = [CPU, VULKAN, [*VULKAN, "--cpu-moe"], [*VULKAN, "--n-cpu-moe", "1"]]
+    assert len({ours(name, flags).tobytes() for flags in placements}) == len(placements)
+
+
+@DEVICES
+def test_smollm3_as_a_folder(driver, family, tmp_path, flags):
+    made = family("smollm3")
+    made.model.save_pretrained(tmp_path / "model")
+    tiny_folder.write_byte_tokenizer(tmp_path / "model")
+    assert_close(made.logits, driver.logits(tmp_path / "model", flags, made.sequences), FLOAT_BOUND)
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_later_turns_reuse_the_cache(vkserve, family, name):
+    made = family(name)
+    tokens, rows = made.sequences[1].tokens, made.every_row[1]
+    # Each prompt holds the one before and its reply, until the last two repeat one and go back beyond a window.
+    lengths = [20, 61, 97, 97, 50]
+    with serve(vkserve, made.path) as url:
+        turns = [complete(url, tokens[:length], VOCABULARY, cache=True, reply=tokens[length]) for length in lengths]
+    with serve(vkserve, made.path) as url:
+        fresh = [complete(url, tokens[:length], VOCABULARY, cache=False) for length in lengths]
+    (reused, cached), (computed, not_cached) = zip(*turns, strict=True), zip(*fresh, strict=True)
+
+    assert not any(not_cached) and cached[0] == 0
+    assert cached[1] > lengths[0] - PAGE_TOKENS and cached[2] > lengths[1] - PAGE_TOKENS
+    assert_close(np.array(computed), np.array(reused), bound(name))
+    assert_close(rows[np.array(lengths) - 1], np.array(reused), bound(name))
