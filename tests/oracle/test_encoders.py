@@ -1,0 +1,128 @@
+"""BERT models give transformers' embeddings and relevance scores through the server, and llama.cpp's."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from gguf import PoolingType
+from huggingface_hub import hf_hub_download
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+
+import tiny_bert
+from servers import fetch, serve
+
+# Narrowing activations to fp16 moves a unit vector by up to 5e-4, and a tiny model's score by as much.
+EMBEDDING_BOUND = 2e-3
+SCORE_BOUND = 2e-3
+REAL_SCORE_BOUND = 2e-2  # these scores reach 10
+
+QUERY = "Which river runs through Paris?"
+TEXTS = [
+    "Bread is made of flour, water and salt.",
+    "The Seine flows through Paris, and on to the sea at Le Havre. " * 3,
+    "Rivers",
+    "The Thames is the river running through London.",
+    "Un café à Paris!",
+]
+FILES = ["config.json", "model.safetensors", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"]
+PROGRAMS = pytest.mark.parametrize("program", ["llama.cpp", "vkserve"], indirect=True)
+
+
+@pytest.fixture
+def program(request, llama_cpp) -> Path:
+    return llama_cpp / "llama-server" if request.param == "llama.cpp" else request.getfixturevalue("vkserve")
+
+
+def download(repository: str, files: list[str]) -> Path:
+    """Each file by its name, as not every mirror can list a revision's files."""
+    paths = [Path(hf_hub_download(repository, name)) for name in files]
+    return paths[0].parent
+
+
+@torch.no_grad()
+def expected_embeddings(model, tokenizer, pooling: PoolingType) -> np.ndarray:
+    states = [model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0] for text in TEXTS]
+    pooled = [rows.mean(dim=0) if pooling == PoolingType.MEAN else rows[0] for rows in states]
+    return torch.nn.functional.normalize(torch.stack(pooled)).numpy()
+
+
+@torch.no_grad()
+def expected_scores(model, tokenizer, types: bool = True) -> np.ndarray:
+    pairs = [tokenizer(QUERY, text, return_tensors="pt", return_token_type_ids=types) for text in TEXTS]
+    return np.array([model(**pair).logits.item() for pair in pairs])
+
+
+def embeddings(url: str, texts: list[str] = TEXTS) -> np.ndarray:
+    data = fetch(f"{url}/v1/embeddings", {"input": texts})["data"]
+    assert [entry["index"] for entry in data] == list(range(len(texts)))
+    return np.array([entry["embedding"] for entry in data])
+
+
+def rerank(url: str, **fields) -> list[dict]:
+    return fetch(f"{url}/v1/rerank", {"query": QUERY, "documents": TEXTS, **fields})["results"]
+
+
+def assert_near(expected: np.ndarray, actual: np.ndarray) -> None:
+    assert expected.shape == actual.shape
+    distances = np.linalg.norm(expected - actual, axis=1)
+    print(f"greatest distance {distances.max():.2e}")
+    assert distances.max() < EMBEDDING_BOUND, distances
+
+
+def assert_ranked(expected: np.ndarray, results: list[dict], bound: float, count: int = len(TEXTS)) -> None:
+    order = np.argsort(-expected)[:count]
+    assert [result["index"] for result in results] == order.tolist()
+    errors = np.abs(expected[order] - [result["relevance_score"] for result in results])
+    print(f"greatest error {errors.max():.2e}")
+    assert errors.max() < bound, errors
+
+
+@PROGRAMS
+@pytest.mark.parametrize("pooling", [PoolingType.MEAN, PoolingType.CLS], ids=["mean", "cls"])
+def test_tiny_embeddings(program, tmp_path, pooling):
+    model = tiny_bert.build(ranks=False)
+    expected = expected_embeddings(model, tiny_bert.tokenizer(), pooling)
+    with serve(program, tiny_bert.write(model, tmp_path / "model.gguf", pooling), "--embeddings -c 1024 -np 4") as url:
+        assert_near(expected, embeddings(url))
+        # A text that starts as an earlier one did shares none of its states, as each token sees those after it.
+        embeddings(url, [TEXTS[1] + QUERY])
+        assert_near(expected[1:2], embeddings(url, TEXTS[1:2]))
+
+
+@PROGRAMS
+def test_tiny_reranker_with_one_token_type(program, tmp_path):
+    """llama.cpp gives every token the first type, so here the two are alike."""
+    model = tiny_bert.build(ranks=True)
+    types = model.bert.embeddings.token_type_embeddings.weight
+    types[1] = types[0]
+    expected = expected_scores(model, tiny_bert.tokenizer())
+    with serve(program, tiny_bert.write(model, tmp_path / "model.gguf", None), "--reranking") as url:
+        assert_ranked(expected, rerank(url), SCORE_BOUND)
+        assert_ranked(expected, rerank(url, top_n=2), SCORE_BOUND, count=2)
+
+
+def test_a_document_has_the_second_token_type(vkserve, tmp_path):
+    model, tokenizer = tiny_bert.build(ranks=True), tiny_bert.tokenizer()
+    expected = expected_scores(model, tokenizer)
+    assert np.abs(expected - expected_scores(model, tokenizer, types=False)).max() > 10 * SCORE_BOUND
+    with serve(vkserve, tiny_bert.write(model, tmp_path / "model.gguf", None), "--reranking") as url:
+        assert_ranked(expected, rerank(url), SCORE_BOUND)
+
+
+def test_real_embeddings(vkserve):
+    folder = download("sentence-transformers/all-MiniLM-L6-v2", [*FILES, "modules.json", "1_Pooling/config.json"])
+    model, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    expected = expected_embeddings(model, tokenizer, PoolingType.MEAN)
+    with serve(vkserve, folder, "--embeddings") as url:
+        assert_near(expected, embeddings(url))
+
+
+def test_real_reranker(vkserve):
+    folder = download("cross-encoder/ms-marco-MiniLM-L6-v2", FILES)
+    model, tokenizer = AutoModelForSequenceClassification.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    expected = expected_scores(model, tokenizer)
+    with serve(vkserve, folder, "--reranking") as url:
+        results = rerank(url)
+    assert_ranked(expected, results, REAL_SCORE_BOUND)
+    assert "Seine" in TEXTS[results[0]["index"]]

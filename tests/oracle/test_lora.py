@@ -1,0 +1,141 @@
+"""GGUF adapters give the logits of merged weights in transformers, and llama.cpp's for the same files."""
+
+import copy
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import tiny_folder
+from compare_logits import kl_divergences
+from convert import Converted, convert
+from convert_settings import head_size
+from convert_tensors import gguf_name, pair_neighbours
+from families import forward
+from logits import FLOAT_BOUND, SEQUENCES, assert_close
+from servers import EXACT_CACHE, logprobs, serve
+from tiny_families import COMMON, randomise
+
+
+@dataclass(frozen=True)
+class Adapter:
+    projections: str
+    rank: int
+    alpha: float
+
+    def factors(self, model) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+        """A and B for each adapted weight, exact in fp16."""
+        torch.manual_seed(self.rank)
+        endings = tuple(f".{projection}_proj.weight" for projection in self.projections.split())
+
+        def draw(rows: int, columns: int) -> torch.Tensor:
+            return (torch.randn(rows, columns) * 0.5 * columns**-0.5).half().float()
+
+        return {
+            name: (draw(self.rank, weight.shape[1]), draw(weight.shape[0], self.rank))
+            for name, weight in model.named_parameters()
+            if name.endswith(endings)
+        }
+
+    def merge(self, model, scale: float) -> None:
+        for name, (a, b) in self.factors(model).items():
+            model.get_parameter(name).add_(b @ a, alpha=scale * self.alpha / self.rank)
+
+    def write(self, model, path: Path) -> Path:
+        tensors = {}
+        for name, (a, b) in self.factors(model).items():
+            stored, turned = gguf_name(model.config, name), "q_proj" in name or "k_proj" in name
+            tensors[f"{stored}.lora_a"] = a
+            tensors[f"{stored}.lora_b"] = pair_neighbours(b, head_size(model.config)) if turned else b
+        metadata = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": self.alpha}
+        return Converted("llama", {}, metadata, tensors).write(path)
+
+
+ADAPTERS = {
+    "everywhere": Adapter("q k v o gate up down", rank=8, alpha=16.0),
+    # It adapts some but not all of the projections that run as one product.
+    "partial": Adapter("q v up", rank=4, alpha=6.0),
+}
+# Each adapter's scale. None leaves it to the default of one.
+CASES = {
+    "plain": {"everywhere": None},
+    "scaled": {"partial": 0.5},
+    "two": {"partial": None, "everywhere": -0.75},
+    "two-scaled": {"everywhere": 0.25, "partial": 1.5},
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    flags: list[str]
+    merged: np.ndarray
+    peer: np.ndarray
+
+
+def logits_of(model) -> np.ndarray:
+    return np.concatenate([forward(model, sequence.tokens)[sequence.positions] for sequence in SEQUENCES])
+
+
+@pytest.fixture(scope="module")
+def base():
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **copy.deepcopy(COMMON)))
+    randomise(model.eval().requires_grad_(False))
+    return model
+
+
+@pytest.fixture(scope="module")
+def base_file(base, tmp_path_factory) -> Path:
+    return convert(base).write(tmp_path_factory.mktemp("lora") / "base.gguf")
+
+
+@pytest.fixture(scope="module")
+def case(base, base_file, llama_cpp):
+    files = {name: adapter.write(base, base_file.with_stem(name)) for name, adapter in ADAPTERS.items()}
+
+    @functools.cache
+    def ask(name: str) -> Case:
+        model, flags, scaled = copy.deepcopy(base), [], []
+        for adapter, scale in CASES[name].items():
+            flags += (
+                ["--lora", str(files[adapter])] if scale is None else ["--lora-scaled", f"{files[adapter]}:{scale}"]
+            )
+            scale = 1.0 if scale is None else scale
+            ADAPTERS[adapter].merge(model, scale)
+            scaled.append(f"{files[adapter]}:{scale}")
+        with serve(llama_cpp / "llama-server", base_file, f"{EXACT_CACHE} --lora-scaled {','.join(scaled)}") as url:
+            return Case(flags, logits_of(model), logprobs(url, SEQUENCES, model.config.vocab_size))
+
+    return ask
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_oracles_agree_and_the_adapters_matter(base, case, name):
+    assert_close(case(name).merged, case(name).peer, FLOAT_BOUND)
+    assert kl_divergences(case(name).merged, logits_of(base)).mean() > 100 * FLOAT_BOUND
+
+
+def check(driver, model: Path, expected: Case, flags: list[str]) -> None:
+    ours = driver.logits(model, [*flags, *expected.flags])
+    assert_close(expected.merged, ours, FLOAT_BOUND)
+    assert_close(expected.peer, ours, FLOAT_BOUND)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_on_the_cpu(driver, base_file, case, name):
+    check(driver, base_file, case(name), ["--device", "none"])
+
+
+@pytest.mark.parametrize("flags", [[], ["-ub", "128"], ["-ngl", "2"]], ids=["small-steps", "one-step", "split"])
+def test_on_vulkan(driver, base_file, case, flags):
+    check(driver, base_file, case("two"), ["--device", "Vulkan0", *flags])
+
+
+def test_over_a_folder(driver, base, case, tmp_path):
+    """The folder's queries and keys are in transformers' order, and the adapter's are in GGUF's."""
+    base.save_pretrained(tmp_path / "model")
+    tiny_folder.write_byte_tokenizer(tmp_path / "model")
+    check(driver, tmp_path / "model", case("plain"), ["--device", "none"])
