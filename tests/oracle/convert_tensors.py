@@ -1,5 +1,6 @@
 """A transformers model's tensors, under the names and in the layouts of published GGUF files."""
 
+import functools
 import re
 
 import gguf
@@ -26,12 +27,17 @@ BARE_NAMES = {
 NEVER_TURNS = 1e30  # as the divisor of a pair's frequency
 
 
+@functools.cache
+def name_map(architecture_name: str, layers: int) -> gguf.TensorNameMap:
+    (arch,) = (arch for arch, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture_name)
+    return gguf.get_tensor_name_map(arch, layers)
+
+
 def gguf_name(config, name: str) -> str:
     layer = re.fullmatch(r"model\.layers\.(\d+)\.(?:mlp\.)?(.*)", name)
     if layer and layer[2] in BARE_NAMES:
         return f"blk.{layer[1]}.{BARE_NAMES[layer[2]]}"
-    (arch,) = (arch for arch, text in gguf.MODEL_ARCH_NAMES.items() if text == architecture(config))
-    found = gguf.get_tensor_name_map(arch, config.num_hidden_layers).get_name(name, (".weight", ".bias"))
+    found = name_map(architecture(config), config.num_hidden_layers).get_name(name, (".weight", ".bias"))
     assert found, name
     return found
 
