@@ -51,18 +51,17 @@ def serve(program: Path, model: Path, flags: str = ""):
             server.wait()
 
 
-def complete(
-    url: str, tokens: list[int], vocabulary: int, cache: bool, reply: int = LETTER_A
-) -> tuple[list[float], int]:
-    """The logprobs of the next token, and the number of tokens that came from the cache."""
+def complete(url: str, tokens: list[int], count: int, cache: bool, reply: int = LETTER_A) -> tuple[dict, int]:
+    """The logprobs of the `count` likeliest next tokens by their ids, and the number of tokens that were cached."""
     # The logprobs are the raw model's. The bias only keeps the answer valid UTF-8, without which none are given.
-    request = {"prompt": tokens, "n_predict": 1, "n_probs": vocabulary, "logit_bias": [[reply, 100]]}
+    request = {"prompt": tokens, "n_predict": 1, "n_probs": count, "logit_bias": [[reply, 100]]}
     answer = fetch(f"{url}/completion", request | {"cache_prompt": cache})
     by_id = {entry["id"]: entry["logprob"] for entry in answer["completion_probabilities"][0]["top_logprobs"]}
-    return [by_id[token] for token in range(vocabulary)], answer["timings"]["cache_n"]
+    return by_id, answer["timings"]["cache_n"]
 
 
 def logprobs(url: str, sequences: list[Sequence], vocabulary: int, cache: bool = False) -> np.ndarray:
-    """One row for each of each sequence's `positions`."""
+    """One row for each of each sequence's `positions`. Only llama.cpp gives whole rows."""
     prefixes = [sequence.tokens[: position + 1] for sequence in sequences for position in sequence.positions]
-    return np.array([complete(url, prefix, vocabulary, cache)[0] for prefix in prefixes])
+    rows = (complete(url, prefix, vocabulary, cache)[0] for prefix in prefixes)
+    return np.array([[row[token] for token in range(vocabulary)] for row in rows])

@@ -71,9 +71,10 @@ def assert_near(expected: np.ndarray, actual: np.ndarray) -> None:
 
 
 def assert_ranked(expected: np.ndarray, results: list[dict], bound: float, count: int = len(TEXTS)) -> None:
-    order = np.argsort(-expected)[:count]
-    assert [result["index"] for result in results] == order.tolist()
-    errors = np.abs(expected[order] - [result["relevance_score"] for result in results])
+    """The results are the best `count`, best first. Documents whose scores are within the bound may swap places."""
+    indices, scores = ([result[field] for result in results] for field in ("index", "relevance_score"))
+    assert len(set(indices)) == len(indices) == count and scores == sorted(scores, reverse=True)
+    errors = np.abs(np.array([expected[indices], np.sort(expected)[::-1][:count]]) - scores)
     print(f"greatest error {errors.max():.2e}")
     assert errors.max() < bound, errors
 

@@ -14,15 +14,23 @@ from servers import EXACT_CACHE, complete, logprobs, serve
 from tiny_families import FAMILIES, WINDOW
 
 CPU, VULKAN = ["--device", "none"], ["--device", "Vulkan0"]
-DEVICES = pytest.mark.parametrize("flags", [CPU, VULKAN], ids=["cpu", "vulkan"])
 ONE_STEP = ["-ub", "128"]
 VOCABULARY = tiny_folder.SIZES["vocab_size"]
 PAGE_TOKENS = 16
+MOST_LOGPROBS = 20  # in a reply of ours
 
-# These differ from another family only in numbers, so they are spared the tests of batching, placement and reuse.
+# These differ from another family only in numbers, so they are spared the tests of determinism, placement and reuse.
 VARIANTS = ["gemma3-outliers", "gemma3-62-layers", "gemma4-dense", "gpt-oss", "phi3-short"]
 MAIN = [name for name in FAMILIES if name not in VARIANTS]
 WITH_EXPERTS = ["qwen3moe", "mixtral", "qwen35moe", "gemma4-moe", "gpt-oss-mxfp4"]
+# Each lavapipe run takes seconds. These three have recurrent layers, windows, sinks, experts and the largest heads.
+ALSO_ON_VULKAN = ["qwen35moe", "gemma4-e2b", "gpt-oss-mxfp4"]
+
+
+def on_devices(cpu: list[str], vulkan: list[str]):
+    cases = [pytest.param(name, CPU, id=f"{name}-cpu") for name in cpu]
+    cases += [pytest.param(name, VULKAN, id=f"{name}-vulkan") for name in vulkan]
+    return pytest.mark.parametrize(("name", "flags"), cases)
 
 
 def bound(name: str) -> float:
@@ -89,20 +97,17 @@ def test_a_window_one_token_too_long_would_be_noticed(family, monkeypatch, name)
     assert kl_divergences(made.logits, widened).mean() > 100 * FLOAT_BOUND
 
 
-@DEVICES
-@pytest.mark.parametrize("name", FAMILIES)
+@on_devices(list(FAMILIES), [name for name in FAMILIES if name != "gemma3-62-layers"])
 def test_small_mixed_steps(ours, peer, name, flags):
     assert_close(peer(name), ours(name, flags), bound(name))
 
 
-@DEVICES
-@pytest.mark.parametrize("name", [*MAIN, "gemma3-outliers"])
+@on_devices(list(FAMILIES), [*ALSO_ON_VULKAN, "gemma4-moe", "gemma3-outliers"])
 def test_all_prompts_in_one_step(ours, peer, name, flags):
     assert_close(peer(name), ours(name, [*flags, *ONE_STEP]), bound(name))
 
 
-@DEVICES
-@pytest.mark.parametrize("name", MAIN)
+@on_devices(MAIN, ALSO_ON_VULKAN)
 def test_deterministic_bits_are_the_same_alone(driver, family, ours, name, flags):
     first, long, _ = family(name).sequences
     in_company = ours(name, [*flags, "--deterministic"])[len(first.positions) :][: len(long.positions)]
@@ -112,7 +117,7 @@ def test_deterministic_bits_are_the_same_alone(driver, family, ours, name, flags
 
 @pytest.mark.parametrize("name", MAIN)
 def test_split_between_cpu_and_gpu(family, ours, name):
-    """In gemma4-e2b, the layers on the GPU share the caches of layers that this would leave on the CPU."""
+    """In gemma4-e2b, this asks for the layers that share caches on the GPU, and the caches' owners on the CPU."""
     gpu_layers = family(name).model.config.num_hidden_layers // 2 + 1
     split = ours(name, [*VULKAN, "-ngl", str(gpu_layers)])
     assert split.tobytes() != ours(name, CPU).tobytes()
@@ -126,7 +131,7 @@ def test_experts_on_the_cpu(ours, name):
     assert len({ours(name, flags).tobytes() for flags in placements}) == len(placements)
 
 
-@DEVICES
+@pytest.mark.parametrize("flags", [CPU, VULKAN], ids=["cpu", "vulkan"])
 def test_smollm3_as_a_folder(driver, family, tmp_path, flags):
     made = family("smollm3")
     made.model.save_pretrained(tmp_path / "model")
@@ -137,16 +142,20 @@ def test_smollm3_as_a_folder(driver, family, tmp_path, flags):
 @pytest.mark.parametrize("name", MAIN)
 def test_later_turns_reuse_the_cache(vkserve, family, name):
     made = family(name)
-    tokens, rows = made.sequences[1].tokens, made.every_row[1]
+    tokens = made.sequences[1].tokens
     # Each prompt holds the one before and its reply, until the last two repeat one and go back beyond a window.
     lengths = [20, 61, 97, 97, 50]
-    with serve(vkserve, made.path) as url:
-        turns = [complete(url, tokens[:length], VOCABULARY, cache=True, reply=tokens[length]) for length in lengths]
-    with serve(vkserve, made.path) as url:
-        fresh = [complete(url, tokens[:length], VOCABULARY, cache=False) for length in lengths]
-    (reused, cached), (computed, not_cached) = zip(*turns, strict=True), zip(*fresh, strict=True)
+    rows = made.every_row[1][np.array(lengths) - 1]
+    likeliest = np.argsort(-rows)[:, : MOST_LOGPROBS // 2]
 
+    def converse(cache: bool) -> tuple[np.ndarray, list[int]]:
+        with serve(vkserve, made.path) as url:
+            turns = [complete(url, tokens[:length], MOST_LOGPROBS, cache, reply=tokens[length]) for length in lengths]
+        values = [[by_id[token] for token in ids] for (by_id, _), ids in zip(turns, likeliest, strict=True)]
+        return np.array(values), [cached for _, cached in turns]
+
+    (reused, cached), (fresh, not_cached) = converse(cache=True), converse(cache=False)
     assert not any(not_cached) and cached[0] == 0
     assert cached[1] > lengths[0] - PAGE_TOKENS and cached[2] > lengths[1] - PAGE_TOKENS
-    assert_close(np.array(computed), np.array(reused), bound(name))
-    assert_close(rows[np.array(lengths) - 1], np.array(reused), bound(name))
+    assert_close(fresh, reused, bound(name))
+    assert_close(np.take_along_axis(rows, likeliest, axis=1), reused, bound(name))
