@@ -171,7 +171,11 @@ void read_value(Cursor& cursor, Type type, std::vector<T>& values) {
     expect_type(cursor, type, type == Type::kArray, "an array");
     const Type element_type = cursor.type();
     values.resize(cursor.number<uint64_t>());
-    for (T& value : values) read_value(cursor, element_type, value);
+    for (auto&& element : values) {
+        T value{};
+        read_value(cursor, element_type, value);
+        element = value;
+    }
 }
 
 template <typename T>
@@ -314,6 +318,7 @@ template std::optional<uint32_t> Gguf::find(std::string_view) const;
 template std::optional<uint64_t> Gguf::find(std::string_view) const;
 template std::optional<float> Gguf::find(std::string_view) const;
 template std::optional<std::string_view> Gguf::find(std::string_view) const;
+template std::optional<std::vector<bool>> Gguf::find(std::string_view) const;
 template std::optional<std::vector<int32_t>> Gguf::find(std::string_view) const;
 template std::optional<std::vector<uint32_t>> Gguf::find(std::string_view) const;
 template std::optional<std::vector<float>> Gguf::find(std::string_view) const;

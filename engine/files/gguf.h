@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,9 +34,10 @@ public:
 
     [[nodiscard]] bool has(std::string_view key) const { return metadata_.contains(key); }
     [[nodiscard]] bool is_array(std::string_view key) const;
+    [[nodiscard]] auto keys() const { return std::views::keys(metadata_); }
 
     /// A metadata value, if the key is there. T is bool, int32_t, uint32_t, uint64_t, float, std::string_view (into
-    /// the file), or a std::vector of int32_t, uint32_t, float or std::string_view. An integer of any width converts
+    /// the file), or a std::vector of any of those but uint64_t. An integer of any width converts
     /// if it fits; any other mismatch fails, naming the file and the key.
     template <typename T>
     [[nodiscard]] std::optional<T> find(std::string_view key) const;

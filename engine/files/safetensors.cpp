@@ -46,6 +46,9 @@ TensorSet::Entry read_entry(const MappedFile& file, const std::string& name, con
     return {std::move(tensor), offsets[0]};
 }
 
+/// Older checkpoints of BERT hold the integers 0, 1, 2... as a tensor.
+bool is_counting_table(std::string_view name) { return name.ends_with("embeddings.position_ids"); }
+
 /// A file is the size of its header, the header in JSON, and the data.
 void add_file(TensorSet& tensors, const std::filesystem::path& path) {
     MappedFile file(path);
@@ -63,7 +66,7 @@ void add_file(TensorSet& tensors, const std::filesystem::path& path) {
     const Json header = parse_json(rest.substr(0, header_bytes), file.name() + ": the header", kJsonFileLimits);
     std::vector<TensorSet::Entry> entries;
     for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
-        if (name != "__metadata__") entries.push_back(read_entry(file, name, entry));
+        if (name != "__metadata__" && !is_counting_table(name)) entries.push_back(read_entry(file, name, entry));
     }
     tensors.add_file(std::move(file), sizeof(header_bytes) + header_bytes, std::move(entries));
 }
@@ -84,7 +87,7 @@ void add_shards(TensorSet& tensors, const std::filesystem::path& index_path) {
         }
         const auto& file_name = shard.get_ref<const std::string&>();
         if (added.insert(file_name).second) add_file(tensors, index_path.parent_path() / file_name);
-        if (tensors.find(name) == nullptr) {
+        if (tensors.find(name) == nullptr && !is_counting_table(name)) {
             fail("{}: it lists tensor {}, which {} lacks", printable_path(index_path), printable(name),
                  printable(file_name));
         }

@@ -13,7 +13,7 @@
 namespace vkserve::models {
 namespace {
 
-constexpr uint32_t kLargestCount = std::numeric_limits<uint32_t>::max();
+bool is_count(const Json& value) { return value.is_number_unsigned() && value <= std::numeric_limits<uint32_t>::max(); }
 
 /// An object in config.json. A null is the same as an absent key.
 class Config {
@@ -24,7 +24,6 @@ public:
     [[nodiscard]] bool has(const char* key) const { return find(key) != nullptr; }
 
     [[nodiscard]] uint32_t count(const char* key, std::optional<uint32_t> fallback = {}) const {
-        const auto is_count = [](const Json& value) { return value.is_number_unsigned() && value <= kLargestCount; };
         return get(key, fallback, is_count, "a count");
     }
     [[nodiscard]] double number(const char* key, std::optional<double> fallback = {}) const {
@@ -35,6 +34,12 @@ public:
     }
     [[nodiscard]] std::string text(const char* key, std::optional<std::string> fallback = {}) const {
         return get(key, std::move(fallback), std::mem_fn(&Json::is_string), "a string");
+    }
+
+    /// An absent one is empty.
+    [[nodiscard]] std::vector<uint32_t> counts(const char* key) const {
+        const auto are_counts = [](const Json& list) { return list.is_array() && std::ranges::all_of(list, is_count); };
+        return get<std::vector<uint32_t>>(key, std::vector<uint32_t>(), are_counts, "a list of counts");
     }
 
     /// An absent one is empty.
@@ -64,29 +69,48 @@ private:
     std::string file_;
 };
 
-void refuse_unsupported(const Config& config) {
+void refuse_unsupported(const Config& config, const Architecture& architecture) {
     if (config.has("quantization_config")) {
         fail("{}: quantized safetensors are not supported; use the original weights or a GGUF file", config.file());
     }
-    if (const std::string activation = config.text("hidden_act", "silu"); activation != "silu") {
-        fail("{}: the activation \"{}\" is not supported, only silu", config.file(), printable(activation));
-    }
+    const auto expect = [&](const char* key, std::string_view what, const char* usual) {
+        if (const std::string value = config.text(key, usual); value != usual) {
+            fail("{}: the {} \"{}\" is not supported, only {}", config.file(), what, printable(value), usual);
+        }
+    };
+    expect("hidden_act", "activation", architecture.encodes ? "gelu" : "silu");
+    if (!architecture.encodes) return;
+    expect("position_embedding_type", "position embedding", "absolute");
+    if (config.flag("is_decoder", false)) fail("{}: is_decoder is not supported", config.file());
 }
 
-Hyperparameters read_sizes(const Config& config) {
+Hyperparameters read_sizes(const Config& config, const Architecture& architecture) {
     const uint32_t width = config.count("hidden_size");
-    const uint32_t heads = config.count("num_attention_heads");
+    const uint32_t query = config.count("num_attention_heads");
+    const ops::Heads heads{.query = query,
+                           .kv = config.count("num_key_value_heads", query),
+                           .size = config.count("head_dim", width / std::max(query, 1U))};
+    const uint32_t layers =
+        check_range(config.file(), "number of layers", config.count("num_hidden_layers"), kMaxLayers);
     return {
-        .layers = config.count("num_hidden_layers"),
+        .layers = std::vector(layers, plain_layer(heads, config.count("intermediate_size"))),
         .width = width,
-        .ffn_width = config.count("intermediate_size"),
-        .heads = {.query = heads,
-                  .kv = config.count("num_key_value_heads", heads),
-                  .size = config.count("head_dim", width / std::max(heads, 1U))},
         .vocabulary = config.count("vocab_size"),
         .context = config.count("max_position_embeddings"),
-        .norm_epsilon = static_cast<float>(config.number("rms_norm_eps", 1e-6)),
+        .norm_epsilon = static_cast<float>(architecture.encodes ? config.number("layer_norm_eps", 1e-12)
+                                                                : config.number("rms_norm_eps", 1e-6)),
     };
+}
+
+/// Despite its name, the list has a 1 for each layer that rotates.
+void skip_rotations(const Config& config, std::vector<LayerShape>& layers) {
+    const std::vector<uint32_t> rotates = config.counts("no_rope_layers");
+    if (!rotates.empty() && rotates.size() < layers.size()) fail("{}: no_rope_layers is too short", config.file());
+    const uint32_t period =
+        check_range(config.file(), "no_rope_layer_interval", config.count("no_rope_layer_interval", 4), kMaxLayers);
+    for (size_t i = 0; i < layers.size(); ++i) {
+        if (rotates.empty() ? (i + 1) % period == 0 : rotates[i] == 0) layers[i].rotation.reset();
+    }
 }
 
 YarnScaling read_yarn(const Config& scaling, uint32_t context) {
@@ -115,7 +139,7 @@ Rope read_rope(const Config& config, const Hyperparameters& hyper) {
     }
     Rope rope{
         .pairing = ops::RopePairs::kHalves,
-        .dimensions = hyper.heads.size,
+        .dimensions = hyper.layers.front().heads.size,
         .base = scaling.number("rope_theta", config.number("rope_theta", 10000)),
     };
     const std::string type = scaling.text("rope_type", scaling.text("type", "default"));
@@ -143,18 +167,21 @@ Description describe_config(const std::filesystem::path& config_json) {
     const Config config(root, printable_path(config_json));
     const Architecture& architecture =
         find_architecture(&Architecture::model_type, config.text("model_type"), config.file());
-    refuse_unsupported(config);
+    refuse_unsupported(config, architecture);
 
-    const Hyperparameters hyper = read_sizes(config);
-    return {
+    const Hyperparameters hyper = read_sizes(config, architecture);
+    Description description{
         .file = config.file(),
         .kind = FileKind::kHuggingFace,
         .architecture = &architecture,
         .hyper = hyper,
-        .rope = read_rope(config, hyper),
-        .sliding_window = config.flag("use_sliding_window", true) ? config.count("sliding_window", 0) : 0,
-        .may_be_tied = config.flag("tie_word_embeddings", false),
+        .ropes = {read_rope(config, hyper)},
+        .doubtful_window = config.flag("use_sliding_window", true) ? config.count("sliding_window", 0) : 0,
+        .may_be_tied = config.flag("tie_word_embeddings", architecture.name == "smollm3"),
     };
+    if (architecture.name == "smollm3") skip_rotations(config, description.hyper.layers);
+    if (architecture.encodes) make_encoder(description);
+    return description;
 }
 
 }  // namespace vkserve::models

@@ -4,11 +4,10 @@
 
 #include <compare>
 #include <cstdint>
-#include <optional>
+#include <unordered_map>
 #include <vector>
 
-#include "engine/models/hyperparameters.h"
-#include "engine/models/weights.h"
+#include "engine/models/model.h"
 #include "engine/ops/ops.h"
 
 namespace vkserve::models {
@@ -47,17 +46,30 @@ struct StepInputs {
     ops::Region picks;   // u32 [sampled]: the rows that draw
     ops::Region draws;   // Draw [sampled]
     ops::Region lists;   // the page lists, logit biases and recent tokens; each is indexed in its own type
+    // These are for some models only, and are otherwise empty.
+    ops::Region window_places;  // RowPlace [rows], for the layers with a window
+    ops::Region run_states;     // RunStates, one for each of `runs`
+    ops::Region query_scales;   // f32 [rows]: see QueryGrowth
+    ops::Region positions;      // Token [rows]: rows of Positions::table
 };
 
 /// Room for the largest step. What the part does not need is empty.
 struct Workspace {
-    ops::Region latest;    // Token [2][slots]; scored rows leave their tokens in the second half
-    ops::Region residual;  // [rows][width]
-    ops::Region qkv;       // [rows][qkv_width]
-    ops::Region queries;   // [rows][query_width]
-    ops::Region attended;  // [rows][query_width]
-    ops::Region gate_up;   // [rows][2][ffn_width]
-    ops::Region hidden;    // [rows][ffn_width]
+    ops::Region latest;        // Token [2][slots]; scored rows leave their tokens in the second half
+    ops::Region residual;      // [rows][width]
+    ops::Region layer_inputs;  // [rows][layers][layer_input_width]; passes from part to part with the residual
+    ops::Region qkv;           // the result of a layer's input projection
+    ops::Region queries;
+    ops::Region attended;
+    ops::Region gate_up;  // whatever is about to pass an activation
+    ops::Region hidden;
+    ops::Region branch;    // [rows][width]: a block's result, if more happens before it joins the residual
+    ops::Region low_rank;  // within an adapter
+    ops::Region normed;    // [rows][width]: the experts' input
+    ops::Region routing;   // [rows][experts]
+    ops::Region chosen;    // u32 [rows][used]
+    ops::Region shares;    // [rows][used]
+    ops::Region answers;   // [rows][used][width]
     ops::Region picked;    // [sampled][width]
     ops::Region logits;    // [sampled][vocabulary]
     ops::Region drawn;     // Token [sampled]
@@ -68,26 +80,27 @@ struct Workspace {
 /// Consecutive pieces of a model on one executor. Without the embeddings, it starts from Workspace::residual;
 /// without the head, it leaves its result there.
 struct LoadedPart {
-    struct CachedLayer {
-        LoadedLayer weights;
+    /// What a layer keeps of its sequences.
+    struct Memory {
         ops::Region keys;  // see ops::PagedKv
         ops::Region values;
-    };
-    struct Head {
-        ops::Region norm;
-        ops::Matrix output;
+        ops::Region states;  // see ops::DeltaNet
     };
 
-    std::optional<ops::Matrix> embeddings;
-    std::vector<CachedLayer> layers;
-    std::optional<Head> head;
-    ops::Region frequencies;  // Rotation::frequencies
+    bool embeddings = false;
+    uint32_t first_layer = 0;
+    std::vector<Memory> layers;
+    bool head = false;
+    // The executor's copies of the model's own.
+    std::unordered_map<const StoredMatrix*, ops::Matrix> matrices;
+    std::unordered_map<const Vector*, ops::Region> vectors;
+    std::vector<ops::Region> frequencies;  // of each rotation
     Workspace workspace;
     ops::CacheTypes cache_types;
     bool fused_attention = true;
 };
 
-std::vector<ops::Op> forward(const Hyperparameters& hyper, const LoadedPart& part, const StepShape& shape,
+std::vector<ops::Op> forward(const Model& model, const LoadedPart& part, const StepShape& shape,
                              const StepInputs& inputs);
 
 }  // namespace vkserve::models

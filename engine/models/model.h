@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "engine/files/tensor_set.h"
 #include "engine/models/hyperparameters.h"
+#include "engine/models/open_options.h"
 #include "engine/models/weights.h"
 #include "engine/text/vocabulary.h"
 
@@ -23,10 +25,11 @@ struct Model {
     StoredWeights weights;
     Vocabulary vocabulary;                   // has at most hyper.vocabulary pieces
     std::shared_ptr<const TensorSet> files;  // keeps `weights` mapped
+    std::vector<std::shared_ptr<const TensorSet>> adapter_files;
 };
 
 /// Opens a GGUF file, a Hugging Face folder (config.json and safetensors), or a .safetensors file in such a folder.
 /// It reads no weights, so it is quick. An error names the file and the cause.
-std::shared_ptr<const Model> open_model(const std::filesystem::path& path);
+std::shared_ptr<const Model> open_model(const std::filesystem::path& path, const OpenOptions& options = {});
 
 }  // namespace vkserve::models

@@ -39,29 +39,38 @@ double slowed_share(const YarnScaling& scaling, const Rope& rope, uint32_t pair)
 
 bool is_positive(double value) { return std::isfinite(value) && value > 0; }
 
+/// Empty if one is not positive and finite.
+std::vector<uint32_t> frequencies_of(const Rope& rope, const std::vector<float>& divisors) {
+    std::vector<uint32_t> frequencies;
+    for (uint32_t pair = 0; pair < rope.dimensions / 2; ++pair) {
+        const auto speed = [&](const auto& scaling) {
+            return std::lerp(1.0, 1 / scaling.factor, slowed_share(scaling, rope, pair));
+        };
+        double turns = unscaled_turns(rope, pair) * std::visit(speed, rope.scaling);
+        if (!divisors.empty()) turns /= divisors[pair];
+        if (!is_positive(turns)) return {};
+        frequencies.push_back(static_cast<uint32_t>(std::llround(std::ldexp(std::fmod(turns, 1), 32))));
+    }
+    return frequencies;
+}
+
 }  // namespace
 
 double yarn_magnitude(double factor, double strength) {
     return factor <= 1 ? 1 : 1 + (0.1 * strength * std::log(factor));
 }
 
-std::optional<Rotation> make_rotation(const Rope& rope) {
+std::optional<Rotation> make_rotation(const Rope& rope, uint32_t short_context) {
     double magnitude = rope.magnitude;
     if (const auto* yarn = std::get_if<YarnScaling>(&rope.scaling)) {
         magnitude *= yarn->magnitude.value_or(yarn_magnitude(yarn->factor));
     }
-    Rotation rotation{.pairing = rope.pairing, .magnitude = static_cast<float>(magnitude)};
-    if (!is_positive(rotation.magnitude)) return std::nullopt;
-
-    for (uint32_t pair = 0; pair < rope.dimensions / 2; ++pair) {
-        const auto speed = [&](const auto& scaling) {
-            return std::lerp(1.0, 1 / scaling.factor, slowed_share(scaling, rope, pair));
-        };
-        double turns = unscaled_turns(rope, pair) * std::visit(speed, rope.scaling);
-        if (!rope.divisors.empty()) turns /= rope.divisors[pair];
-        if (!is_positive(turns)) return std::nullopt;
-        rotation.frequencies.push_back(static_cast<uint32_t>(std::llround(std::ldexp(std::fmod(turns, 1), 32))));
-    }
+    Rotation rotation{rope.pairing, frequencies_of(rope, rope.divisors), static_cast<float>(magnitude)};
+    if (!is_positive(rotation.magnitude) || rotation.frequencies.empty()) return std::nullopt;
+    if (rope.short_divisors.empty()) return rotation;
+    rotation.short_frequencies = frequencies_of(rope, rope.short_divisors);
+    rotation.short_context = short_context;
+    if (rotation.short_frequencies.empty()) return std::nullopt;
     return rotation;
 }
 

@@ -43,9 +43,10 @@ struct Rope {
     std::variant<LinearScaling, Llama3Scaling, YarnScaling> scaling;
     std::vector<float> divisors;  // [dimensions / 2] or empty: slow each pair further
     double magnitude = 1;
+    std::vector<float> short_divisors;  // or empty: take their place in Rotation::short_frequencies
 };
 
 /// Nothing if the settings give a frequency or a magnitude that is not positive and finite.
-std::optional<Rotation> make_rotation(const Rope& rope);
+std::optional<Rotation> make_rotation(const Rope& rope, uint32_t short_context);
 
 }  // namespace vkserve::models

@@ -1,20 +1,16 @@
 #pragma once
 
-#include <string>
-#include <vector>
+// Both find each weight by its name and check its shape.
 
-#include "engine/files/tensor_set.h"
+#include "engine/models/binder.h"
 #include "engine/models/description.h"
 #include "engine/models/weights.h"
 
 namespace vkserve::models {
 
-struct BoundTensors {
-    StoredWeights weights;
-    std::vector<float> rope_divisors;  // see Rope
-};
+/// Also gives the description's first rope its divisors.
+StoredWeights bind_decoder(Binder& binder, Description& description);
 
-/// Finds each weight by its name and checks its shape. Fails, naming `file`, also if a tensor is left over.
-BoundTensors bind_tensors(const TensorSet& tensors, const Description& description, const std::string& file);
+StoredWeights bind_encoder(Binder& binder, const Description& description);
 
 }  // namespace vkserve::models

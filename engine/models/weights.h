@@ -1,59 +1,138 @@
 #pragma once
 
-// A model's weights, first as its files store them and then as an executor holds them.
+// A model's weights, as its files store them. Whatever a model lacks is empty.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "engine/ops/ops.h"
 #include "engine/quant/format.h"
 
 namespace vkserve::models {
 
-/// Weights [rows][columns], in a mapped file.
+using Bytes = std::vector<std::byte>;
+using Vector = std::vector<float>;
+
+/// Weights [rows][columns].
 struct StoredMatrix {
     const Format* format = nullptr;
     uint32_t rows = 0;
     uint32_t columns = 0;
-    std::span<const std::byte> data;
-    float scale = 1;  // of all its values, as NVFP4 checkpoints have
-};
+    std::span<const std::byte> data;  // in a mapped file
+    float scale = 1;                  // of all its values, as NVFP4 checkpoints have
+    std::function<Bytes()> make;      // in place of `data`, if no file has them in this form
 
-/// A vector that the model lacks is empty.
-template <typename Matrix, typename Vector>
-struct Layer {
-    Vector attention_norm;
-    Matrix query, key, value;
-    Vector qkv_bias;
-    Vector query_norm, key_norm;
-    Matrix attention_output;
-    Vector attention_output_bias;
-    Vector ffn_norm;
-    Matrix gate, up;
-    Vector gate_up_bias;
-    Matrix down;
-    Vector down_bias;
+    [[nodiscard]] uint64_t bytes() const { return rows * format->row_bytes(columns); }
 
-    [[nodiscard]] std::array<Matrix, 7> matrices() const {
-        return {query, key, value, attention_output, gate, up, down};
+    /// The weights. Any that have to be made are kept in `room`.
+    std::span<const std::byte> read(Bytes& room) const {
+        if (!make) return data;
+        room = make();
+        return room;
     }
-
-    /// Whether ops::Epilogue::kSiluGate can join the gate and the up projection.
-    [[nodiscard]] bool has_plain_gate() const { return gate.format == up.format && gate_up_bias.empty(); }
 };
 
-using StoredLayer = Layer<StoredMatrix, std::vector<float>>;
-using LoadedLayer = Layer<ops::Matrix, ops::Region>;
+/// The weights of one ops::Matmul.
+struct Projection {
+    Vector norm;  // of its input
+    std::vector<StoredMatrix> segments;
+    Vector bias;
+    bool joins_gate = false;          // a gate and an up projection, for which ops::Epilogue::kSiluGate will do
+    std::vector<Projection> adapter;  // to a low rank and back, which adds to the result
+
+    [[nodiscard]] bool empty() const { return segments.empty(); }
+    [[nodiscard]] uint32_t inputs() const { return empty() ? 0 : segments.front().columns; }
+    [[nodiscard]] uint32_t outputs() const;
+    [[nodiscard]] uint64_t bytes() const;
+};
+
+/// The weights of one ops::ExpertMatmul.
+struct ExpertProjection {
+    StoredMatrix weights;
+    Vector bias;
+    Vector scales;
+};
+
+struct Experts {
+    Projection router;
+    Vector norm;
+    std::vector<ExpertProjection> gate_up;  // the two, or one in which each expert has its gate and then its up rows
+    ExpertProjection down;
+    // How the layer's plain feed-forward block joins them: through a sigmoid, or with a norm after each.
+    Projection dense_gate;
+    Vector dense_norm, sum_norm;
+};
+
+/// In an encoder, a layer norm after a residual. Otherwise, an RMS norm before one.
+struct ClosingNorm {
+    Vector weight;
+    Vector bias;
+};
+
+/// See ops::DeltaNet.
+struct DeltaWeights {
+    Vector taps, decays, step_bias, norm;
+};
+
+/// How a layer takes in its own embedding of a token.
+struct LayerInputGate {
+    Projection gate, output;
+    ClosingNorm closing;
+};
+
+struct StoredLayer {
+    Projection input;  // to the queries, keys and values, or to a delta net's input
+    Vector query_norm, key_norm, sinks;
+    DeltaWeights delta;
+    Projection output_gate;  // whose sigmoid multiplies the result of attention
+    Projection output;
+    ClosingNorm after_mixing;
+    Projection gate_up, down;  // an encoder has no gate
+    std::optional<Experts> experts;
+    ClosingNorm after_feed_forward;
+    LayerInputGate layer_input;
+    float scale = 1;  // of the residual stream, after the last closing norm
+
+    /// Those that are not empty, and their adapters.
+    [[nodiscard]] std::vector<const Projection*> projections() const;
+    [[nodiscard]] std::vector<const ExpertProjection*> expert_projections() const;
+    /// Those that are in neither kind of projection.
+    [[nodiscard]] std::vector<const Vector*> vectors() const;
+};
+
+/// A token's embedding for each layer has a part from a table, and one from its usual embedding.
+struct LayerInputs {
+    StoredMatrix table;
+    Projection projection;
+    Vector norm;
+};
+
+/// What an encoder adds to a token's embedding.
+struct Positions {
+    StoredMatrix table;  // [2][context]: for the first text of a pair, and for the second
+    ClosingNorm closing;
+};
+
+/// The score of a pair of texts is score . tanh(pooler * state + pooler_bias) + score_bias, from the first token.
+struct Ranker {
+    Vector pooler;  // [width][width]
+    Vector pooler_bias, score;
+    float score_bias = 0;
+
+    [[nodiscard]] float operator()(std::span<const float> state) const;
+};
 
 struct StoredWeights {
     StoredMatrix embeddings;
+    std::optional<Positions> positions;
+    std::optional<LayerInputs> layer_inputs;
     std::vector<StoredLayer> layers;
-    std::vector<float> output_norm;
-    std::optional<StoredMatrix> output;  // absent: tied to the embeddings
+    Vector output_norm;
+    std::optional<StoredMatrix> output;  // absent: tied to the embeddings, or the model is an encoder
+    std::optional<Ranker> ranker;
 
     [[nodiscard]] const StoredMatrix& head() const { return output ? *output : embeddings; }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -75,11 +76,11 @@ private:
 
     [[nodiscard]] Chunk chunk(uint32_t slot, uint32_t position, uint32_t count) const {
         const Sequence& sequence = sequences_[slot];
-        return {.slot = slot,
-                .position = position,
-                .tokens = std::span(sequence.tokens).subspan(position, count),
-                .pages = sequence.pages,
-                .sampling = &sequence.sampling};
+        return with_own_memory({.slot = slot,
+                                .position = position,
+                                .tokens = std::span(sequence.tokens).subspan(position, count),
+                                .pages = sequence.pages,
+                                .sampling = &sequence.sampling});
     }
 
     std::vector<Sequence> sequences_;
@@ -99,25 +100,35 @@ double run(Runner& runner, const std::vector<Step>& steps) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// A step reads each layer once, the head, and the keys and values of its sequences. One that samples nothing stops
-/// when it has written the last layer's cache.
-uint64_t bytes_read(const models::Model& model, ops::CacheTypes cache_types, const std::vector<Step>& steps) {
-    const auto bytes_of = [](const models::StoredLayer& layer) {
-        uint64_t bytes = 0;
-        for (const models::StoredMatrix& matrix : layer.matrices()) bytes += matrix.data.size();
-        return bytes;
-    };
-    uint64_t layer_bytes = 0;
-    for (const models::StoredLayer& layer : model.weights.layers) layer_bytes += bytes_of(layer);
-    const models::StoredLayer& last = model.weights.layers.back();
-    const uint64_t tail_bytes = bytes_of(last) - last.query.data.size() - last.key.data.size() - last.value.data.size();
+/// Of the experts, a step reads as many as its rows choose when all are equally likely.
+uint64_t expert_bytes_read(const models::StoredLayer& layer, const models::ExpertShape& experts, size_t rows) {
+    uint64_t all = 0;
+    for (const models::ExpertProjection* projection : layer.expert_projections()) all += projection->weights.bytes();
+    if (all == 0) return 0;
+    const double unchosen = std::pow(1 - static_cast<double>(experts.used) / experts.count, rows);
+    return static_cast<uint64_t>(static_cast<double>(all) * (1 - unchosen));
+}
 
-    uint64_t bytes = 0;
-    for (const Step& step : steps) {
-        const bool samples = std::ranges::any_of(step, &Chunk::sampling);
-        bytes += samples ? layer_bytes + model.weights.head().data.size() : layer_bytes - tail_bytes;
-        const uint64_t position_bytes = model.hyper.kv_bytes(cache_types) * (model.hyper.layers - (samples ? 0 : 1));
-        for (const Chunk& chunk : step) bytes += (chunk.position + chunk.tokens.size()) * position_bytes;
+uint64_t memory_bytes_read(const models::Hyperparameters& hyper, const models::LayerShape& layer, ops::CacheTypes types,
+                           const Chunk& chunk) {
+    const uint64_t end = chunk.position + chunk.tokens.size();
+    const uint64_t seen = layer.window > 0 ? std::min<uint64_t>(end, layer.window + chunk.tokens.size() - 1) : end;
+    return layer.state_bytes() + seen * (layer.cache_of ? hyper.layers[*layer.cache_of] : layer).kv_bytes(types);
+}
+
+/// A step reads each layer once, the head, and what the layers keep of its sequences. One that samples nothing stops
+/// when it has written the last layer's cache.
+uint64_t bytes_read(const models::Model& model, ops::CacheTypes cache_types, const Step& step) {
+    const models::Hyperparameters& hyper = model.hyper;
+    const bool samples = std::ranges::any_of(step, &Chunk::sampling);
+    size_t rows = 0;
+    for (const Chunk& chunk : step) rows += chunk.tokens.size();
+    uint64_t bytes = samples ? model.weights.head().bytes() : model.weights.layers.back().input.bytes();
+    for (uint32_t i = 0; i < hyper.layer_count() - (samples ? 0 : 1); ++i) {
+        const models::StoredLayer& layer = model.weights.layers[i];
+        for (const models::Projection* projection : layer.projections()) bytes += projection->bytes();
+        bytes += expert_bytes_read(layer, hyper.experts, rows);
+        for (const Chunk& chunk : step) bytes += memory_bytes_read(hyper, hyper.layers[i], cache_types, chunk);
     }
     return bytes;
 }
@@ -139,7 +150,8 @@ Measurement measure(ModelRunner& runner, const models::Model& model, ops::CacheT
     run(runner, workload.prefill(0, begin, same_lengths ? previous.sequences : 0));
     for (double warm = 0; warm < kWarmUpSeconds;) warm += run(runner, steps);
 
-    Measurement measurement{.bytes = bytes_read(model, cache_types, steps)};
+    Measurement measurement;
+    for (const Step& step : steps) measurement.bytes += bytes_read(model, cache_types, step);
     for (uint32_t i = 0; i < repetitions; ++i) measurement.seconds.push_back(run(runner, steps));
     if (profile) {
         runner.start_profile();

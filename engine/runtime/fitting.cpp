@@ -45,7 +45,7 @@ public:
     /// If none fits, the one whose shortage says the most.
     [[nodiscard]] Plan best() const {
         const auto attempt = [this](uint32_t least_context, bool may_stream) {
-            const uint32_t all = machine_.gpus.empty() ? 0 : model_.hyper.layers + 1;
+            const uint32_t all = machine_.gpus.empty() ? 0 : model_.hyper.layer_count() + 1;
             if (options_.gpu_layers == kAutoLayers) return with_most_layers({all, least_context, may_stream});
             const uint32_t count = options_.gpu_layers < 0 ? all : std::min<uint32_t>(options_.gpu_layers, all);
             return plan_for({count, least_context, may_stream});
@@ -76,7 +76,7 @@ private:
     }
 
     [[nodiscard]] Plan in_proportion(const Attempt& attempt) const {
-        if (attempt.gpu_layers == 0) return plan_on({cpu_site(place(model_.hyper.layers, {}).cpu)}, attempt);
+        if (attempt.gpu_layers == 0) return plan_on({cpu_site(place_layers({}).cpu)}, attempt);
         if (options_.split_mode == SplitMode::kRow) return split_rows(proportions_, attempt);
         return split_layers(deal_layers(attempt.gpu_layers, proportions_), attempt);
     }
@@ -155,17 +155,34 @@ private:
         return std::ranges::max(rooms) > 0 ? split_rows(rooms, attempt) : dealt;
     }
 
+    [[nodiscard]] Placement place_layers(std::span<const uint32_t> counts) const {
+        return place(model_.hyper.layer_count(), counts, model_.hyper.first_joined_layer());
+    }
+
+    /// Adds a site for those that the options take from the last one, if there are any.
+    void keep_experts_on_host(std::vector<Site>& sites) const {
+        Site host = cpu_site(sites.back().part);
+        host.role = Role::kExperts;
+        for (uint32_t layer = host.part.first_layer; layer < host.part.first_layer + host.part.layers; ++layer) {
+            if (model_.hyper.experts.count > 0 && options_.host_experts[layer]) host.host_experts.push_back(layer);
+        }
+        sites.back().host_experts = host.host_experts;
+        if (!host.host_experts.empty()) sites.push_back(std::move(host));
+    }
+
     [[nodiscard]] Plan split_layers(std::span<const uint32_t> counts, const Attempt& attempt) const {
-        const Placement placement = place(model_.hyper.layers, counts);
+        const Placement placement = place_layers(counts);
         std::vector<Site> on_gpus;
         for (size_t i = 0; i < counts.size(); ++i) {
-            if (counts[i] > 0) on_gpus.push_back(gpu_site(machine_.gpus[i], placement.gpus[i]));
+            if (placement.gpus[i].empty()) continue;
+            on_gpus.push_back(gpu_site(machine_.gpus[i], placement.gpus[i]));
+            keep_experts_on_host(on_gpus);
         }
         return plan_with_cpu(placement.cpu, on_gpus, attempt);
     }
 
     [[nodiscard]] Plan split_rows(std::span<const float> proportions, const Attempt& attempt) const {
-        const Placement placement = place(model_.hyper.layers, {&attempt.gpu_layers, 1});
+        const Placement placement = place_layers({&attempt.gpu_layers, 1});
         const std::vector<RowShare> shares = deal_rows(proportions);
         const std::vector<ChosenGpu>& gpus = machine_.gpus;
         const size_t main = std::ranges::max_element(gpus, {}, &ChosenGpu::is_main) - gpus.begin();
@@ -186,6 +203,7 @@ private:
             streamer.part = on_cpu;
             streamer.role = Role::kStreams;
             streamer.rows.reset();
+            streamer.host_experts.clear();
             sites.insert(sites.begin(), streamer);
         }
         sites.insert(sites.begin(), cpu_site(on_cpu));
@@ -264,6 +282,11 @@ std::vector<std::string> find_remedies(const models::Model& model, const Machine
     lower("-c", &LoadOptions::context, 256);
     lower("-ub", &LoadOptions::micro_batch, 32);
     lower("-np", &LoadOptions::sequences, 1);
+    LoadOptions without_experts = options;
+    without_experts.host_experts.set();
+    if (model.hyper.experts.count > 0 && plan_that_fits(model, machine, without_experts)) {
+        remedies.emplace_back("--cpu-moe");
+    }
     Machine by_memory = machine;
     for (ChosenGpu& gpu : by_memory.gpus) gpu.proportion = 0;
     if (machine.has_proportions() && plan_that_fits(model, by_memory, options)) remedies.emplace_back("no -ts");

@@ -3,9 +3,7 @@
 // The buffers that a site needs, and their sizes.
 
 #include <cstdint>
-#include <functional>
 
-#include "engine/models/forward.h"
 #include "engine/models/model.h"
 #include "engine/runtime/plan.h"
 
@@ -14,14 +12,15 @@ namespace vkserve::runtime {
 Footprint footprint_of(const models::Model& model, const Site& site, const Runner::Limits& limits,
                        ops::CacheTypes types);
 
-/// Of the KV cache, for all the site's layers together.
-uint64_t page_bytes(const models::Model& model, const Site& site, ops::CacheTypes types);
+/// What a site's layers take together for one of each of the things that Runner::Limits counts.
+struct CacheUnits {
+    uint64_t page = 0;
+    uint64_t window_page = 0;
+    uint64_t state = 0;
+};
+CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheTypes types);
 
 uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits);
-
-/// Calls `allocate` with the size of each buffer that the part needs.
-models::Workspace make_workspace(const models::Model& model, const Part& part, const Runner::Limits& limits,
-                                 const std::function<ops::Region(uint64_t)>& allocate);
 
 /// The bytes of the largest input and result of a product, on a site that has some rows of the matrices.
 struct ExchangeBytes {

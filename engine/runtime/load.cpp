@@ -11,6 +11,8 @@
 #include "engine/gpu/executor.h"
 #include "engine/ops/reference.h"
 #include "engine/runtime/fitting.h"
+#include "engine/runtime/footprint.h"
+#include "engine/runtime/host_experts.h"
 #include "engine/runtime/row_split.h"
 #include "engine/runtime/staged_runner.h"
 #include "engine/runtime/streaming.h"
@@ -42,6 +44,9 @@ Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptio
     if (options.requires_gpu && plan.gpu_layers() == 0) {
         fail("--require-gpu is set, but {}", why_gpu_is_missing(machine, plan));
     }
+    if (options.split_mode == SplitMode::kRow && options.host_experts.any() && model.hyper.experts.count > 0) {
+        spdlog::warn("with -sm row the experts stay on the main GPU, whatever --cpu-moe, --n-cpu-moe and -ot say");
+    }
     if (options.gpu_layers == kAutoLayers && !machine.gpus.empty() && !plan.sites.front().gpu) {
         spdlog::warn("GPU memory is too small for the whole model, so the CPU runs a part of it, as with -ngl {}",
                      plan.gpu_layers());
@@ -58,7 +63,7 @@ public:
     std::unique_ptr<ModelRunner> deploy(std::map<std::string, std::string> earlier_rejections) && {
         deployment_.rejections = std::move(earlier_rejections);
         deployment_.gpu_missing = why_gpu_is_missing(machine_, plan());
-        for (const std::string& line : describe(plan(), model_->hyper.layers)) spdlog::info("{}", line);
+        for (const std::string& line : describe(plan(), model_->hyper.layer_count())) spdlog::info("{}", line);
         spdlog::info("keys are cached as {} and values as {}", name_of(options_.cache_types.keys),
                      name_of(options_.cache_types.values));
 
@@ -128,6 +133,7 @@ private:
 
     [[nodiscard]] std::unique_ptr<ops::Executor> join(std::span<const Site> sites, Relay::Members members) const {
         if (sites.size() == 1) return std::move(members.front());
+        if (sites.back().role == Role::kExperts) return std::make_unique<HostExperts>(std::move(members));
         if (sites.back().role == Role::kStreams) {
             return make_streaming(std::move(members), streamed_weight_bytes(*model_, sites.back().part),
                                   plan().least_streamed_rows);

@@ -41,6 +41,14 @@ public:
     virtual std::vector<ops::KernelTime> stop_profile() = 0;
 };
 
+/// For a caller without a scheduler, whose sequences keep their slots and pages: gives the chunk those same pages for
+/// its windows, which needs LoadOptions::full_windows, and the state of its slot.
+inline Chunk with_own_memory(Chunk chunk) {
+    chunk.window_pages = chunk.pages;
+    chunk.recurrent = {.from = chunk.position > 0 ? chunk.slot : kNoState, .to = chunk.slot};
+    return chunk;
+}
+
 /// Fails, as make_runner() later would, if a GPU that the options name or require is not there.
 void check_gpus(const LoadOptions& options);
 

@@ -24,6 +24,7 @@ constexpr uint32_t kMaxSequences = 4096;
 constexpr uint32_t kMaxStepTokens = 16384;
 constexpr uint32_t kMaxCacheTokens = 1U << 30;
 
+constexpr uint32_t kFewestSequences = 4;    // that windows and recurrent states may bring the default down to
 constexpr uint32_t kTypicalContext = 2048;  // tokens that the default cache holds for every sequence at once
 
 /// Memory that some sites draw on together.
@@ -63,7 +64,11 @@ bool holds_cache(const Site& site) { return site.role == Role::kHome && site.par
 
 /// A layer's keys are one buffer, and its values another. This is a page of the larger.
 uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTypes types) {
-    return uint64_t{kPageTokens} * std::max(hyper.cached_bytes(types.keys), hyper.cached_bytes(types.values));
+    uint64_t largest = 1;
+    for (const models::LayerShape& layer : hyper.layers) {
+        largest = std::max({largest, layer.cached_bytes(types.keys), layer.cached_bytes(types.values)});
+    }
+    return kPageTokens * largest;
 }
 
 uint32_t most_cache_tokens(const models::Model& model, std::span<const Site> sites, ops::CacheTypes types) {
@@ -74,25 +79,57 @@ uint32_t most_cache_tokens(const models::Model& model, std::span<const Site> sit
     return static_cast<uint32_t>(std::max<uint64_t>(pages, 1) * kPageTokens);
 }
 
-Runner::Limits limits_for(uint32_t cache_tokens, uint32_t trained_context, const LoadOptions& options,
+/// A window for each sequence and one to spare, each of which may straddle two more pages, and two steps in flight.
+uint32_t window_pages_for(const Runner::Limits& limits) {
+    const uint64_t each = ceil_div(limits.window, kPageTokens) + 2;
+    return std::min<uint64_t>(limits.pages,
+                              (limits.sequences + 1) * each + 2 * ceil_div(limits.step_tokens, kPageTokens));
+}
+
+Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& hyper, const LoadOptions& options,
                           const Defaults& defaults) {
     const auto given_or = [](uint32_t given, uint32_t fallback) { return given > 0 ? given : fallback; };
     const uint32_t sequences = given_or(options.sequences, defaults.sequences);
     const uint32_t step_tokens = std::min({given_or(options.micro_batch, defaults.micro_batch),
                                            given_or(options.batch, kMaxStepTokens), kMaxStepTokens, cache_tokens});
-    return {
+    Runner::Limits limits{
         .step_tokens = std::max(step_tokens, sequences),
         .sequences = sequences,
         .pages = ceil_div(cache_tokens, kPageTokens),
-        .context = std::min(cache_tokens, trained_context),
+        .context = std::min({cache_tokens, hyper.context, hyper.encodes ? step_tokens : UINT32_MAX}),
+        .window = hyper.window(),
+        .states = hyper.is_recurrent() ? 2 * sequences + 4 : 0,  // each one's own, and snapshots
+        .encodes = hyper.encodes,
     };
+    if (limits.window > 0) limits.window_pages = options.full_windows ? limits.pages : window_pages_for(limits);
+    return limits;
+}
+
+/// Halves the default number of sequences until their windows and states take at most a third of what the weights
+/// leave.
+Defaults within_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
+                       uint32_t cache_tokens, Defaults defaults) {
+    const auto fits = [&](const Pool& pool) {
+        Runner::Limits limits = limits_for(cache_tokens, model.hyper, options, defaults);
+        limits.pages = 0;
+        if (options.full_windows) limits.window_pages = 0;
+        Footprint sum;
+        for (const size_t site : pool.sites) {
+            const Footprint one = footprint_of(model, sites[site], limits, options.cache_types);
+            sum = {sum.weights + one.weights, sum.cache + one.cache};
+        }
+        return sum.cache == 0 || sum.weights + 3 * sum.cache <= pool.free_bytes;
+    };
+    const std::vector<Pool> pools = pools_of(sites);
+    while (defaults.sequences > kFewestSequences && !std::ranges::all_of(pools, fits)) defaults.sequences /= 2;
+    return defaults;
 }
 
 /// Halves the defaults until no buffer of a step is too large for its device, or until that cannot help.
 Defaults within_regions(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
                         uint32_t cache_tokens, Defaults defaults) {
     const auto fits = [&](const Defaults& tried) {
-        const Runner::Limits limits = limits_for(cache_tokens, model.hyper.context, options, tried);
+        const Runner::Limits limits = limits_for(cache_tokens, model.hyper, options, tried);
         return std::ranges::all_of(sites, [&](const Site& site) {
             return largest_step_buffer(model, site.part, limits) <= site.largest_region;
         });
@@ -104,15 +141,18 @@ Defaults within_regions(const models::Model& model, std::span<const Site> sites,
 
 /// One full context comes first and may take all the memory. Room for many sequences takes no more than half.
 uint32_t default_cache_tokens(const models::Model& model, std::span<const Site> sites, Runner::Limits largest,
-                              ops::CacheTypes types, uint32_t least_context) {
+                              const LoadOptions& options, uint32_t least_context) {
+    const ops::CacheTypes types = options.cache_types;
     largest.pages = 0;
+    if (options.full_windows) largest.window_pages = 0;
     uint64_t fitting = std::numeric_limits<uint64_t>::max();
     for (const Pool& pool : pools_of(sites)) {
         uint64_t spare = pool.free_bytes;
         uint64_t page = 0;
         for (const size_t site : pool.sites) {
             spare -= std::min(spare, footprint_of(model, sites[site], largest, types).total());
-            page += page_bytes(model, sites[site], types);
+            const CacheUnits units = cache_units(model, sites[site], types);
+            page += units.page + (options.full_windows ? units.window_page : 0);
         }
         if (spare == 0) fitting = 0;
         if (page > 0) fitting = std::min(fitting, spare / page * kPageTokens);
@@ -144,16 +184,17 @@ void check_regions(const models::Model& model, const Site& site, const Runner::L
          site.device, format_bytes(site.largest_region), limits.step_tokens, limits.sequences, format_bytes(step));
 }
 
-Plan plan_with(const Defaults& usual, const models::Model& model, std::span<const Site> sites,
+Plan plan_with(const Defaults& ample, const models::Model& model, std::span<const Site> sites,
                const LoadOptions& options, uint32_t least_context) {
     const ops::CacheTypes types = options.cache_types;
     const uint32_t most_tokens = options.context > 0 ? options.context : most_cache_tokens(model, sites, types);
+    const Defaults usual = within_memory(model, sites, options, most_tokens, ample);
     const Defaults defaults = within_regions(model, sites, options, most_tokens, usual);
-    const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper.context, options, defaults); };
+    const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper, options, defaults); };
 
     const uint32_t cache_tokens =
         options.context > 0 ? options.context
-                            : default_cache_tokens(model, sites, limits(kMaxCacheTokens), types, least_context);
+                            : default_cache_tokens(model, sites, limits(kMaxCacheTokens), options, least_context);
     Plan plan{.sites = {sites.begin(), sites.end()},
               .limits = limits(std::min(cache_tokens, most_tokens)),
               .cut_to_regions = defaults != usual || cache_tokens > most_tokens};
@@ -167,8 +208,11 @@ Plan plan_memory(const models::Model& model, std::span<const Site> sites, const 
                  uint32_t least_context) {
     if (options.sequences > kMaxSequences) fail("-np is {}, but can be at most {}", options.sequences, kMaxSequences);
     if (options.context > kMaxCacheTokens) fail("-c is {}, but can be at most {}", options.context, kMaxCacheTokens);
-    check_cache_type("-ctk", options.cache_types.keys, model.hyper.heads.size);
-    check_cache_type("-ctv", options.cache_types.values, model.hyper.heads.size);
+    for (const models::LayerShape& layer : model.hyper.layers) {
+        if (!layer.has_cache()) continue;
+        check_cache_type("-ctk", options.cache_types.keys, layer.heads.size);
+        check_cache_type("-ctv", options.cache_types.values, layer.heads.size);
+    }
     const bool on_gpus = std::ranges::all_of(sites, &Site::gpu);
     Plan plan = plan_with(on_gpus ? kGpuDefaults : kModestDefaults, model, sites, options, least_context);
     if (on_gpus && !find_shortage(plan).empty())

@@ -12,6 +12,23 @@ size_t leading_rows(const Chunk& chunk) {
     return chunk.tokens.size() - std::max(results, pending);
 }
 
+/// Returns the first rows, and leaves the others.
+Chunk cut_off(Chunk& chunk, uint32_t rows) {
+    Chunk first{.slot = chunk.slot,
+                .position = chunk.position,
+                .tokens = chunk.tokens.first(rows),
+                .pages = chunk.pages,
+                .window_pages = chunk.window_pages,
+                .recurrent = chunk.recurrent};
+    chunk.position += rows;
+    chunk.tokens = chunk.tokens.subspan(rows);
+    StateUse& rest = chunk.recurrent;
+    rest.from = rest.to;
+    (rest.snapshot_rows <= rows ? rest : first.recurrent).snapshot = kNoState;
+    rest.snapshot_rows -= std::min(rest.snapshot_rows, rows);
+    return first;
+}
+
 }  // namespace
 
 std::vector<std::vector<Chunk>> cut_into_micro_batches(std::span<const Chunk> step, uint32_t count) {
@@ -28,12 +45,7 @@ std::vector<std::vector<Chunk>> cut_into_micro_batches(std::span<const Chunk> st
                 room = rows / count;
             }
             const size_t taken = std::min(room, leading_rows(rest));
-            pieces.back().push_back({.slot = rest.slot,
-                                     .position = rest.position,
-                                     .tokens = rest.tokens.first(taken),
-                                     .pages = rest.pages});
-            rest.position += taken;
-            rest.tokens = rest.tokens.subspan(taken);
+            pieces.back().push_back(cut_off(rest, taken));
             room -= taken;
         }
         if (!rest.tokens.empty()) last.push_back(rest);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "engine/base/error.h"
@@ -13,21 +14,27 @@ namespace {
 constexpr uint64_t kArrayAlignment = 16;
 
 /// The offsets of the arrays, as regions of a block at address 0. `lists` is empty and marks the end of the others.
-models::StepInputs lay_out(const models::StepShape& shape) {
+models::StepInputs lay_out(const models::StepShape& shape, const models::Hyperparameters& hyper) {
     uint64_t end = 0;
     const auto next = [&](uint64_t bytes) {
         const ops::Region region{end, bytes};
         end += round_up(bytes, kArrayAlignment);
         return region;
     };
-    return {
+    const uint32_t runs = shape.single.runs + shape.longer.runs;
+    models::StepInputs inputs{
         .tokens = next(shape.rows() * sizeof(Token)),
         .places = next(shape.rows() * sizeof(ops::RowPlace)),
-        .runs = next((shape.single.runs + shape.longer.runs) * sizeof(ops::RowRun)),
+        .runs = next(runs * sizeof(ops::RowRun)),
         .picks = next(shape.sampled * sizeof(uint32_t)),
         .draws = next(shape.sampled * sizeof(ops::Draw)),
-        .lists = next(0),
+        .window_places = next(hyper.window() > 0 ? shape.rows() * sizeof(ops::RowPlace) : 0),
+        .run_states = next(hyper.is_recurrent() ? runs * sizeof(ops::RunStates) : 0),
+        .query_scales = next(hyper.query_growth ? shape.rows() * sizeof(float) : 0),
+        .positions = next(hyper.encodes ? shape.rows() * sizeof(Token) : 0),
     };
+    inputs.lists = next(0);
+    return inputs;
 }
 
 uint32_t end_position(const Chunk& chunk) { return chunk.position + static_cast<uint32_t>(chunk.tokens.size()); }
@@ -36,12 +43,35 @@ std::span<const uint32_t> used_pages(const Chunk& chunk) {
     return chunk.pages.first(ceil_div(end_position(chunk), kPageTokens));
 }
 
+/// The first entry of Chunk::window_pages that a row sees.
+uint32_t first_window_page(const Chunk& chunk, uint32_t window) {
+    return (chunk.position - std::min(chunk.position, window - 1)) / kPageTokens;
+}
+
 uint32_t draws_of(const Chunk& chunk) { return chunk.sampling != nullptr ? chunk.draws : 0; }
 
 uint32_t logit_rows(const Chunk& chunk) { return static_cast<uint32_t>(chunk.targets.size()) + draws_of(chunk); }
 
 void require(bool holds, std::string_view problem) {
     if (!holds) fail("invalid step: {}", problem);
+}
+
+void check_memories(const Chunk& chunk, const Runner::Limits& limits) {
+    if (limits.window > 0) {
+        require(chunk.window_pages.size() >= used_pages(chunk).size(), "a chunk has too few window pages");
+        const auto seen =
+            chunk.window_pages.first(used_pages(chunk).size()).subspan(first_window_page(chunk, limits.window));
+        require(std::ranges::max(seen) < limits.window_pages, "a page is outside the windows' cache");
+    }
+    if (limits.states > 0) {
+        const auto [from, to, snapshot, snapshot_rows] = chunk.recurrent;
+        require(chunk.position == 0 ? from == kNoState : from < limits.states, "a chunk has no state to start from");
+        require(to < limits.states, "a chunk has no state to end in");
+        require(snapshot == kNoState || (snapshot < limits.states && snapshot != from && snapshot != to &&
+                                         snapshot_rows >= 1 && snapshot_rows <= chunk.tokens.size()),
+                "a snapshot is out of range");
+    }
+    require(!limits.encodes || (chunk.position == 0 && logit_rows(chunk) == 0), "an encoder only takes whole texts");
 }
 
 void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t vocabulary) {
@@ -61,6 +91,7 @@ void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t voca
     require(logit_rows(chunk) + chunk.states <= chunk.tokens.size(), "a chunk has results for more than rows");
     require(chunk.states == 0 || logit_rows(chunk) == 0, "a chunk gives both states and tokens");
     require(!chunk.masked || draws_of(chunk) == 1, "a masked chunk does not draw once");
+    check_memories(chunk, limits);
     if (chunk.sampling == nullptr) return;
     require(chunk.draws >= 1, "a chunk has no draw");
     require(chunk.draws <= limits.sequences - chunk.slot, "a slot is out of range");
@@ -80,7 +111,7 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
         group.max_context = std::clamp(std::bit_ceil(end_position(chunk)), group.max_context, limits.context);
         shape.sampled += logit_rows(chunk);
         shape.scored |= !chunk.targets.empty() || (chunk.sampling != nullptr && chunk.sampling->logprobs);
-        shape.keeps_states |= chunk.states > 0;
+        shape.keeps_states |= chunk.states > 0 || limits.encodes;
         if (chunk.masked) shape.phase = models::Phase::kLogits;
     }
     shape.longer.max_run = std::min(shape.longer.max_run, shape.longer.rows);
@@ -97,11 +128,12 @@ uint64_t scramble(uint64_t x) {
 
 class Packer {
 public:
-    Packer(const models::StepShape& shape, uint32_t slots, uint32_t vocabulary)
-        : step_{.shape = shape},
+    Packer(const models::StepShape& shape, uint32_t slots, const models::Hyperparameters& hyper)
+        : hyper_(hyper),
+          step_{.shape = shape},
           slots_(slots),
-          mask_words_(mask_words(vocabulary)),
-          layout_(lay_out(shape)),
+          mask_words_(mask_words(hyper.vocabulary)),
+          layout_(lay_out(shape, hyper)),
           longer_{.first = shape.single.rows, .row = shape.single.rows, .run = shape.single.runs} {
         step_.inputs.resize(layout_.lists.address);
     }
@@ -110,6 +142,7 @@ public:
         const auto rows = static_cast<uint32_t>(chunk.tokens.size());
         Cursor& at = rows == 1 ? single_ : longer_;
         const uint32_t first_page = append(used_pages(chunk));
+        add_extras(chunk, at);
         put(layout_.runs, at.run++, ops::RowRun{at.row - at.first, rows});
         for (uint32_t i = 0; i < rows; ++i, ++at.row) {
             put(layout_.tokens, at.row, resolve(chunk.tokens[i], chunk));
@@ -141,6 +174,33 @@ private:
         uint32_t run = 0;
         uint64_t attended = 0;  // positions, by all its rows so far
     };
+
+    /// The inputs that only some models have.
+    void add_extras(const Chunk& chunk, const Cursor& at) {
+        static_assert(kNoState == ops::RunStates::kNone);
+        const auto [from, to, snapshot, snapshot_rows] = chunk.recurrent;
+        if (!layout_.run_states.empty())
+            put(layout_.run_states, at.run, ops::RunStates{from, to, snapshot, snapshot_rows});
+        const bool has_window = !layout_.window_places.empty();
+        const uint32_t first_page = has_window ? append_window_pages(chunk) : 0;
+        for (uint32_t row = at.row, position = chunk.position; position < end_position(chunk); ++row, ++position) {
+            if (has_window) put(layout_.window_places, row, ops::RowPlace{position, first_page});
+            if (const auto& growth = hyper_.query_growth) {
+                const uint32_t periods = position / growth->period;
+                put(layout_.query_scales, row, 1 + growth->strength * std::log1p(static_cast<float>(periods)));
+            }
+            if (hyper_.encodes)
+                put(layout_.positions, row, position + (position >= chunk.second_text ? hyper_.context : 0));
+        }
+    }
+
+    /// Entries that have left the window become 0, so that even a stray read stays inside the cache.
+    uint32_t append_window_pages(const Chunk& chunk) {
+        const uint32_t unseen = first_window_page(chunk, hyper_.window());
+        const uint32_t first = append(chunk.window_pages.first(used_pages(chunk).size()));
+        for (uint32_t i = 0; i < unseen; ++i) put(layout_.lists, first + i, uint32_t{0});
+        return first;
+    }
 
     static Token resolve(Token token, const Chunk& chunk) {
         return token == kPendingToken ? ops::latest_of(chunk.slot) : token;
@@ -201,6 +261,7 @@ private:
         };
     }
 
+    const models::Hyperparameters& hyper_;
     PackedStep step_;
     uint32_t slots_;
     uint32_t mask_words_;
@@ -212,33 +273,37 @@ private:
 
 }  // namespace
 
-PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, uint32_t vocabulary) {
+PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits,
+                     const models::Hyperparameters& hyper) {
     require(!chunks.empty() && chunks.size() <= limits.sequences, "no chunks or too many");
-    for (const Chunk& chunk : chunks) check_chunk(chunk, limits, vocabulary);
+    for (const Chunk& chunk : chunks) check_chunk(chunk, limits, hyper.vocabulary);
     const models::StepShape shape = shape_of(chunks, limits);
     require(shape.rows() <= limits.step_tokens, "too many tokens");
     require(shape.sampled <= limits.sequences, "too many draws");
 
-    Packer packer(shape, limits.sequences, vocabulary);
+    Packer packer(shape, limits.sequences, hyper);
     for (const Chunk& chunk : chunks) packer.add(chunk);
     return std::move(packer).finish();
 }
 
-models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape) {
-    models::StepInputs at = lay_out(shape);
+models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape,
+                                 const models::Hyperparameters& hyper) {
+    models::StepInputs at = lay_out(shape, hyper);
     at.lists.bytes = block.bytes - at.lists.address;
-    for (ops::Region* array : {&at.tokens, &at.places, &at.runs, &at.picks, &at.draws, &at.lists}) {
+    for (ops::Region* array : {&at.tokens, &at.places, &at.runs, &at.picks, &at.draws, &at.lists, &at.window_places,
+                               &at.run_states, &at.query_scales, &at.positions}) {
         array->address += block.address;
     }
     return at;
 }
 
-uint64_t max_input_bytes(const Runner::Limits& limits) {
+uint64_t max_input_bytes(const Runner::Limits& limits, const models::Hyperparameters& hyper) {
     const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = limits.sequences},
                                     .sampled = limits.sequences};
-    const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t);
+    const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t) * (limits.window > 0 ? 2 : 1);
     const uint64_t biases = (kMaxLogitBiases + 3) * sizeof(LogitBias);  // with a target's, and the alignment of both
-    return lay_out(largest).lists.address + (limits.sequences * (pages + biases + (kMaxPenaltyWindow * sizeof(Token))));
+    return lay_out(largest, hyper).lists.address +
+           (limits.sequences * (pages + biases + (kMaxPenaltyWindow * sizeof(Token))));
 }
 
 }  // namespace vkserve::runtime

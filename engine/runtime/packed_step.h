@@ -33,12 +33,13 @@ struct PackedStep {
 
 /// Fails if the step breaks a rule of Chunk or of the limits, since a device would not notice.
 /// Runs and contexts are rounded up to powers of two, so that successive steps of decoding have one shape.
-PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, uint32_t vocabulary);
+PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, const models::Hyperparameters& hyper);
 
 /// Where the arrays of a step are in `block`. The lists, whose lengths are not part of the shape, take its rest.
-models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape);
+models::StepInputs locate_inputs(ops::Region block, const models::StepShape& shape,
+                                 const models::Hyperparameters& hyper);
 
 /// The size of a block that any step within the limits fits.
-uint64_t max_input_bytes(const Runner::Limits& limits);
+uint64_t max_input_bytes(const Runner::Limits& limits, const models::Hyperparameters& hyper);
 
 }  // namespace vkserve::runtime

@@ -12,7 +12,7 @@ Pipeline::Wait Pipeline::start(std::vector<PackedStep> pieces, const Finish& fin
         for (const PackedStep& piece : pieces) last().run(piece);
         return resume(finish);
     }
-    const size_t width = last().hyper().width;
+    const size_t width = last().hyper().width + last().hyper().layer_inputs_width();
     size_t values = 0;
     for (const PackedStep& piece : pieces) values += piece.shape.rows() * width;
     std::vector<float>& residuals = residuals_[steps_++ % residuals_.size()];
@@ -49,13 +49,13 @@ Lane::Done Pipeline::pass_through(const std::shared_ptr<const PackedStep>& piece
             ops::Executor& executor = stage.executor();
             if (before.valid()) before.get();
             if (i > 0) {
-                executor.write(stage.workspace().residual, residual);
+                stage.receive(residual);
             } else if (piece->has_pending_token) {
                 executor.write(stage.workspace().latest, std::as_bytes(std::span(latest_)));
             }
             stage.run(*piece);
             if (&stage != &last()) {
-                executor.read(stage.workspace().residual, residual);
+                stage.hand_on(residual);
             } else if (finish) {
                 return finish_step(finish);
             }

@@ -20,13 +20,16 @@ std::vector<uint32_t> deal_layers(uint32_t count, std::span<const float> proport
     return counts;
 }
 
-Placement place(uint32_t layers, std::span<const uint32_t> counts) {
+Placement place(uint32_t layers, std::span<const uint32_t> counts, uint32_t first_joined) {
     uint32_t next = 0;
+    uint32_t dealt = 0;
     const auto take = [&](uint32_t count) {
-        if (count == 0) return Part{};
-        const bool head = next + count > layers;
-        const Part part{.embeddings = next == 0, .first_layer = next, .layers = count - (head ? 1 : 0), .head = head};
-        next += count;
+        dealt += count;
+        const uint32_t end = dealt > first_joined ? std::max(dealt, layers) : dealt;
+        if (end == next) return Part{};
+        const Part part{
+            .embeddings = next == 0, .first_layer = next, .layers = std::min(end, layers) - next, .head = end > layers};
+        next = end;
         return part;
     };
     Placement placement{.cpu = take(layers + 1 - std::accumulate(counts.begin(), counts.end(), 0U))};

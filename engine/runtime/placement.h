@@ -30,8 +30,9 @@ struct Placement {
 std::vector<uint32_t> deal_layers(uint32_t count, std::span<const float> proportions);
 
 /// Gives the GPUs the end of the model, so many layers each, with the output layer counting as the last. The embeddings
-/// stay with the first layer. The counts add up to at most `layers` + 1.
-Placement place(uint32_t layers, std::span<const uint32_t> counts);
+/// stay with the first layer. The counts add up to at most `layers` + 1. The layers from `first_joined` on all go where
+/// that one does.
+Placement place(uint32_t layers, std::span<const uint32_t> counts, uint32_t first_joined = UINT32_MAX);
 
 struct RowRange {
     uint32_t first = 0;

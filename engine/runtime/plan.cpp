@@ -11,6 +11,7 @@ std::string describe_task(const Site& site, const Plan& plan, uint32_t layers) {
     if (site.role == Role::kStreams) {
         return fmt::format("multiplies for the CPU in steps of {} tokens or more", plan.least_streamed_rows);
     }
+    if (site.role == Role::kExperts) return fmt::format("runs the experts of {} layers", site.host_experts.size());
     if (!site.rows) return "runs " + part;
     const std::string rows = fmt::format("{:.0f}% of the rows", 100 * site.rows->size());
     return site.role == Role::kHome ? fmt::format("runs {}, with {}", part, rows)
@@ -48,6 +49,11 @@ std::vector<std::string> describe(const Plan& plan, uint32_t layers) {
     lines.push_back(
         fmt::format("KV cache of {} tokens; up to {} tokens in a sequence, {} sequences at once, {} tokens in a step",
                     limits.pages * kPageTokens, limits.context, limits.sequences, limits.step_tokens));
+    if (limits.window > 0) {
+        lines.push_back(fmt::format("layers with a window of {} tokens have a cache of {}", limits.window,
+                                    limits.window_pages * kPageTokens));
+    }
+    if (limits.states > 0) lines.push_back(fmt::format("{} recurrent states, with their snapshots", limits.states));
     if (plan.cut_to_regions) {
         lines.emplace_back("these are under the defaults, since the device limits the size of a buffer");
     }

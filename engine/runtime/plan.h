@@ -17,6 +17,7 @@ enum class Role : uint8_t {
     kHome,     // runs its part, and holds the cache
     kRows,     // holds and multiplies some rows of the part's matrices
     kStreams,  // multiplies long prompts by the part's matrices, which pass through it one by one
+    kExperts,  // the CPU, which holds and runs the experts of some of the part's layers
 };
 
 /// One opening of a device, and what is to run on it.
@@ -31,13 +32,14 @@ struct Site {
     std::string card;              // GPUs with the same one draw on the same `free_bytes`
     uint64_t free_host_bytes = 0;  // if its memory is the host's; otherwise 0
     std::string profile;
+    std::vector<uint32_t> host_experts;  // the layers of the part whose experts a site of kExperts has
 };
 
 /// Bytes on one site.
 struct Footprint {
     uint64_t weights = 0;
-    uint64_t cache = 0;
-    uint64_t step = 0;  // inputs, activations, and an allowance for the executor's own scratch memory
+    uint64_t cache = 0;  // with any recurrent states
+    uint64_t step = 0;   // inputs, activations, and an allowance for the executor's own scratch memory
 
     [[nodiscard]] uint64_t total() const { return weights + cache + step; }
 };

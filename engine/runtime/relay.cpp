@@ -1,5 +1,6 @@
 #include "engine/runtime/relay.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace vkserve::runtime {
@@ -10,11 +11,6 @@ struct Actions final : ops::Program {
 };
 
 }  // namespace
-
-const ops::Matmul* Relay::relayed(const ops::Op& op) const {
-    const auto* product = std::get_if<ops::Matmul>(&op);
-    return product != nullptr && relays(*product) ? product : nullptr;
-}
 
 std::vector<float> Relay::fetch_constant(ops::Region region) const {
     std::vector<float> values(region.bytes / sizeof(float));
@@ -34,18 +30,18 @@ void Relay::save_kernels() {
 
 std::shared_ptr<ops::Program> Relay::compile(std::vector<ops::Op> ops) {
     auto actions = std::make_shared<Actions>();
-    for (auto next = ops.begin(); next != ops.end();) {
+    for (std::span<ops::Op> rest = ops; !rest.empty();) {
         std::vector<ops::Op> at_home;
-        for (; next != ops.end() && relayed(*next) == nullptr; ++next) at_home.push_back(std::move(*next));
+        for (; !rest.empty() && count_relayed(rest) == 0; rest = rest.subspan(1)) at_home.push_back(std::move(rest[0]));
         if (!at_home.empty()) {
             actions->list.emplace_back([this, program = home().compile(std::move(at_home))] {
                 home().expect(depths_);
                 home().run(program);
             });
         }
-        std::vector<ops::Matmul> chain;
-        for (; next != ops.end() && relayed(*next) != nullptr; ++next) chain.push_back(*relayed(*next));
-        if (!chain.empty()) actions->list.push_back(compile_chain(chain));
+        const size_t count = count_relayed(rest);
+        if (count > 0) actions->list.push_back(compile_relayed(rest.first(count)));
+        rest = rest.subspan(count);
     }
     return actions;
 }
@@ -68,6 +64,21 @@ std::vector<ops::KernelTime> Relay::stop_profile() {
         }
     }
     return all;
+}
+
+const ops::Matmul* ProductRelay::relayed(const ops::Op& op) const {
+    const auto* product = std::get_if<ops::Matmul>(&op);
+    return product != nullptr && relays(*product) ? product : nullptr;
+}
+
+size_t ProductRelay::count_relayed(std::span<const ops::Op> ops) const {
+    return std::ranges::find(ops, nullptr, [this](const ops::Op& op) { return relayed(op); }) - ops.begin();
+}
+
+Relay::Action ProductRelay::compile_relayed(std::span<const ops::Op> ops) {
+    std::vector<ops::Matmul> chain;
+    for (const ops::Op& op : ops) chain.push_back(std::get<ops::Matmul>(op));
+    return compile_chain(chain);
 }
 
 }  // namespace vkserve::runtime

@@ -24,7 +24,7 @@ public:
     [[nodiscard]] std::string name() const override { return home().name(); }
     [[nodiscard]] uint64_t free_bytes() const final { return home().free_bytes(); }
     [[nodiscard]] uint64_t largest_region() const final { return home().largest_region(); }
-    ops::Region allocate(uint64_t bytes) final { return home().allocate(bytes); }
+    ops::Region allocate(uint64_t bytes) override { return home().allocate(bytes); }
     ops::Matrix load_table(const Format& format, uint32_t rows, uint32_t columns,
                            std::span<const std::byte> data) final {
         return home().load_table(format, rows, columns, data);
@@ -48,21 +48,38 @@ protected:
     [[nodiscard]] ops::Executor& member(size_t index) const { return *members_[index]; }
     [[nodiscard]] size_t member_count() const { return members_.size(); }
 
-    /// The op, if it is a product that the home does not run alone.
-    [[nodiscard]] const ops::Matmul* relayed(const ops::Op& op) const;
-
     /// The content of a region of the home's that never changes, such as a bias.
     std::vector<float> fetch_constant(ops::Region region) const;
 
 private:
-    [[nodiscard]] virtual bool relays(const ops::Matmul& product) const = 0;
+    /// How many of these ops, from the first on, the home does not run alone.
+    [[nodiscard]] virtual size_t count_relayed(std::span<const ops::Op> ops) const = 0;
 
-    /// For products that follow each other with no other op between, so that each may use what the earlier ones left on
-    /// the host or on a member. Afterwards, the home has their results.
-    virtual Action compile_chain(std::span<const ops::Matmul> products) = 0;
+    /// For ops so counted. Afterwards, the home has their results.
+    virtual Action compile_relayed(std::span<const ops::Op> ops) = 0;
 
     Members members_;
     ops::Depths depths_;
+};
+
+/// One that relays matrix products.
+class ProductRelay : public Relay {
+public:
+    using Relay::Relay;
+
+protected:
+    /// The op, if it is a product that the home does not run alone.
+    [[nodiscard]] const ops::Matmul* relayed(const ops::Op& op) const;
+
+private:
+    [[nodiscard]] size_t count_relayed(std::span<const ops::Op> ops) const final;
+    Action compile_relayed(std::span<const ops::Op> ops) final;
+
+    [[nodiscard]] virtual bool relays(const ops::Matmul& product) const = 0;
+
+    /// For products that follow each other with no other op between, so that each may use what the earlier ones left on
+    /// the host or on a member.
+    virtual Action compile_chain(std::span<const ops::Matmul> products) = 0;
 };
 
 }  // namespace vkserve::runtime

@@ -19,9 +19,9 @@ std::span<float> floats_for(ops::Region region, std::vector<float>& buffer) {
     return std::span(buffer).first(count);
 }
 
-class RowSplit final : public Relay {
+class RowSplit final : public ProductRelay {
 public:
-    RowSplit(Members members, const std::vector<RowDuty>& duties) : Relay(std::move(members)) {
+    RowSplit(Members members, const std::vector<RowDuty>& duties) : ProductRelay(std::move(members)) {
         for (size_t i = 0; i < duties.size(); ++i) {
             const auto [in, out] = duties[i].exchange;
             holders_.push_back(

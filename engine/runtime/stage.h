@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <span>
@@ -44,6 +45,11 @@ public:
     /// Queues the step's inputs and ops on the executor.
     void run(const PackedStep& step);
 
+    /// These queue the transfer of what passes from one stage to the next: the residual stream of some rows, and then
+    /// their layer inputs.
+    void receive(std::span<const std::byte> rows);
+    void hand_on(std::span<std::byte> rows);
+
     /// Queues the second half of the step that run() had last. `masks` fill the start of Workspace::masks.
     void run_draws(models::StepShape shape, std::span<const uint32_t> masks);
 
@@ -53,12 +59,14 @@ private:
         uint64_t last_use = 0;
     };
 
+    [[nodiscard]] size_t residual_bytes_of(std::span<const std::byte> rows) const;
     void make_room_for(const models::StepShape& shape);
     void write_and_run(ops::Region to, std::span<const std::byte> from, const models::StepShape& shape,
                        ops::Depths depths);
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;
+    std::deque<models::Bytes> made_weights_;  // that no file has, and that are read on the host
     std::unique_ptr<ops::Executor> executor_;
     models::LoadedPart part_;
     ops::Region inputs_;

@@ -18,7 +18,8 @@ void read_into(ops::Executor& executor, ops::Region from, std::vector<T>& to, si
     if (count > 0) executor.read(from, std::as_writable_bytes(std::span(to)));
 }
 
-/// The last norm is otherwise a part of the output layer's product, which an embedding does not run.
+/// The last norm is otherwise a part of the output layer's product, which an embedding does not run. An encoder
+/// has none.
 Drawn final_state(std::span<const float> residual, const models::Model& model) {
     double squares = 0;
     for (const float value : residual) squares += double{value} * value;
@@ -142,14 +143,14 @@ private:
     [[nodiscard]] Stage& last() const { return pipeline_.last(); }
 
     [[nodiscard]] std::vector<PackedStep> pack(std::span<const Chunk> chunks) const {
-        const uint32_t vocabulary = last().hyper().vocabulary;
+        const models::Hyperparameters& hyper = last().hyper();
         std::vector<PackedStep> pieces;
-        pieces.push_back(pack_step(chunks, limits(), vocabulary));  // which checks the step as a whole
+        pieces.push_back(pack_step(chunks, limits(), hyper));  // which checks the step as a whole
         const uint32_t count = pipelining_.pieces_for(pieces.front().shape.rows());
-        if (count == 1) return pieces;
+        if (count == 1 || hyper.encodes) return pieces;
         pieces.clear();
         for (const std::vector<Chunk>& piece : cut_into_micro_batches(chunks, count)) {
-            pieces.push_back(pack_step(piece, limits(), vocabulary));
+            pieces.push_back(pack_step(piece, limits(), hyper));
         }
         return pieces;
     }

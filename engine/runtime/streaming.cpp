@@ -9,10 +9,10 @@
 namespace vkserve::runtime {
 namespace {
 
-class Streaming final : public Relay {
+class Streaming final : public ProductRelay {
 public:
     Streaming(Members members, uint64_t weight_bytes, uint32_t least_rows)
-        : Relay(std::move(members)), least_rows_(least_rows), weights_(gpu().allocate(weight_bytes)) {}
+        : ProductRelay(std::move(members)), least_rows_(least_rows), weights_(gpu().allocate(weight_bytes)) {}
 
     ops::Matrix load(const Format& format, uint32_t rows, uint32_t columns, std::span<const std::byte> data) override {
         return home().load(format, rows, columns, data);

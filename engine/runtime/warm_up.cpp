@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/base/integers.h"
+#include "engine/runtime/load.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -19,11 +20,13 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
     std::vector<Chunk> chunks;
     for (uint32_t slot = 0; slot < limits.sequences && rows > 0; ++slot) {
         const uint32_t length = slot < single_runs ? 1 : std::min(rows, limits.context);
-        chunks.push_back(
-            {.slot = slot, .tokens = std::span(tokens).first(length), .pages = pages, .sampling = &sampling});
+        chunks.push_back(with_own_memory({.slot = slot,
+                                          .tokens = std::span(tokens).first(length),
+                                          .pages = pages,
+                                          .sampling = limits.encodes ? nullptr : &sampling}));
         rows -= length;
     }
-    return pack_step(chunks, limits, stage.hyper().vocabulary);
+    return pack_step(chunks, limits, stage.hyper());
 }
 
 std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& limits) {

@@ -57,6 +57,7 @@ void make_room(runtime::LoadOptions& load, const std::vector<BenchCase>& cases) 
     const uint64_t tokens = std::ranges::max(cases, {}, &BenchCase::cache_tokens).cache_tokens();
     load.context = static_cast<uint32_t>(std::min<uint64_t>(tokens, std::numeric_limits<uint32_t>::max()));
     load.sequences = std::ranges::max(cases, {}, &BenchCase::sequences).sequences;
+    load.full_windows = true;
 }
 
 Result summarise(const BenchCase& bench_case, runtime::Measurement measurement) {
@@ -139,6 +140,7 @@ Json as_json(const Result& result) {
 
 void run_bench(const std::shared_ptr<const models::Model>& model, runtime::LoadOptions load,
                const BenchOptions& options) {
+    if (model->hyper.encodes) fail("{}: an encoder generates no tokens to time", printable_path(model->path));
     if (options.repetitions == 0) fail("-r must be at least 1");
     const std::vector<BenchCase> cases = list_cases(options, model->hyper.context);
     make_room(load, cases);

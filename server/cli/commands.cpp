@@ -36,10 +36,12 @@ int run_command(const Options& options) {
             run_devices(options.backend.load.device_profile);
             break;
         case Command::kBench:
-            run_bench(models::open_model(locate_model(options.model)), options.backend.load, options.bench);
+            run_bench(models::open_model(locate_model(options.model), options.backend.load.weights),
+                      options.backend.load, options.bench);
             break;
         case Command::kPerplexity:
-            run_perplexity(models::open_model(locate_model(options.model)), options.backend.load, options.perplexity);
+            run_perplexity(models::open_model(locate_model(options.model), options.backend.load.weights),
+                           options.backend.load, options.perplexity);
             break;
         case Command::kSelftest:
             return run_selftest(options.backend.load, options.selftest) ? kExitSuccess : kExitFailure;

@@ -8,9 +8,10 @@
 namespace vkserve::cli {
 
 void print_plan(const Options& options) {
-    const std::shared_ptr<const models::Model> model = models::open_model(locate_model(options.model));
+    const std::shared_ptr<const models::Model> model =
+        models::open_model(locate_model(options.model), options.backend.load.weights);
     const runtime::Plan plan = runtime::plan_model(*model, options.backend.load);
-    for (const std::string& line : describe(plan, model->hyper.layers)) fmt::print("{}\n", line);
+    for (const std::string& line : describe(plan, model->hyper.layer_count())) fmt::print("{}\n", line);
 }
 
 }  // namespace vkserve::cli

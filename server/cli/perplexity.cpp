@@ -150,6 +150,7 @@ void print_report(const models::Model& model, const runtime::ModelRunner& runner
 
 void run_perplexity(const std::shared_ptr<const models::Model>& model, const runtime::LoadOptions& load,
                     const PerplexityOptions& options) {
+    if (model->hyper.encodes) fail("{}: an encoder predicts no tokens", printable_path(model->path));
     const auto base = options.base.empty() ? nullptr : std::make_unique<KlBase>(options.base, model->hyper.vocabulary);
     const Windows windows = choose_windows(*model, options, base.get());
     if (options.parallel > windows.count()) {

@@ -21,7 +21,8 @@ namespace {
 constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
     [-ctk TYPE] [-ctv TYPE] [--deterministic] [-sm none|layer|row] [-ts N,N] [-mg I] [--op-offload-min-batch N]
-    [--no-op-offload]
+    [--no-op-offload] [--cpu-moe] [--n-cpu-moe N] [--quantize q8_0|q4_0] [--lora FILE]... [--lora-scaled FILE:SCALE]...
+    [--check-results]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
@@ -67,6 +68,21 @@ void set_split_option(runtime::LoadOptions& load, const std::string& flag, const
     }
 }
 
+void set_weight_option(runtime::LoadOptions& load, const std::string& flag, const std::string& value) {
+    if (flag == "--quantize" && (value == "q8_0" || value == "q4_0")) {
+        load.weights.quantize = value == "q8_0" ? &formats::q8_0 : &formats::q4_0;
+    } else if (flag == "--lora") {
+        load.weights.adapters.push_back({value});
+    } else if (flag == "--lora-scaled") {
+        const size_t colon = value.rfind(':');
+        load.weights.adapters.push_back({value.substr(0, colon), std::stof(value.substr(colon + 1))});
+    } else if (flag == "--n-cpu-moe") {
+        for (size_t layer = 0; layer < std::stoul(value); ++layer) load.host_experts.set(layer);
+    } else {
+        set_split_option(load, flag, value);
+    }
+}
+
 void set_option(Arguments& arguments, const std::string& flag, const std::string& value) {
     if (flag == "-m") {
         arguments.model = value;
@@ -95,7 +111,7 @@ void set_option(Arguments& arguments, const std::string& flag, const std::string
     } else if (flag == "-t") {
         arguments.load.threads = std::stoul(value);
     } else {
-        set_split_option(arguments.load, flag, value);
+        set_weight_option(arguments.load, flag, value);
     }
 }
 
@@ -106,6 +122,10 @@ Arguments parse(const std::vector<std::string>& words) {
             arguments.every_chunk = true;
         } else if (words[i] == "--no-op-offload") {
             arguments.load.streams_weights = false;
+        } else if (words[i] == "--cpu-moe") {
+            arguments.load.host_experts.set();
+        } else if (words[i] == "--check-results") {
+            arguments.load.check_results = true;
         } else if (words[i] == "--deterministic") {
             arguments.load.deterministic = true;
         } else {
@@ -144,11 +164,11 @@ std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
         const uint32_t rows =
             decoding ? 1 : std::min(sequence.prompt_length - sequence.done, room - (count - 1 - slot));
         const bool wanted = arguments.every_chunk || sequence.done + rows >= sequence.prompt_length;
-        step.push_back({.slot = slot,
-                        .position = sequence.done,
-                        .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
-                        .pages = sequence.pages,
-                        .sampling = wanted ? &greedy : nullptr});
+        step.push_back(runtime::with_own_memory({.slot = slot,
+                                                 .position = sequence.done,
+                                                 .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
+                                                 .pages = sequence.pages,
+                                                 .sampling = wanted ? &greedy : nullptr}));
         sequence.done += rows;
         room -= rows;
     }
@@ -156,7 +176,8 @@ std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
 }
 
 void run(Arguments arguments) {
-    const auto model = models::open_model(arguments.model);
+    const auto model = models::open_model(arguments.model, arguments.load.weights);
+    arguments.load.full_windows = true;
     arguments.load.context = deal_pages(arguments.sequences) * kPageTokens;
     arguments.load.sequences = arguments.sequences.size();
     const auto runner = runtime::make_runner(model, arguments.load);

@@ -24,11 +24,11 @@ def folder(tmp_path_factory) -> Path:
 
 @functools.cache
 def rounded_logits(folder: Path, name: str) -> np.ndarray:
-    """With every matrix in the format, the embeddings and the output layer too."""
-    kind = gguf.GGMLQuantizationType[name.upper()]
+    """With the layers' matrices in the format. The embeddings and the output layer never go below q8_0."""
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
-    for values in model.parameters():
+    for place, values in model.named_parameters():
         if values.dim() == 2:
+            kind = gguf.GGMLQuantizationType["Q8_0" if name == "q4_0" and ".layers." not in place else name.upper()]
             values.copy_(torch.tensor(gguf.dequantize(gguf.quantize(values.numpy(), kind), kind)))
     return np.concatenate([forward(model, sequence.tokens)[sequence.positions] for sequence in SEQUENCES])
 

@@ -13,21 +13,17 @@ inline models::Model llama3_8b(uint32_t context = 131072) {
         return models::StoredMatrix{&formats::q4_k, rows, columns};
     };
     models::Model model;
-    model.hyper = {.layers = 32,
+    model.hyper = {.layers = std::vector(32, models::LayerShape{.heads = {32, 8, 128}, .ffn_width = 14336}),
                    .width = 4096,
-                   .ffn_width = 14336,
-                   .heads = {32, 8, 128},
                    .vocabulary = 128256,
                    .context = context};
     model.weights.embeddings = matrix(128256, 4096);
     model.weights.output = model.weights.embeddings;
-    model.weights.layers.assign(32, {.query = matrix(4096, 4096),
-                                     .key = matrix(1024, 4096),
-                                     .value = matrix(1024, 4096),
-                                     .attention_output = matrix(4096, 4096),
-                                     .gate = matrix(14336, 4096),
-                                     .up = matrix(14336, 4096),
-                                     .down = matrix(4096, 14336)});
+    model.weights.layers.assign(
+        32, {.input = {.segments = {matrix(4096, 4096), matrix(1024, 4096), matrix(1024, 4096)}},
+             .output = {.segments = {matrix(4096, 4096)}},
+             .gate_up = {.segments = {matrix(14336, 4096), matrix(14336, 4096)}, .joins_gate = true},
+             .down = {.segments = {matrix(4096, 14336)}}});
     return model;
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "engine/models/description.h"
 #include "engine/runtime/relay.h"
 #include "engine/runtime/staged_runner.h"
 #include "engine/runtime/warm_up.h"
@@ -34,25 +35,18 @@ inline std::shared_ptr<const models::Model> tiny_model() {
     };
     const std::vector<float> ones(kWidth, 1);
     models::Model model;
-    model.hyper = {.layers = kLayers,
+    model.hyper = {.layers = std::vector(kLayers, models::plain_layer({2, 1, 8}, kWidth)),
                    .width = kWidth,
-                   .ffn_width = kWidth,
-                   .heads = {2, 1, 8},
                    .vocabulary = kVocabulary,
                    .context = kLimits.context,
                    .norm_epsilon = 1e-5F,
-                   .rotation = {.frequencies = {1U << 29, 1U << 27, 1U << 25, 1U << 23}}};
+                   .rotations = {{.frequencies = {1U << 29, 1U << 27, 1U << 25, 1U << 23}}}};
     model.weights = {.embeddings = matrix(kVocabulary), .output_norm = ones};
     for (uint32_t i = 0; i < kLayers; ++i) {
-        model.weights.layers.push_back({.attention_norm = ones,
-                                        .query = matrix(kWidth),
-                                        .key = matrix(8),
-                                        .value = matrix(8),
-                                        .attention_output = matrix(kWidth),
-                                        .ffn_norm = ones,
-                                        .gate = matrix(kWidth),
-                                        .up = matrix(kWidth),
-                                        .down = matrix(kWidth)});
+        model.weights.layers.push_back({.input = {ones, {matrix(kWidth), matrix(8), matrix(8)}},
+                                        .output = {.segments = {matrix(kWidth)}},
+                                        .gate_up = {ones, {matrix(kWidth), matrix(kWidth)}, {}, true},
+                                        .down = {.segments = {matrix(kWidth)}}});
     }
     return std::make_shared<const models::Model>(std::move(model));
 }

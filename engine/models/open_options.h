@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "engine/quant/format.h"
+
+namespace vkserve::models {
+
+struct AdapterChoice {
+    std::filesystem::path path;
+    float scale = 1;
+};
+
+/// How a model's weights are to differ from those in its files.
+struct OpenOptions {
+    const Format* quantize = nullptr;     // --quantize: Q8_0 or Q4_0, for matrices that are stored as floats
+    std::vector<AdapterChoice> adapters;  // --lora, --lora-scaled
+};
+
+}  // namespace vkserve::models

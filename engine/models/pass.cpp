@@ -1,0 +1,56 @@
+#include "engine/models/pass.h"
+
+namespace vkserve::models {
+namespace {
+
+ops::LayerNorm norm_of_residual(const Pass& pass, const ClosingNorm& closing) {
+    return {.weight = pass.loaded(closing.weight),
+            .bias = pass.loaded(closing.bias),
+            .epsilon = pass.hyper.norm_epsilon,
+            .in = pass.residual(),
+            .out = pass.residual(),
+            .rows = pass.rows,
+            .width = pass.hyper.width};
+}
+
+}  // namespace
+
+ops::Region Pass::project(const Projection& projection, ops::Region from, ops::Region to, bool accumulates) {
+    const ops::Epilogue plain = projection.joins_gate ? ops::Epilogue::kSiluGate : ops::Epilogue::kStore;
+    ops::Matmul product{.norm = norm(projection.norm),
+                        .bias = loaded(projection.bias),
+                        .epilogue = accumulates ? ops::Epilogue::kResidual : plain,
+                        .in = all_rows(from, projection.inputs()),
+                        .out = all_rows(to, projection.outputs()),
+                        .rows = rows};
+    for (const StoredMatrix& segment : projection.segments) product.segments.push_back(loaded(segment));
+    add(product);
+    if (!projection.adapter.empty()) {
+        project(projection.adapter.front(), from, work.low_rank);
+        project(projection.adapter.back(), work.low_rank, to, /*accumulates=*/true);
+    }
+    return product.out;
+}
+
+void Pass::blend(ops::Blend op) {
+    op.rows = rows;
+    op.width = op.stride = hyper.width;
+    add(op);
+}
+
+void Pass::join(ops::Region result, const ClosingNorm& closing, float scale) {
+    blend({.norm = hyper.encodes ? std::nullopt : norm(closing.weight),
+           .scale = scale,
+           .in = result,
+           .addend = residual(),
+           .out = residual()});
+    if (hyper.encodes) add(norm_of_residual(*this, closing));
+}
+
+void Pass::project_and_join(const Projection& projection, ops::Region from, const ClosingNorm& closing, float scale) {
+    if (!hyper.encodes && !closing.weight.empty()) return join(project(projection, from, work.branch), closing, scale);
+    project(projection, from, residual(), /*accumulates=*/true);
+    if (hyper.encodes) add(norm_of_residual(*this, closing));
+}
+
+}  // namespace vkserve::models

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "engine/models/forward.h"
+#include "engine/runtime/placement.h"
+#include "engine/schedule/runner.h"
+
+namespace vkserve::runtime {
+
+/// All that the part multiplies by, but for the head and any experts.
+std::vector<const models::Projection*> projections_of(const models::Model& model, const Part& part);
+
+/// Calls `allocate` with the size of each buffer that the part needs.
+models::Workspace make_workspace(const models::Model& model, const Part& part, const Runner::Limits& limits,
+                                 const std::function<ops::Region(uint64_t)>& allocate);
+
+}  // namespace vkserve::runtime
