@@ -59,7 +59,11 @@ std::shared_ptr<const Json> variables_of(const ChatDefaults& chat) {
 }
 
 std::optional<Pooling> pooling_of(const models::Model& model, const BackendOptions& options) {
-    if (!options.serves_embeddings) return std::nullopt;
+    if (options.needs_ranker && !model.weights.ranker) {
+        fail("{}: --reranking needs a BERT model with a pooler and a classifier of one label",
+             printable_path(model.path));
+    }
+    if (!options.serves_embeddings && !model.hyper.encodes) return std::nullopt;
     return choose_pooling(model, options.pooling);
 }
 
@@ -71,7 +75,7 @@ std::unique_ptr<Runner> note_deployment(std::unique_ptr<runtime::ModelRunner> ru
 }  // namespace
 
 Backend::Backend(const std::filesystem::path& path, const BackendOptions& options)
-    : model(models::open_model(path)),
+    : model(models::open_model(path, options.load.weights)),
       name(options.alias.empty() ? file_name(path) : options.alias),
       defaults(options.defaults),
       chat_defaults(options.chat),

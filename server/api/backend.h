@@ -39,7 +39,8 @@ struct BackendOptions {
     ChatDefaults chat;
     bool shows_metrics = false;
     bool shows_slots = true;
-    bool serves_embeddings = false;
+    bool serves_embeddings = false;  // an encoder always does
+    bool needs_ranker = false;
     std::optional<Pooling> pooling;  // none: as the model's file says
 };
 

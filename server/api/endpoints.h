@@ -41,6 +41,9 @@ http::Response infill(const Call& call);
 http::Response embeddings(const Call& call);
 http::Response native_embeddings(const Call& call);
 
+// routes/rerank.cpp
+http::Response rerank(const Call& call);
+
 // routes/load.cpp
 http::Response slots(const Call& call);
 http::Response load(const Call& call);

@@ -1,11 +1,17 @@
 #include "server/api/model_traits.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <array>
 #include <initializer_list>
 #include <string_view>
 
+#include "engine/base/utf8.h"
 #include "engine/files/gguf.h"
+#include "engine/files/json_file.h"
+#include "engine/files/mapped_file.h"
+#include "engine/files/text_file.h"
 
 namespace vkserve::api {
 namespace {
@@ -15,6 +21,36 @@ using Names = std::initializer_list<std::string_view>;
 std::optional<Gguf> metadata_of(const models::Model& model) {
     if (std::filesystem::is_directory(model.path) || model.path.extension() == ".safetensors") return std::nullopt;
     return std::optional<Gguf>(std::in_place, model.path, Gguf::Scope::kMetadata);
+}
+
+/// sentence-transformers lists the steps from a text to its embedding.
+void refuse_further_modules(const std::filesystem::path& list) {
+    if (!std::filesystem::exists(list)) return;
+    const Json modules = parse_json(read_text_file(list), printable_path(list));
+    for (const Json& module : modules) {
+        const Json& type = json_member(module, "type");
+        const std::string name = type.is_string() ? type.get<std::string>() : dump_json(type);
+        if (name.ends_with(".Transformer") || name.ends_with(".Pooling") || name.ends_with(".Normalize")) continue;
+        fail("{}: the module \"{}\" is not supported", printable_path(list), printable(name));
+    }
+}
+
+/// Without sentence-transformers' settings, an encoder's summary of a text is in its first token.
+Pooling pooling_of_folder(const std::filesystem::path& folder) {
+    const std::filesystem::path path = folder / "1_Pooling" / "config.json";
+    if (!std::filesystem::exists(path)) return Pooling::kFirst;
+    const Json settings = read_json_file(path);
+    Json modes = Json::array();
+    for (const auto& [key, value] : settings.items()) {
+        if (key == "pooling_mode") modes.push_back(value);
+        if (key.starts_with("pooling_mode_") && value == true) modes.push_back(key.substr(key.find("mode_") + 5));
+    }
+    const Json mode = modes.size() == 1 ? modes.front() : modes;
+    if (mode == "mean_tokens" || mode == "mean") return Pooling::kMean;
+    if (mode == "cls_token" || mode == "cls") return Pooling::kFirst;
+    if (mode == "lasttoken") return Pooling::kLast;
+    fail("{}: the pooling {} is not supported; --pooling chooses another", printable_path(path),
+         printable(dump_json(mode)));
 }
 
 }  // namespace
@@ -53,14 +89,17 @@ InfillTokens find_infill_tokens(const models::Model& model) {
 
 Pooling choose_pooling(const models::Model& model, std::optional<Pooling> asked) {
     const std::optional<Gguf> file = metadata_of(model);
-    if (!file) return asked.value_or(Pooling::kNone);
-    if (!file->find<bool>(model.architecture + ".attention.causal").value_or(true)) {
-        fail("{}: embeddings from attention in both directions are not supported", file->name());
+    if (!file && !model.hyper.encodes) return asked.value_or(Pooling::kNone);
+    if (!file) {
+        const std::filesystem::path folder = is_directory(model.path) ? model.path : model.path.parent_path();
+        refuse_further_modules(folder / "modules.json");
+        return asked ? *asked : pooling_of_folder(folder);
     }
     if (asked) return *asked;
 
     constexpr std::array kInFileOrder{Pooling::kNone, Pooling::kMean, Pooling::kFirst, Pooling::kLast};
     const uint32_t declared = file->find<uint32_t>(model.architecture + ".pooling_type").value_or(0);
+    if (model.weights.ranker && declared == kInFileOrder.size()) return Pooling::kFirst;  // "rank"
     if (declared >= kInFileOrder.size()) {
         fail("{}: pooling type {} is not supported; --pooling chooses another", file->name(), declared);
     }

@@ -25,7 +25,8 @@ struct InfillTokens {
 /// By the ids in a GGUF file, or else by the customary spellings.
 InfillTokens find_infill_tokens(const models::Model& model);
 
-/// `asked`, or else what a GGUF file declares, or else Pooling::kNone. Fails if the model's embeddings would be wrong.
+/// `asked`, or else what a GGUF file or an encoder's folder declares, or else Pooling::kNone. Fails if the model's
+/// embeddings would be wrong.
 Pooling choose_pooling(const models::Model& model, std::optional<Pooling> asked);
 
 }  // namespace vkserve::api

@@ -33,6 +33,8 @@ constexpr Endpoint kEndpoints[] = {
     {Method::kPost, "/v1/embeddings", embeddings},
     {Method::kPost, "/embeddings", native_embeddings},
     {Method::kPost, "/embedding", native_embeddings},
+    {Method::kPost, "/rerank", rerank},
+    {Method::kPost, "/reranking", rerank},
     {Method::kGet, "/health", health, false},
     {Method::kGet, "/models", list_models},
     {Method::kGet, "/models/*", retrieve_model},

@@ -64,10 +64,11 @@ def test_it_lists_exactly_the_routes_of_the_server():
 
 def test_every_operation_answers_its_example(own_server):
     server = own_server.start("-c 512 --device none --metrics --embeddings --pooling mean")
+    beyond_the_tiny_model = {"/infill": 400, "/v1/rerank": 404, "/v1/reranking": 404}
     for method, path in OPERATIONS:
         request = DOCUMENT["paths"][path][method].get("requestBody")
         status = exchange(server, method, path, request and request["content"][JSON]["example"])
-        assert status == (400 if path == "/infill" else 200), path  # the tiny model cannot fill in the middle
+        assert status == beyond_the_tiny_model.get(path, 200), path
 
 
 def requests(server) -> dict[str, dict]:

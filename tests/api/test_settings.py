@@ -77,7 +77,7 @@ def test_a_flag_without_meaning_gets_one_line_and_a_neutral_value_none(start):
 @pytest.mark.parametrize(
     "setting",
     [
-        "--lora a.gguf",
+        "--control-vector a.gguf",
         "--mirostat 2",
         "--dry-multiplier 0.8",
         "--samplers temperature;top_k",
@@ -134,7 +134,7 @@ def test_a_flag_beats_a_variable_that_would_be_refused(start):
     [
         ("ctx_szie = 5", "there is no setting ctx-szie; did you mean ctx-size?"),
         ("top-k = 'many'", "top-k takes an integer"),
-        ("lora = 'a.gguf'", "lora is not supported"),
+        ("control-vector = 'a.gguf'", "control-vector is not supported"),
         ("temperature = 2", "temperature is set twice"),
         ("[server]", "the file is flat"),
         ("alias =", "the value is missing"),

@@ -7,19 +7,17 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <deque>
 
-#include "server/api/checks.h"
 #include "server/api/endpoints.h"
 #include "server/api/read/prompts.h"
 #include "server/api/read/unsupported.h"
+#include "server/api/routes/embedding_queue.h"
 #include "server/api/wire.h"
 #include "server/http/error.h"
 
 namespace vkserve::api {
 namespace {
 
-constexpr size_t kMaxInputs = 2048;
 constexpr size_t kMaxValues = size_t{1} << 24;  // in a reply
 
 // The values of `embd_normalize` that are not the p of a p-norm.
@@ -63,96 +61,57 @@ public:
     /// Gets an input's index and its embedding: [dimensions], or [tokens][width] if there is no pooling.
     using Visitor = std::function<void(size_t, std::span<const float>)>;
 
-    explicit Embeddings(const Call& call)
-        : backend_(call.backend), connected_(call.request.connected), usage_(call.request.usage) {
+    explicit Embeddings(const Call& call) : queue_(call) {
         const Field& body = call.body;
-        if (!backend_->pooling) {
+        if (!backend().pooling) {
             throw http::ProblemError(
                 {.status = 404, .message = "embeddings are off: start the server with --embeddings"});
         }
         refuse_unsupported(body);
-        const uint32_t width = backend_->model->hyper.width;
+        const uint32_t width = backend().model->hyper.width;
         const Field dimensions = body["dimensions"];
         dimensions_ = dimensions ? dimensions.integer(1, width) : width;
         if (!is_pooled() && dimensions_ != width) dimensions.reject("needs a server with --pooling");
         if (const Field norm = body["embd_normalize"]) norm_ = static_cast<int>(norm.integer(kNoNorm, 100));
 
         read_inputs(body["content"] && !body["input"] ? body["content"] : body["input"]);
-        if ((is_pooled() ? inputs_.size() : tokens_) * dimensions_ > kMaxValues) {
+        if ((is_pooled() ? queue_.inputs() : tokens()) * dimensions_ > kMaxValues) {
             fail("the embeddings would have more than {} values in all", kMaxValues);
         }
     }
 
-    [[nodiscard]] const Backend& backend() const { return *backend_; }
-    [[nodiscard]] bool is_pooled() const { return backend_->pooling != Pooling::kNone; }
+    [[nodiscard]] const Backend& backend() const { return queue_.backend(); }
+    [[nodiscard]] bool is_pooled() const { return backend().pooling != Pooling::kNone; }
     [[nodiscard]] size_t dimensions() const { return dimensions_; }
-    [[nodiscard]] size_t tokens() const { return tokens_; }
+    [[nodiscard]] size_t tokens() const { return queue_.tokens(); }
 
     /// Computes them in order.
     void compute(const Visitor& visit) {
-        for (size_t index = 0; index < inputs_.size(); ++index) {
-            fill_queue(index);
-            std::vector<float> values = await_oldest();
+        queue_.compute([&](size_t index, std::vector<float> values) {
             if (is_pooled()) {
                 values.resize(dimensions_);
                 normalise(values, norm_);
             }
             visit(index, values);
-        }
+        });
     }
 
 private:
     /// A string gets the special tokens that the model asks for at either end.
     void read_inputs(const Field& field) {
-        for (const Field& input : list_prompts(field, kMaxInputs)) {
-            inputs_.push_back(
+        for (const Field& input : list_prompts(field, kMaxEmbeddingInputs)) {
+            std::vector<Token> tokens =
                 input.json().is_string()
-                    ? backend_->tokenizer.encode(input.string(), {.add_special = true, .parse_special = true})
-                    : read_prompt(input, *backend_));
-            if (inputs_.back().empty()) input.reject("must not be empty");
-            check_prompt_length(inputs_.back().size(), *backend_, /*continued=*/false);
-            tokens_ += inputs_.back().size();
+                    ? backend().tokenizer.encode(input.string(), {.add_special = true, .parse_special = true})
+                    : read_prompt(input, backend());
+            if (tokens.empty()) input.reject("must not be empty");
+            queue_.add({.prompt = std::move(tokens), .pooling = backend().pooling});
         }
     }
 
-    /// Queues only enough to keep the engine busy, so that a long list leaves room for other requests.
-    void fill_queue(size_t oldest) {
-        const size_t end = std::min(inputs_.size(), oldest + 2 * size_t{backend_->engine.limits().sequences});
-        for (size_t index = oldest + queued_.size(); index < end; ++index) {
-            auto generation = backend_->engine.submit({.prompt = inputs_[index], .pooling = backend_->pooling});
-            if (!generation) break;
-            queued_.push_back(*std::move(generation));
-        }
-        if (queued_.empty()) refuse_for_full_queue();
-    }
-
-    std::vector<float> await_oldest() {
-        Events events;
-        while (!events.finish) {
-            check_client(connected_);
-            events = queued_.front().wait(kClientCheckInterval);
-        }
-        queued_.pop_front();
-        Usage total = usage_.value_or(Usage{});
-        total.prompt_tokens += events.usage.prompt_tokens;
-        total.queue_seconds = std::max(total.queue_seconds, events.usage.queue_seconds);
-        total.prompt_seconds = std::max(total.prompt_seconds, events.usage.prompt_seconds);
-        usage_ = total;
-        check_events(events);
-        if (!std::ranges::all_of(events.embedding, [](float value) { return std::isfinite(value); })) {
-            throw http::ProblemError({.status = 500, .message = "the model's embedding is not finite"});
-        }
-        return std::move(events.embedding);
-    }
-
-    std::shared_ptr<Backend> backend_;
-    std::function<bool()> connected_;
-    std::optional<Usage>& usage_;  // the request's
+    EmbeddingQueue queue_;
     size_t dimensions_ = 0;
     int norm_ = 2;
-    std::vector<std::vector<Token>> inputs_;
-    size_t tokens_ = 0;
-    std::deque<Generation> queued_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "engine/base/strings.h"
 #include "server/cli/flags/readers.h"
 #include "server/cli/flags/tables.h"
 
@@ -16,6 +17,13 @@ Flag cache_type_flag(std::string names, std::string variable, std::string_view w
             .help = fmt::format("How {} are cached: {}; default: f16", what, fmt::join(ops::kCacheTypeNames, ", ")),
             .read = [&setting](const std::string& text) { setting = ops::parse_cache_type(text); },
             .fallback = "f16"};
+}
+
+models::AdapterChoice to_scaled_adapter(std::string_view text) {
+    constexpr float kLargestScale = 1000;
+    const size_t colon = text.rfind(':');
+    if (colon == std::string_view::npos) fail("takes PATH:SCALE, not '{}'", printable(text));
+    return {text.substr(0, colon), to_number<float>(text.substr(colon + 1), -kLargestScale, kLargestScale)};
 }
 
 }  // namespace
@@ -85,6 +93,20 @@ Flags compute_flags(Options& options) {
          }},
         cache_type_flag("-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K", "keys", load.cache_types.keys),
         cache_type_flag("-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V", "values", load.cache_types.values),
+        {"--swa-full", "LLAMA_ARG_SWA_FULL", "",
+         "Keep what has left a sliding window, so that any prefix can be reused", switch_into(load.full_windows)},
+        {"--quantize", "VKSERVE_QUANTIZE", "q8_0|q4_0", "Round weights that are stored as floats, while loading",
+         choice_into(load.weights.quantize, {{"q8_0", &formats::q8_0}, {"q4_0", &formats::q4_0}})},
+        {"--lora", "", "PATH,...", "Apply these GGUF adapters",
+         [&load](const std::string& text) {
+             for (const std::string_view path : split_trimmed(text, ',')) load.weights.adapters.push_back({path});
+         }},
+        {"--lora-scaled", "", "PATH:SCALE,...", "The same, each times a scale",
+         [&load](const std::string& text) {
+             for (const std::string_view one : split_trimmed(text, ',')) {
+                 load.weights.adapters.push_back(to_scaled_adapter(one));
+             }
+         }},
         {"--check-results", "", "", "Compare each op with the reference; very slow", switch_into(load.check_results)},
     };
 }

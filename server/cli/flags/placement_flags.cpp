@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 
 #include "engine/base/strings.h"
 #include "engine/gpu/devices.h"
@@ -38,6 +39,41 @@ void read_split_mode(const std::string& text, Options& options) {
                                 runtime::SplitMode::kRow};
     options.backend.load.split_mode = kModes.at(to_choice(text, {"none", "layer", "row", "tensor"}));
     if (text == "tensor") options.warnings.emplace_back("--split-mode tensor runs as row");
+}
+
+using LayerSet = decltype(runtime::LoadOptions::host_experts);
+
+/// Those in which the pattern finds a tensor of experts, by its name in GGUF.
+LayerSet layers_with_experts_like(const std::string& pattern) {
+    constexpr size_t kLongestPattern = 1024;
+    LayerSet layers;
+    if (pattern.size() > kLongestPattern) return layers;
+    try {
+        const std::regex expression(pattern);
+        for (size_t layer = 0; layer < layers.size(); ++layer) {
+            for (const char* kind : {"gate", "up", "down", "gate_up"}) {
+                if (std::regex_search(fmt::format("blk.{}.ffn_{}_exps.weight", layer, kind), expression))
+                    layers.set(layer);
+            }
+        }
+    } catch (const std::regex_error&) {
+        return {};
+    }
+    return layers;
+}
+
+/// Placement changes no answer, so a rule that we cannot follow is only a warning.
+void read_tensor_rules(const std::string& text, Options& options) {
+    for (const std::string_view rule : split_trimmed(text, ',')) {
+        const size_t equals = rule.rfind('=');
+        const bool is_for_cpu = equals != std::string_view::npos && rule.substr(equals + 1) == "CPU";
+        const LayerSet layers = is_for_cpu ? layers_with_experts_like(std::string(rule.substr(0, equals))) : LayerSet();
+        options.backend.load.host_experts |= layers;
+        if (layers.any()) continue;
+        options.warnings.push_back(fmt::format(
+            "--override-tensor has no effect for '{}': it takes PATTERN=CPU, where the pattern finds experts",
+            printable(rule)));
+    }
 }
 
 }  // namespace
@@ -93,6 +129,17 @@ Flags placement_flags(Options& options) {
          .is_one_list = true},
         {"-mg --main-gpu", "LLAMA_ARG_MAIN_GPU", "I", "The only GPU of -sm none, or the one with the cache of -sm row",
          [&load](const std::string& text) { load.main_gpu = to_number<int32_t>(text, -1, kMostCount); }},
+        {"-cmoe --cpu-moe", "LLAMA_ARG_CPU_MOE", "", "Keep all experts in main memory, and run them on the CPU",
+         [&load](const std::string& text) {
+             if (to_switch(text)) load.host_experts.set();
+         }},
+        {"-ncmoe --n-cpu-moe", "LLAMA_ARG_N_CPU_MOE", "N", "The same for the first N layers",
+         [&load](const std::string& text) {
+             load.host_experts |= ~(~LayerSet() << to_number<int32_t>(text, 0, kMostCount));
+         }},
+        {"-ot --override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", "PATTERN=CPU,...",
+         "The same for the layers whose experts have such a name",
+         [&options](const std::string& text) { read_tensor_rules(text, options); }},
         {.names = "--op-offload",
          .help = "Let a GPU multiply long prompts for the CPU's layers; on by default",
          .read = switch_into(load.streams_weights),

@@ -175,10 +175,16 @@ Flags server_flags(Options& options) {
          .overrules = "--webui"},
         {"--embedding --embeddings", "LLAMA_ARG_EMBEDDINGS", "", "Serve /v1/embeddings",
          switch_into(backend.serves_embeddings)},
-        {"--pooling", "LLAMA_ARG_POOLING", "KIND", "How tokens become an embedding: none, mean, cls or last",
-         choice_into(
-             backend.pooling,
-             {{"none", Pooling::kNone}, {"mean", Pooling::kMean}, {"cls", Pooling::kFirst}, {"last", Pooling::kLast}})},
+        {"--pooling", "LLAMA_ARG_POOLING", "KIND",
+         "How tokens become an embedding: none, mean, cls or last; rank is --reranking",
+         [&backend](const std::string& text) {
+             constexpr std::array kKinds{Pooling::kNone, Pooling::kMean, Pooling::kFirst, Pooling::kLast,
+                                         Pooling::kFirst};
+             backend.pooling = kKinds.at(to_choice(text, {"none", "mean", "cls", "last", "rank"}));
+             backend.needs_ranker |= text == "rank";
+         }},
+        {"--rerank --reranking", "LLAMA_ARG_RERANKING", "", "Fail unless the model can serve /v1/rerank",
+         [&backend](const std::string& text) { backend.needs_ranker |= to_switch(text); }},
         {"--list-devices", "", "", "The same as `vkserve devices`",
          [&options](const std::string& text) {
              if (to_switch(text)) options.command = Command::kDevices;

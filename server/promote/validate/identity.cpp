@@ -26,6 +26,9 @@ std::string word_for(auto choice, std::initializer_list<const char*> words) {
 }
 
 std::string duty_of(const runtime::Site& site) {
+    if (site.role == runtime::Role::kExperts) {
+        return fmt::format("{}: experts of layers {}", site.device, fmt::join(site.host_experts, " "));
+    }
     constexpr std::array kRoles{"", "rows of ", "prompts of "};
     const runtime::Part& part = site.part;
     std::vector<std::string> pieces;
@@ -86,6 +89,18 @@ Facts compute_settings(const runtime::LoadOptions& load, const runtime::Plan& pl
             {"max-power", or_none(load.thermal_limits.watts)},
             variable("VKSERVE_DEVICE_LIMITS"),
             variable("VKSERVE_SUBMISSION_MS")};
+}
+
+/// Each is a fact only where it has an effect, so that reports of builds without it still compare.
+Facts optional_settings(const runtime::LoadOptions& load, const runtime::Plan& plan) {
+    Facts facts;
+    if (load.full_windows && plan.limits.window > 0) facts["swa-full"] = "true";
+    if (load.weights.quantize != nullptr) facts["quantize"] = load.weights.quantize->name;
+    for (const auto& [path, scale] : load.weights.adapters) {
+        std::string& adapters = facts["lora"];
+        adapters += fmt::format("{}{}:{}", adapters.empty() ? "" : ",", sha256(MappedFile(path).bytes()), scale);
+    }
+    return facts;
 }
 
 Facts sampling_settings(const api::Settings& defaults) {
@@ -169,8 +184,9 @@ void identify_server(const api::Backend& backend, const api::BackendOptions& opt
     const runtime::Plan& plan = backend.deployment.plan;
     identity.facts.merge(device_facts(plan));
     identity.facts["projector"] = "none";  // the server takes no --mmproj
-    for (const Facts& settings : {compute_settings(options.load, plan), sampling_settings(backend.defaults),
-                                  text_settings(backend), limit_settings(limits, options.engine)}) {
+    for (const Facts& settings :
+         {compute_settings(options.load, plan), optional_settings(options.load, plan),
+          sampling_settings(backend.defaults), text_settings(backend), limit_settings(limits, options.engine)}) {
         for (const auto& [name, value] : settings) identity.facts["setting." + name] = value;
     }
     std::vector<std::string> shares;
