@@ -1,3 +1,4 @@
+import functools
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,11 @@ def driver(build_dir: Path, tmp_path: Path) -> Driver:
     if not program.exists():
         pytest.fail(f"{program} is missing: run scripts/build drive_logits")
     return Driver(program, tmp_path / "logits.f32")
+
+
+@pytest.fixture(scope="session")
+def family(tmp_path_factory):
+    """Gives a tiny model by its name in FAMILIES."""
+    import families  # which loads torch
+
+    return functools.cache(functools.partial(families.make, folder=tmp_path_factory.mktemp("families")))

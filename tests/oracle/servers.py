@@ -65,3 +65,14 @@ def logprobs(url: str, sequences: list[Sequence], vocabulary: int, cache: bool =
     prefixes = [sequence.tokens[: position + 1] for sequence in sequences for position in sequence.positions]
     rows = (complete(url, prefix, vocabulary, cache)[0] for prefix in prefixes)
     return np.array([[row[token] for token in range(vocabulary)] for row in rows])
+
+
+def identity(vkserve: Path, model: Path, flags: str, folder: Path) -> dict[str, str]:
+    """The facts by which a validation report knows the server."""
+    workload, report = folder / "workload.json", folder / "report.json"
+    request = {"id": "one", "body": {"prompt": "a", "max_tokens": 1}}
+    workload.write_text(json.dumps({"repetitions": 1, "clients": 1, "requests": [request]}))
+    command = [vkserve, "validate", "-m", model, "-c", "256", "--workload", workload, "--out", report]
+    done = subprocess.run([*command, *shlex.split(flags)], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return json.loads(report.read_text())["identity"]["facts"]

@@ -1,6 +1,8 @@
 """BERT models give transformers' embeddings and relevance scores through the server, and llama.cpp's."""
 
+import json
 from pathlib import Path
+from urllib.error import HTTPError
 
 import numpy as np
 import pytest
@@ -127,3 +129,45 @@ def test_real_reranker(vkserve):
         results = rerank(url)
     assert_ranked(expected, results, REAL_SCORE_BOUND)
     assert "Seine" in TEXTS[results[0]["index"]]
+
+
+@pytest.mark.parametrize("flags", ["--device Vulkan0", "--device Vulkan0 -ngl 2", "--device Vulkan0 -ngl 1 -fa off"])
+def test_on_vulkan(vkserve, tmp_path, flags):
+    model = tiny_bert.build(ranks=True)
+    expected = expected_scores(model, tiny_bert.tokenizer())
+    with serve(vkserve, tiny_bert.write(model, tmp_path / "model.gguf", None), f"{flags} -np 4") as url:
+        assert_ranked(expected, rerank(url), SCORE_BOUND)
+        assert_ranked(expected, rerank(url, documents=[{"text": text} for text in TEXTS]), SCORE_BOUND)
+
+
+def refusal(url: str, body: dict) -> tuple[int, str]:
+    with pytest.raises(HTTPError) as caught:
+        fetch(url, body)
+    return caught.value.code, json.load(caught.value)["error"]["message"]
+
+
+def test_bad_requests_are_named_and_harm_no_other(vkserve, tmp_path):
+    model = tiny_bert.build(ranks=True)
+    faults = {
+        "query": {"query": None},
+        "documents must not be empty": {"documents": []},
+        "documents[1]": {"documents": ["a", 5]},
+        "more than 2048": {"documents": ["a"] * 2049},
+        "top_n": {"top_n": 0},
+        "exceeds the available context size": {"documents": ["a " * 300]},
+    }
+    with serve(vkserve, tiny_bert.write(model, tmp_path / "model.gguf", None)) as url:
+        for cause, fields in faults.items():
+            status, message = refusal(f"{url}/v1/rerank", {"query": QUERY, "documents": TEXTS} | fields)
+            assert status == 400 and cause in message.replace("'", ""), message
+        status, message = refusal(f"{url}/v1/chat/completions", {"messages": [{"role": "user", "content": "a"}]})
+        assert status == 400 and "encoder" in message
+        assert_ranked(expected_scores(model, tiny_bert.tokenizer()), rerank(url), SCORE_BOUND)
+
+
+def test_a_model_without_a_classifier_does_not_rank(vkserve, tmp_path):
+    path = tiny_bert.write(tiny_bert.build(ranks=False), tmp_path / "model.gguf", PoolingType.MEAN)
+    with serve(vkserve, path) as url:
+        assert refusal(f"{url}/v1/rerank", {"query": QUERY, "documents": TEXTS})[0] == 404
+    with pytest.raises(AssertionError, match="--reranking needs a BERT model"), serve(vkserve, path, "--reranking"):
+        pass

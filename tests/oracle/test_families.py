@@ -38,11 +38,6 @@ def bound(name: str) -> float:
 
 
 @pytest.fixture(scope="module")
-def family(tmp_path_factory):
-    return functools.cache(functools.partial(families.make, folder=tmp_path_factory.mktemp("families")))
-
-
-@pytest.fixture(scope="module")
 def peer(llama_cpp, family):
     """Gives llama.cpp's logprobs for a family."""
 
@@ -144,7 +139,7 @@ def test_later_turns_reuse_the_cache(vkserve, family, name):
     made = family(name)
     tokens = made.sequences[1].tokens
     # Each prompt holds the one before and its reply, until the last two repeat one and go back beyond a window.
-    lengths = [20, 61, 97, 97, 50]
+    lengths = [28, 61, 97, 97, 50]
     rows = made.every_row[1][np.array(lengths) - 1]
     likeliest = np.argsort(-rows)[:, : MOST_LOGPROBS // 2]
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from convert_settings import head_size
 from convert_tensors import gguf_name, pair_neighbours
 from families import forward
 from logits import FLOAT_BOUND, SEQUENCES, assert_close
-from servers import EXACT_CACHE, logprobs, serve
+from servers import EXACT_CACHE, complete, identity, logprobs, serve
 from tiny_families import COMMON, randomise
 
 
@@ -134,8 +135,53 @@ def test_on_vulkan(driver, base_file, case, flags):
     check(driver, base_file, case("two"), ["--device", "Vulkan0", *flags])
 
 
-def test_over_a_folder(driver, base, case, tmp_path):
+@pytest.mark.parametrize("flags", ["-sm row", "-ngl 1 --op-offload-min-batch 4"], ids=["rows", "streamed"])
+def test_through_a_relay(driver, base_file, case, flags):
+    check(driver, base_file, case("two"), ["--device", "Vulkan0,Vulkan0", *flags.split()])
+
+
+def test_a_folder_takes_no_adapter(driver, base, case, tmp_path):
     """The folder's queries and keys are in transformers' order, and the adapter's are in GGUF's."""
     base.save_pretrained(tmp_path / "model")
     tiny_folder.write_byte_tokenizer(tmp_path / "model")
-    check(driver, tmp_path / "model", case("plain"), ["--device", "none"])
+    result = driver.run(tmp_path / "model", ["--device", "none", *case("plain").flags])
+    assert result.returncode == 1 and "an adapter needs a model in GGUF" in result.stderr
+
+
+LORA = {"general.type": "adapter", "adapter.type": "lora"}
+WIDTH = COMMON["hidden_size"]
+
+
+def pair(name: str, rows: int, columns: int = WIDTH) -> dict[str, torch.Tensor]:
+    return {f"{name}.weight.lora_a": torch.ones(4, columns), f"{name}.weight.lora_b": torch.ones(rows, 4)}
+
+
+FAULTS = {
+    "this is not a LoRA adapter": Converted("llama", {}, {"general.type": "model"}, {}),
+    'the adapter is for "qwen3", but the model is a llama': Converted("qwen3", {}, LORA, {}),
+    '"token_embd.weight.lora_a" cannot be applied': Converted("llama", {}, LORA, pair("token_embd", 515)),
+    '"blk.9.attn_q.weight.lora_a" cannot be applied': Converted("llama", {}, LORA, pair("blk.9.attn_q", WIDTH)),
+    "blk.0.attn_q.weight.lora_b is 32 x 4": Converted("llama", {}, LORA, pair("blk.0.attn_q", 32)),
+    "blk.0.attn_q.weight.lora_a is 4 x 32": Converted("llama", {}, LORA, pair("blk.0.attn_q", WIDTH, 32)),
+    "invocation_tokens is not supported": Converted("llama", {}, LORA | {"adapter.alora.invocation_tokens": [1]}, {}),
+    "scale is not finite": Converted("llama", {}, LORA | {"adapter.lora.alpha": float("inf")}, {}),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_an_adapter_that_does_not_fit_is_refused(driver, base_file, tmp_path, cause):
+    adapter = FAULTS[cause].write(tmp_path / "adapter.gguf")
+    result = driver.run(base_file, ["--device", "none", "--lora", str(adapter)])
+    assert result.returncode == 1 and result.stderr.startswith(f"error: {adapter}") and cause in result.stderr
+
+
+def test_the_server_takes_lists_and_a_report_names_them(vkserve, base_file, case, tmp_path):
+    adapters = ",".join(case("two-scaled").flags[1::2])
+    with serve(vkserve, base_file, f"--lora-scaled {adapters}") as url:
+        by_id, _ = complete(url, SEQUENCES[0].prompt, 5, cache=False)
+    expected = torch.tensor(case("two-scaled").merged[0]).log_softmax(0)
+    assert np.abs(expected[list(by_id)].numpy() - list(by_id.values())).max() < 0.02
+
+    facts = identity(vkserve, base_file, f"--device none --lora-scaled {adapters}", tmp_path)
+    first = hashlib.sha256(base_file.with_stem("everywhere").read_bytes()).hexdigest()
+    assert facts["setting.lora"].startswith(f"{first}:0.25,") and facts["setting.lora"].endswith(":1.5")

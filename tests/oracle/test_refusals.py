@@ -7,16 +7,25 @@ from dataclasses import replace
 import pytest
 
 import tiny_folder
+from convert import convert
 from logits import REFERENCE, Sequence
 from make_model import SHAPES, Tensor
 from tiny_gguf import Draft, draft
 
 LLAMA = draft()
+MOE = draft(shape=SHAPES["tiny-moe"])
 
 GGUF_FAULTS = {
-    'the architecture "mamba" is not supported (supported: llama, qwen2, qwen3)': draft(arch="mamba"),
-    'the architecture "qwen3moe" is not supported': draft(shape=SHAPES["tiny-moe"]),
-    "the model has 8 experts": draft(experts=8, experts_used=2),
+    'the architecture "mamba" is not supported (supported: bert, gemma3, gemma4, gpt-oss, llama,': draft(arch="mamba"),
+    "the model has 8 experts": draft(arch="qwen3", experts=8, experts_used=2),
+    "the number of experts used is 9": MOE.set({"expert_used_count": 9}),
+    "the number of experts is 0": MOE.set({"expert_count": 0}),
+    "expert_gating_func is not supported": MOE.set({"expert_gating_func": 2}),
+    "expert_weights_norm is not supported": MOE.set({"expert_weights_norm": False}),
+    "expert_weights_scale is not supported": MOE.set({"expert_weights_scale": 2.5}),
+    '"qwen3moe.new_idea" is not supported': MOE.set({"new_idea": 1}),
+    'the tensor "blk.0.exp_probs_b.bias" has no place': MOE.add(Tensor("blk.0.exp_probs_b.bias", (8,), "f32", 1.0)),
+    "every layer is a prediction layer": LLAMA.set({"nextn_predict_layers": 2}),
     "the tensor blk.1.ffn_up.weight is missing": LLAMA.drop("blk.1.ffn_up.weight"),
     "the tensor blk.0.attn_k.bias is missing": draft(arch="qwen2").drop("blk.0.attn_k.bias"),
     "the tensor blk.1.attn_q_norm.weight is missing": draft(arch="qwen3").drop("blk.1.attn_q_norm.weight"),
@@ -35,7 +44,8 @@ GGUF_FAULTS = {
     "the number of heads is 0": LLAMA.set({"attention.head_count": 0}),
     "the context length is 0": LLAMA.set({"context_length": 0}),
     "4 heads cannot share 3 KV heads": LLAMA.set({"attention.head_count_kv": 3}),
-    "head_count_kv differs from layer to layer": LLAMA.set({"attention.head_count_kv": [2, 1]}),
+    "head_count differs from layer to layer": LLAMA.set({"attention.head_count": [4, 2]}),
+    "blk.1.attn_k.weight is 128 x 256": LLAMA.set({"attention.head_count_kv": [2, 1]}),
     "keys of 64 and values of 32 dimensions": LLAMA.set({"attention.value_length": 32}),
     "the number of rotated dimensions is 128": LLAMA.set({"rope.dimension_count": 128}),
     "the norm's epsilon is nan": LLAMA.set({"attention.layer_norm_rms_epsilon": float("nan")}),
@@ -72,6 +82,32 @@ def assert_refused(driver, model, cause):
 @pytest.mark.parametrize("cause", GGUF_FAULTS)
 def test_gguf(driver, tmp_path, cause):
     assert_refused(driver, GGUF_FAULTS[cause].write(tmp_path / "model.gguf"), cause)
+
+
+FAMILY_FAULTS = {
+    "qwen35.ssm.inner_size is not supported": ("qwen35", {"ssm.inner_size": 512}),
+    "the convolution has 1 taps": ("qwen35", {"ssm.conv_kernel": 1}),
+    "recurrent value heads is 6, but must be a multiple of 4": ("qwen35", {"ssm.group_count": 4}),
+    "gemma3.attn_logit_softcapping is not supported": ("gemma3", {"attn_logit_softcapping": 50.0}),
+    "the cap on the logits is -1": ("gemma3", {"final_logit_softcapping": -1.0}),
+    "sliding_window_pattern has 2 entries": ("gemma4-e2b", {"attention.sliding_window_pattern": [True, False]}),
+    "3 layers share caches": ("gemma4-e2b", {"attention.shared_kv_layers": 3}),
+    "differ from it in their heads": ("gemma4-e2b", {"attention.head_count_kv": [1, 1, 1, 2, 1]}),
+    "the original context length is 0": ("mistral3", {"rope.scaling.original_context_length": 0}),
+}
+
+
+@pytest.mark.parametrize("cause", FAMILY_FAULTS)
+def test_a_familys_own_settings(driver, family, tmp_path, cause):
+    name, changes = FAMILY_FAULTS[cause]
+    file = convert(family(name).model)
+    file.settings |= changes
+    assert_refused(driver, file.write(tmp_path / "model.gguf"), cause)
+
+
+def test_an_unknown_key_of_an_old_architecture_is_named_and_ignored(driver, tmp_path):
+    result = driver.run(LLAMA.set({"new_idea": 1}).write(tmp_path / "model.gguf"), REFERENCE)
+    assert result.returncode == 0 and '"llama.new_idea" is unknown' in result.stderr
 
 
 @pytest.fixture(scope="module")

@@ -248,11 +248,13 @@ def test_prompts_tell_the_same_time_on_any_day_and_in_any_zone(workshop):
 
 
 def test_every_flag_of_the_server_that_could_matter_is_in_the_identity(workshop):
-    facts = workshop.validate({"requests": [chat()]}, *ON_CPU, "--api-key", KEY, "--quantize", "q8_0")["identity"]["facts"]
+    facts = workshop.validate({"requests": [chat()]}, *ON_CPU, "--api-key", KEY, "--quantize", "q8_0")["identity"][
+        "facts"
+    ]
     lines = re.findall(r"^  (-.*)", run("serve", "--help").stdout, re.MULTILINE)
     flags = [set(re.findall(r"--([\w-]+)", line)) for line in lines]
     by_effect = {"model", "hf-repo", "hf-file", "device", "config", "chat-template-file", "escape"}
-    # These show in the placement, or are facts only for models that they apply to: see test_identity_of_families.py.
+    # These show in the placement, or are facts only for models that they apply to, which tests/oracle has.
     by_effect |= {"cpu-moe", "n-cpu-moe", "override-tensor", "swa-full", "lora", "lora-scaled"}
     idle = {"help", "version", "hf-token", "offline", "list-devices", "dry-run", "host", "port", "api-key", "alias"}
     idle |= {"api-key-file", "metrics", "slots", "drain-timeout", "verbose", "verbosity", "log-disable", "log-file"}

@@ -62,6 +62,26 @@ TEST(Fit, SplitsLayersByTheGivenProportionsOrByFreeMemory) {
         EXPECT_EQ(fit(cards({8}), {.gpu_layers = all}).gpu_layers(), 33);
 }
 
+TEST(Fit, ExpertsInMainMemoryLetALargeModelRunOnASmallCard) {
+    models::Model model = llama3_8b();
+    model.hyper.experts = {.count = 8, .used = 2, .width = 14336};
+    for (models::StoredLayer& layer : model.weights.layers) {
+        const models::ExpertProjection up{{&formats::q4_k, 8 * 14336, 4096}};
+        layer.gate_up = layer.down = {};
+        layer.experts = {.gate_up = {up, up}, .down = {{&formats::q4_k, 8 * 4096, 14336}}};
+    }
+    LoadOptions options{.gpu_layers = kAllLayers, .context = 4096};
+    EXPECT_THAT([&] { fit_model(model, cards({8}), options); }, testing::ThrowsMessage<Error>(HasSubstr("--cpu-moe")));
+    const uint64_t whole = fit_model(model, cards({80}), options).footprints[0].weights;
+
+    for (uint32_t layer = 0; layer < 28; ++layer) options.host_experts.set(layer);
+    const Plan plan = fit_model(model, cards({8}), options);
+    ASSERT_THAT(plan.sites, ElementsAre(Field(&Site::device, "Vulkan0"), Field(&Site::role, Role::kExperts)));
+    EXPECT_EQ(plan.footprints[1].weights, uint64_t{28} * 3 * 8 * 14336 * 4096 * 9 / 16);
+    EXPECT_EQ(plan.footprints[0].weights + plan.footprints[1].weights, whole);
+    EXPECT_THAT([&] { fit_model(model, cards({8}, 16), options); }, testing::ThrowsMessage<Error>(HasSubstr("CPU has")));
+}
+
 TEST(Fit, AutoShortensTheContextFirstAndThenTakesAsManyLayersAsFit) {
     const Plan tight = fit(cards({5.2}));
     EXPECT_EQ(layers_in(tight), "Vulkan0 32");

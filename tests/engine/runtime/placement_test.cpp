@@ -33,6 +33,15 @@ TEST(Place, GivesTheEndsToTheFirstAndLastGpusThatHaveAnything) {
                             Part{.first_layer = 20, .layers = 12, .head = true}, Part{}));
 }
 
+TEST(Place, KeepsLayersThatShareCachesWithTheFirstOfThem) {
+    const auto place_joined = [](const std::vector<uint32_t>& counts) { return place(32, counts, 20); };
+    const Part head{.first_layer = 32, .head = true};
+    EXPECT_THAT(place_joined({13}).gpus, ElementsAre(Part{.first_layer = 20, .layers = 12, .head = true}));
+    EXPECT_THAT(place_joined({12}).gpus, ElementsAre(head));
+    EXPECT_EQ(place_joined({12}).cpu, (Part{.embeddings = true, .layers = 32}));
+    EXPECT_THAT(place_joined({25, 4, 4}).gpus, ElementsAre(Part{.embeddings = true, .layers = 32}, Part{}, head));
+}
+
 TEST(DealLayers, RoundsInFavourOfTheEarlierGpu) {
     const auto deal = [](uint32_t count, const std::vector<float>& shares) { return deal_layers(count, shares); };
     EXPECT_THAT(deal(33, {3, 1}), ElementsAre(25, 8));

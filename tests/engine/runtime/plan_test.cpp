@@ -31,6 +31,28 @@ TEST(PlanMemory, CountsWeightsAndCacheAndTiedEmbeddingsOnce) {
               uint64_t{128256} * 4096 * 9 / 16);
 }
 
+TEST(PlanMemory, GivesLayersWithAWindowPagesForTheirWindowsAlone) {
+    models::Model model = llama3_8b();
+    for (uint32_t i = 0; i < 24; ++i) model.hyper.layers[i].window = 1024;
+    LoadOptions options{.context = 65536, .sequences = 4, .micro_batch = 512};
+    const Plan plan = plan_on(true, 80 * kGiB, options, model);
+    EXPECT_EQ(plan.limits.window_pages * kPageTokens, 5 * (1024 + 32) + 2 * 512);
+    EXPECT_EQ(plan.footprints[0].cache, (65536 + 3 * plan.limits.window_pages * kPageTokens) * kKvBytesPerToken / 4);
+    options.full_windows = true;
+    EXPECT_EQ(plan_on(true, 80 * kGiB, options, model).footprints[0].cache, 65536 * kKvBytesPerToken);
+}
+
+TEST(PlanMemory, TakesFewerSequencesWhereTheirStatesWouldCrowdOutTheCache) {
+    models::Model model = llama3_8b();
+    constexpr ops::DeltaShape kDelta{.key_heads = 16, .value_heads = 48, .head_size = 128, .taps = 4};
+    for (uint32_t i = 0; i < 24; ++i) model.hyper.layers[i].delta = kDelta;
+    EXPECT_EQ(plan_on(true, 80 * kGiB, {}, model).limits.sequences, 64);
+    const Plan small = plan_on(true, 12 * kGiB, {.context = 4096}, model);
+    EXPECT_EQ(small.limits.sequences, 8);
+    EXPECT_EQ(small.footprints[0].cache, 4096 * kKvBytesPerToken / 4 + small.limits.states * 24 * kDelta.state_bytes());
+    EXPECT_EQ(plan_on(true, 12 * kGiB, {.sequences = 16}, model).limits.sequences, 16);
+}
+
 TEST(PlanMemory, CountsEachCacheTypeAtItsOwnSize) {
     const ops::CacheTypes types{ops::CacheType::kQ8, ops::CacheType::kQ4};  // 8.5 + 4.5 bits in place of 32
     EXPECT_EQ(plan_on(true, 80 * kGiB, {.context = 4096, .cache_types = types}).footprints[0].cache,
