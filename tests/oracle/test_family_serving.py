@@ -1,11 +1,12 @@
 """Windows and recurrent states survive a crowd: with --deterministic, each answer is the one that it would be alone."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from servers import fetch, serve
+from servers import LOOPBACK, fetch, serve
 from tiny_families import WINDOW
 
 CLIENTS, TURNS, REPLY = 6, 3, 30
@@ -36,6 +37,8 @@ def test_a_crowd_in_a_small_cache(vkserve, family, name):
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
         crowded = list(pool.map(lambda client: converse(url, client, cache=True), range(CLIENTS)))
+        metrics = LOOPBACK.open(f"{url}/metrics", timeout=60).read().decode()
+    assert re.search(r"^vkserve:preemptions_total [1-9]", metrics, re.MULTILINE)
     assert [tokens for tokens, _ in crowded] == alone
     assert sum(cached for _, cached in crowded) > 0
 
