@@ -99,6 +99,14 @@ std::vector<Projection> Adapters::bind(std::span<const Target> targets, uint32_t
     return {{.segments = {join_downs(pairs, ranks, columns)}}, {.segments = {join_ups(pairs, outputs, ranks)}}};
 }
 
+void Adapters::ignore(std::string_view start) {
+    for (const Adapter& adapter : adapters_) {
+        for (const FileTensor& tensor : adapter.file->tensors().all()) {
+            if (tensor.name.starts_with(start)) used_.insert(&tensor);
+        }
+    }
+}
+
 void Adapters::refuse_unused() const {
     for (const Adapter& adapter : adapters_) {
         for (const FileTensor& tensor : adapter.file->tensors().all()) {

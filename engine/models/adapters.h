@@ -30,6 +30,9 @@ public:
     /// Projection::adapter, for these segments: what all the adapters add to them, side by side in one low rank.
     std::vector<Projection> bind(std::span<const Target> targets, uint32_t columns);
 
+    /// Lets their tensors go unused whose names start with this.
+    void ignore(std::string_view start);
+
     void refuse_unused() const;
 
     /// They must outlive what bind() gave.

@@ -26,6 +26,9 @@ struct Architecture {
     bool gated_attention = false;  // the query matrix has a gate after each head
     bool sinks = false;
     bool renames_ffn_norm = false;  // GGUF calls it post_attention_norm
+    bool fuses_gate_up = false;     // into one tensor, named as the up projection
+    bool long_rope = false;         // tensors may hold two sets of divisors
+    bool normed_experts = false;    // they and the plain feed-forward block have norms of their own, and no gate
     bool encodes = false;
     // Many other models borrow the oldest names and bring keys of their own, so there an unknown key only warns.
     bool tolerates_unknown_keys = false;

@@ -45,7 +45,7 @@ public:
         shape_.delta ? bind_delta(*shape_.delta, mixing_norm) : bind_attention(mixing_norm);
         const Vector ffn_norm = norm(architecture_.renames_ffn_norm ? kAfterAttention : kFfnNorm);
         const bool has_experts = hyper_.experts.count > 0;
-        const bool shares_expert = has_experts && !architecture_.closing_norms;
+        const bool shares_expert = has_experts && !architecture_.normed_experts;
         if (shape_.ffn_width > 0) bind_feed_forward(shares_expert ? kSharedExpert : kDense, ffn_norm);
         if (has_experts) layer_.experts = bind_experts(ffn_norm);
         if (architecture_.closing_norms) bind_closing_norms();
@@ -102,7 +102,7 @@ private:
     void bind_feed_forward(const FeedForwardNames& names, const Vector& input_norm) {
         const uint32_t hidden = shape_.ffn_width;
         std::vector<Binder::Segment> segments{{names.gate, hidden}, {names.up, hidden}};
-        if (architecture_.name == "phi3") {
+        if (architecture_.fuses_gate_up) {
             segments = {{names.up, 2 * hidden, {0, hidden, 2 * hidden}},
                         {names.up, 2 * hidden, {hidden, hidden, 2 * hidden}}};
         }
@@ -116,7 +116,7 @@ private:
         const auto [count, used, hidden] = hyper_.experts;
         Experts experts{.norm = input_norm};
         Vector router_norm = input_norm;
-        if (architecture_.closing_norms) {
+        if (architecture_.normed_experts) {
             experts.norm = norm({"pre_ffw_norm_2"});
             experts.dense_norm = norm({"post_ffw_norm_1"});
             experts.sum_norm = norm({"post_ffw_norm_2"});
@@ -168,7 +168,7 @@ bool is_copy(const StoredMatrix& a, const StoredMatrix& b) {
 void bind_divisors(Binder& binder, Description& description) {
     Rope& rope = description.ropes.front();
     const uint32_t pairs = rope.dimensions / 2;
-    if (constexpr Name kLong{"rope_factors_long"}; description.short_context > 0 && binder.has(kLong)) {
+    if (constexpr Name kLong{"rope_factors_long"}; description.architecture->long_rope && binder.has(kLong)) {
         rope.divisors = binder.vector(kLong, {pairs});
         rope.short_divisors = binder.vector({"rope_factors_short"}, {pairs});
     } else {

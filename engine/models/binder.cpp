@@ -121,6 +121,7 @@ void Binder::ignore(std::string_view start) {
     for (const FileTensor& tensor : tensors_.all()) {
         if (tensor.name.starts_with(full)) used_.insert(&tensor);
     }
+    adapters_.ignore(full);
 }
 
 void Binder::refuse_unused() const {

@@ -82,7 +82,7 @@ Rope read_rope(const GgufSettings& settings, const Architecture& architecture, c
     float factor = settings.get("rope.scaling.factor", settings.get("rope.scale_linear", 0.0F));
     if (factor == 0) factor = 1;
     const auto type = settings.get<std::string_view>("rope.scaling.type", "linear");
-    const bool has_divisors = type == "longrope" && architecture.name == "phi3";
+    const bool has_divisors = type == "longrope" && architecture.long_rope;
     if (type == "linear") {
         rope.scaling = LinearScaling{factor};
     } else if (type == "yarn") {

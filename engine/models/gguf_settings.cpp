@@ -42,6 +42,12 @@ constexpr std::array<std::string_view, 19> kHarmlessKeys{
     "rope.scaling.yarn_beta_slow",
 };
 
+/// Some files also describe the encoders of images and sound that another file holds.
+bool is_harmless(std::string_view name) {
+    return std::ranges::count(kHarmlessKeys, name) > 0 || name.starts_with("vision.") || name.starts_with("audio.") ||
+           name.starts_with("mm.");
+}
+
 }  // namespace
 
 uint32_t GgufSettings::count(std::string_view name, std::optional<uint32_t> fallback) const {
@@ -67,7 +73,7 @@ void GgufSettings::refuse_unread() const {
     const std::string prefix = key("");
     for (const std::string_view full : file_.keys()) {
         if (!full.starts_with(prefix) || asked_.contains(full)) continue;
-        if (std::ranges::count(kHarmlessKeys, full.substr(prefix.size())) > 0) continue;
+        if (is_harmless(full.substr(prefix.size()))) continue;
         if (!architecture_.tolerates_unknown_keys) {
             fail("{}: the metadata key \"{}\" is not supported, and ignoring it could change the results", file(),
                  printable(full));

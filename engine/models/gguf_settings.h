@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "engine/files/gguf.h"
@@ -30,7 +31,7 @@ public:
 
     template <typename T>
     [[nodiscard]] T get(std::string_view name, T fallback) const {
-        return file_.has(key(name)) ? get<T>(name) : fallback;
+        return file_.has(key(name)) ? get<T>(name) : std::move(fallback);
     }
 
     /// A count, which a file may repeat for every layer.

@@ -76,11 +76,11 @@ private:
 
     [[nodiscard]] Chunk chunk(uint32_t slot, uint32_t position, uint32_t count) const {
         const Sequence& sequence = sequences_[slot];
-        return with_own_memory({.slot = slot,
-                                .position = position,
-                                .tokens = std::span(sequence.tokens).subspan(position, count),
-                                .pages = sequence.pages,
-                                .sampling = &sequence.sampling});
+        return with_own_memory(slot, {.slot = slot,
+                                      .position = position,
+                                      .tokens = std::span(sequence.tokens).subspan(position, count),
+                                      .pages = sequence.pages,
+                                      .sampling = &sequence.sampling});
     }
 
     std::vector<Sequence> sequences_;

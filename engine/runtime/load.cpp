@@ -39,14 +39,25 @@ std::string why_gpu_is_missing(const Machine& machine, const Plan& plan) {
     return plan.gpu_layers() > 0 ? "" : "no layer fits into the free GPU memory. Remedy: free some, or lower -c";
 }
 
+void warn_of_unmet_wishes(const models::Hyperparameters& hyper, const LoadOptions& options, const Plan& plan) {
+    if (options.host_experts.any() && (hyper.experts.count == 0 || options.split_mode == SplitMode::kRow)) {
+        spdlog::warn(
+            "--cpu-moe, --n-cpu-moe and -ot have no effect, as {}",
+            hyper.experts.count == 0 ? "the model has no experts" : "-sm row keeps the experts on the main GPU");
+    }
+    const uint32_t joined = hyper.layer_count() - hyper.first_joined_layer();
+    if (plan.gpu_layers() == 1 && options.gpu_layers > 1 && joined > 0) {
+        spdlog::warn("the last {} layers share caches, so they stay on the CPU unless -ngl is at least {}", joined,
+                     joined + 1);
+    }
+}
+
 Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptions& options) {
     Plan plan = fit_model(model, machine, options);
     if (options.requires_gpu && plan.gpu_layers() == 0) {
         fail("--require-gpu is set, but {}", why_gpu_is_missing(machine, plan));
     }
-    if (options.split_mode == SplitMode::kRow && options.host_experts.any() && model.hyper.experts.count > 0) {
-        spdlog::warn("with -sm row the experts stay on the main GPU, whatever --cpu-moe, --n-cpu-moe and -ot say");
-    }
+    warn_of_unmet_wishes(model.hyper, options, plan);
     if (options.gpu_layers == kAutoLayers && !machine.gpus.empty() && !plan.sites.front().gpu) {
         spdlog::warn("GPU memory is too small for the whole model, so the CPU runs a part of it, as with -ngl {}",
                      plan.gpu_layers());

@@ -41,11 +41,11 @@ public:
     virtual std::vector<ops::KernelTime> stop_profile() = 0;
 };
 
-/// For a caller without a scheduler, whose sequences keep their slots and pages: gives the chunk those same pages for
-/// its windows, which needs LoadOptions::full_windows, and the state of its slot.
-inline Chunk with_own_memory(Chunk chunk) {
+/// For a caller without a scheduler, whose sequences keep their pages and their states: gives the chunk those same
+/// pages for its windows, which needs LoadOptions::full_windows, and this state.
+inline Chunk with_own_memory(uint32_t state, Chunk chunk) {
     chunk.window_pages = chunk.pages;
-    chunk.recurrent = {.from = chunk.position > 0 ? chunk.slot : kNoState, .to = chunk.slot};
+    chunk.recurrent = {.from = chunk.position > 0 ? state : kNoState, .to = state};
     return chunk;
 }
 

@@ -98,7 +98,8 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& 
         .pages = ceil_div(cache_tokens, kPageTokens),
         .context = std::min({cache_tokens, hyper.context, hyper.encodes ? step_tokens : UINT32_MAX}),
         .window = hyper.window(),
-        .states = hyper.is_recurrent() ? 2 * sequences + 4 : 0,  // each one's own, and snapshots
+        .states =
+            hyper.is_recurrent() ? given_or(options.states, 2 * sequences + 4) : 0,  // each one's own, and snapshots
         .encodes = hyper.encodes,
     };
     if (limits.window > 0) limits.window_pages = options.full_windows ? limits.pages : window_pages_for(limits);

@@ -49,6 +49,7 @@ struct LoadOptions {
     bool requires_gpu = false;                     // --require-gpu: running on the CPU alone is an error
     std::bitset<models::kMaxLayers> host_experts;  // --cpu-moe: the layers whose experts stay in main memory
     bool full_windows = false;                     // --swa-full: layers with a window have as many pages as the others
+    uint32_t states = 0;                           // recurrent ones, for a caller that takes no snapshots
     models::OpenOptions weights;
 };
 

@@ -80,12 +80,13 @@ private:
             std::vector<Chunk> step;
             std::vector<Place> places;
             for (uint32_t w = 0; w < count; ++w) {
-                step.push_back(with_own_memory({.slot = w * slots_each_,
-                                                .position = begin,
-                                                .tokens = std::span(tokens).subspan((w * length) + begin, end - begin),
-                                                .pages = std::span(pages_).subspan(w * pages_each, pages_each),
-                                                .sampling = end > scored_from ? &greedy_ : nullptr,
-                                                .draws = end - std::min(end, scored_from)}));
+                step.push_back(
+                    with_own_memory(w, {.slot = w * slots_each_,
+                                        .position = begin,
+                                        .tokens = std::span(tokens).subspan((w * length) + begin, end - begin),
+                                        .pages = std::span(pages_).subspan(w * pages_each, pages_each),
+                                        .sampling = end > scored_from ? &greedy_ : nullptr,
+                                        .draws = end - std::min(end, scored_from)}));
                 for (uint32_t row = scored_from; row < end; ++row) places.push_back({first_window + w, row});
             }
             run_step(step, places);
@@ -144,6 +145,7 @@ LoadOptions fit_to_scoring(LoadOptions load, const Scoring& scoring) {
     const uint64_t cache_tokens = round_up(uint64_t{scoring.windows.length}, kPageTokens) * scoring.parallel;
     load.context = static_cast<uint32_t>(std::min<uint64_t>(cache_tokens, std::numeric_limits<uint32_t>::max()));
     load.full_windows = true;
+    load.states = scoring.parallel;
     return load;
 }
 

@@ -10,7 +10,7 @@ namespace vkserve::runtime {
 namespace {
 
 /// A step of `single_runs` one-token chunks, and then of chunks as long as `rows` and the limits allow.
-/// The chunks share their pages: what they compute does not matter.
+/// The chunks share their pages, and maybe states: what they compute does not matter.
 PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_t single_runs, uint32_t rows) {
     const std::vector<Token> tokens(rows);
     std::vector<uint32_t> pages(ceil_div(std::min(rows, limits.context), kPageTokens));
@@ -20,10 +20,11 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
     std::vector<Chunk> chunks;
     for (uint32_t slot = 0; slot < limits.sequences && rows > 0; ++slot) {
         const uint32_t length = slot < single_runs ? 1 : std::min(rows, limits.context);
-        chunks.push_back(with_own_memory({.slot = slot,
-                                          .tokens = std::span(tokens).first(length),
-                                          .pages = pages,
-                                          .sampling = limits.encodes ? nullptr : &sampling}));
+        chunks.push_back(
+            with_own_memory(slot % std::max(limits.states, 1U), {.slot = slot,
+                                                                 .tokens = std::span(tokens).first(length),
+                                                                 .pages = pages,
+                                                                 .sampling = limits.encodes ? nullptr : &sampling}));
         rows -= length;
     }
     return pack_step(chunks, limits, stage.hyper());

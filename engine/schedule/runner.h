@@ -62,7 +62,8 @@ public:
         // window and a step's tokens, and two more.
         uint32_t window = 0;  // in positions; 0: there are no such layers
         uint32_t window_pages = 0;
-        uint32_t states = 0;   // of the recurrent layers, for sequences and snapshots: none, or more than `sequences`
+        uint32_t states =
+            0;  // of the recurrent layers, for sequences and snapshots: a scheduler needs more than `sequences`
         bool encodes = false;  // rows see later ones too, so a prompt is one chunk; the context is at most step_tokens
     };
 

@@ -198,7 +198,8 @@ public:
         return {"MUL_MAT",
                 fmt::format("{} x{}{}{}, {} rows", fmt::join(segments, "+"), op.columns(), op.norm ? " norm" : "",
                             residual ? " residual" : epilogue, op.rows),
-                host_error(found, op.out, op.rows, op.out_width())};
+                op.out_width() == 1 ? logit_error(found, op.out, op.rows)
+                                    : host_error(found, op.out, op.rows, op.out_width())};
     }
 
     Finding operator()(const RotateAndCache& on_device) {
@@ -408,6 +409,17 @@ private:
     static double host_error(Region found, Region wanted, uint64_t rows, uint32_t width) {
         return worst_row_error(elements<float>(found, 0, rows * width), elements<float>(wanted, 0, rows * width),
                                width);
+    }
+
+    /// A product with one output is the logit of a gate. That may be near 0 by chance, so it counts as at least 1.
+    static double logit_error(Region found, Region wanted, uint32_t rows) {
+        double worst = 0;
+        for (uint32_t row = 0; row < rows; ++row) {
+            const std::array ours{element<float>(found, row), 1.0F};
+            const std::array theirs{element<float>(wanted, row), 1.0F};
+            worst = std::max(worst, worst_row_error(ours, theirs, ours.size()));
+        }
+        return worst;
     }
 
     double row_error(Region on_device, Region wanted, uint32_t rows, uint32_t width) {

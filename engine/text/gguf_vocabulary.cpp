@@ -138,9 +138,10 @@ void read_sentence_piece(const Gguf& file, Vocabulary& vocabulary) {
     const auto scores = get_for_each_token<float>(file, "tokenizer.ggml.scores", vocabulary.pieces.size());
     for (size_t id = 0; id < scores.size(); ++id) vocabulary.pieces[id].score = scores[id];
     vocabulary.kind = TokenizerKind::kSentencePiece;
-    const bool prefix = file.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true);
+    const std::optional<std::string_view> family = file.find<std::string_view>("general.architecture");
+    const bool prefix = file.find<bool>("tokenizer.ggml.add_space_prefix").value_or(family != "gemma3");
     vocabulary.space_prefix = prefix ? SpacePrefix::kEveryRun : SpacePrefix::kNever;
-    if (file.find<std::string_view>("general.architecture") == "phi3") strip_after_phi3_markers(vocabulary);
+    if (family == "phi3") strip_after_phi3_markers(vocabulary);
     // SentencePiece's own defaults, which old files rely on.
     vocabulary.bos = 1;
     vocabulary.eos = 2;
@@ -198,6 +199,17 @@ constexpr std::array<TokenizerModel, 4> kTokenizerModels{{{"gpt2", read_byte_lev
                                                           {"gemma4", read_gemma4},
                                                           {"bert", read_word_piece}}};
 
+std::vector<Token> read_suppressed(const Gguf& file, size_t pieces) {
+    constexpr std::string_view kKey = "tokenizer.ggml.suppress_tokens";
+    constexpr size_t kMostSuppressed = 1024;
+    std::vector<Token> tokens = file.find<std::vector<Token>>(kKey).value_or(std::vector<Token>());
+    const auto is_known = [&](Token token) { return token >= 0 && std::cmp_less(token, pieces); };
+    if (tokens.size() > kMostSuppressed || !std::ranges::all_of(tokens, is_known)) {
+        fail("{}: {} must list at most {} tokens of the vocabulary", file.name(), kKey, kMostSuppressed);
+    }
+    return tokens;
+}
+
 }  // namespace
 
 Vocabulary read_gguf_vocabulary(const Gguf& file) {
@@ -211,6 +223,7 @@ Vocabulary read_gguf_vocabulary(const Gguf& file) {
     }
     Vocabulary vocabulary{.source = file.name(), .pieces = read_pieces(file)};
     model->read(file, vocabulary);
+    vocabulary.suppressed = read_suppressed(file, vocabulary.pieces.size());
     vocabulary.chat_template = file.find<std::string_view>("tokenizer.chat_template").value_or("");
     return vocabulary;
 }

@@ -83,7 +83,8 @@ struct Vocabulary {
     bool add_bos = false;            // only with `bos`
     bool add_eos = false;            // only with `eos`
 
-    std::string chat_template;  // Jinja; empty if the model has none
+    std::string chat_template;      // Jinja; empty if the model has none
+    std::vector<Token> suppressed;  // never to be generated
 };
 
 /// Appends a merge as files spell it: two pieces with a space between.

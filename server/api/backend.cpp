@@ -59,10 +59,7 @@ std::shared_ptr<const Json> variables_of(const ChatDefaults& chat) {
 }
 
 std::optional<Pooling> pooling_of(const models::Model& model, const BackendOptions& options) {
-    if (options.needs_ranker && !model.weights.ranker) {
-        fail("{}: --reranking needs a BERT model with a pooler and a classifier of one label",
-             printable_path(model.path));
-    }
+    if (options.needs_ranker) require_ranker(model);
     if (!options.serves_embeddings && !model.hyper.encodes) return std::nullopt;
     return choose_pooling(model, options.pooling);
 }

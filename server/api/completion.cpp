@@ -43,6 +43,7 @@ Request request_for(const Settings& settings, const Tokenizer& tokenizer, bool c
         set_bias(ends, constrained ? kLastResortBias : -std::numeric_limits<float>::infinity(),
                  request.sampling.biases);
     }
+    set_bias(tokenizer.vocabulary().suppressed, -std::numeric_limits<float>::infinity(), request.sampling.biases);
     request.stop_tokens.insert(request.stop_tokens.end(), ends.begin(), ends.end());
     return request;
 }

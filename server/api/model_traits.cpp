@@ -87,6 +87,11 @@ InfillTokens find_infill_tokens(const models::Model& model) {
     };
 }
 
+void require_ranker(const models::Model& model) {
+    if (model.weights.ranker) return;
+    fail("{}: --reranking needs a BERT model with a pooler and a classifier of one label", printable_path(model.path));
+}
+
 Pooling choose_pooling(const models::Model& model, std::optional<Pooling> asked) {
     const std::optional<Gguf> file = metadata_of(model);
     if (!file && !model.hyper.encodes) return asked.value_or(Pooling::kNone);

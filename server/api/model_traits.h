@@ -25,6 +25,9 @@ struct InfillTokens {
 /// By the ids in a GGUF file, or else by the customary spellings.
 InfillTokens find_infill_tokens(const models::Model& model);
 
+/// Fails unless the model can rerank.
+void require_ranker(const models::Model& model);
+
 /// `asked`, or else what a GGUF file or an encoder's folder declares, or else Pooling::kNone. Fails if the model's
 /// embeddings would be wrong.
 Pooling choose_pooling(const models::Model& model, std::optional<Pooling> asked);

@@ -58,6 +58,7 @@ void make_room(runtime::LoadOptions& load, const std::vector<BenchCase>& cases) 
     load.context = static_cast<uint32_t>(std::min<uint64_t>(tokens, std::numeric_limits<uint32_t>::max()));
     load.sequences = std::ranges::max(cases, {}, &BenchCase::sequences).sequences;
     load.full_windows = true;
+    load.states = load.sequences;
 }
 
 Result summarise(const BenchCase& bench_case, runtime::Measurement measurement) {

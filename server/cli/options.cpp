@@ -204,6 +204,11 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
         for (std::string& stop : options.backend.defaults.stop) stop = unescaped(stop);
     }
 
+    if (!options.backend.load.weights.adapters.empty() &&
+        find_setting(settings, flags, "--lora-init-without-apply") != nullptr) {
+        fail("--lora-init-without-apply is not supported beside an adapter, as that could never be turned on");
+    }
+
     if (options.lists_devices) return options;
     const bool names_model = !options.model.path.empty() || !options.model.repository.empty();
     const bool needs_model = takes_model(options.command) && (options.validate.url.empty() || options.is_dry_run);

@@ -164,11 +164,12 @@ std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
         const uint32_t rows =
             decoding ? 1 : std::min(sequence.prompt_length - sequence.done, room - (count - 1 - slot));
         const bool wanted = arguments.every_chunk || sequence.done + rows >= sequence.prompt_length;
-        step.push_back(runtime::with_own_memory({.slot = slot,
-                                                 .position = sequence.done,
-                                                 .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
-                                                 .pages = sequence.pages,
-                                                 .sampling = wanted ? &greedy : nullptr}));
+        step.push_back(
+            runtime::with_own_memory(slot, {.slot = slot,
+                                            .position = sequence.done,
+                                            .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
+                                            .pages = sequence.pages,
+                                            .sampling = wanted ? &greedy : nullptr}));
         sequence.done += rows;
         room -= rows;
     }

@@ -1,13 +1,15 @@
 """The newer families keep transformers' logits under the options that change how a step runs."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
+import torch
 
 import families
 import tiny_families
-from logits import FLOAT_BOUND, QUANTIZED_BOUND, assert_close
+from logits import FLOAT_BOUND, QUANTIZED_BOUND, Sequence, assert_close
 from servers import identity
 
 TWICE = "--device Vulkan0,Vulkan0"
@@ -93,3 +95,33 @@ def test_a_rule_that_moves_no_expert_is_named(vkserve, family, rule):
 def test_a_report_knows_where_the_experts_are_and_how_windows_are_kept(vkserve, family, tmp_path):
     facts = identity(vkserve, family("gpt-oss").path, "--device Vulkan0 -np 1 -ub 8 -ncmoe 1 --swa-full", tmp_path)
     assert "CPU: experts of layers 0" in facts["placement"] and facts["setting.swa-full"] == "true"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "warning"),
+    [
+        ("gemma3", "-ot ffn_.*=CPU", "the model has no experts"),
+        ("gpt-oss", "--cpu-moe -sm row", "keeps the experts on the main GPU"),
+        ("gemma4-e2b", "-ngl 3", "unless -ngl is at least 5"),
+    ],
+)
+def test_a_placement_that_cannot_be_had_is_named(vkserve, family, name, flags, warning):
+    assert warning in plan(vkserve, family(name).path, *flags.split()).stderr
+
+
+def test_checking_results_forgives_a_gate_whose_logit_is_near_zero(driver, family):
+    long = Sequence(np.random.default_rng(0).integers(33, 127, 200).tolist(), [])
+    result = driver.run(family("qwen35moe").path, ["--device", "Vulkan0", "-ub", "200", "--check-results"], [long])
+    assert result.returncode == 0, result.stderr
+
+
+def test_perplexity_takes_one_state_for_each_window(vkserve, family, tmp_path):
+    made, text = family("qwen35"), tmp_path / "text.txt"
+    tokens = np.random.default_rng(0).integers(ord("0"), ord("9"), (4, 64))  # which the tokenizer leaves apart
+    text.write_text("".join(map(chr, tokens.flat)))
+    command = [vkserve, "perplexity", "-m", made.path, "-f", text, *"-c 64 -np 2 -ub 48 --device none --json".split()]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
+    assert " 2 recurrent states" in result.stderr
+    logits = torch.tensor(np.concatenate([families.forward(made.model, window)[32:-1] for window in tokens.tolist()]))
+    expected = torch.nn.functional.cross_entropy(logits, torch.tensor(tokens[:, 33:]).flatten()).exp().item()
+    assert json.loads(result.stdout)["perplexity"]["mean"] == pytest.approx(expected, rel=2e-3)

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from convert import convert
 from servers import LOOPBACK, fetch, serve
 from tiny_families import WINDOW
 
-CLIENTS, TURNS, REPLY = 6, 3, 30
-LETTERS = "root ::= [a-z]{200}"
+CLIENTS, TURNS, REPLY = 6, 2, 130
+LETTERS = "root ::= [a-z]+"
 
 
 def converse(url: str, client: int, cache: bool) -> tuple[list[int], int]:
@@ -30,7 +31,7 @@ def converse(url: str, client: int, cache: bool) -> tuple[list[int], int]:
 
 @pytest.mark.parametrize("name", ["qwen35moe", "gemma4-e2b", "gpt-oss"])
 def test_a_crowd_in_a_small_cache(vkserve, family, name):
-    with serve(vkserve, family(name).path, "--deterministic --swa-full") as url:
+    with serve(vkserve, family(name).path, "--deterministic --swa-full -c 384") as url:
         alone = [converse(url, client, cache=False)[0] for client in range(CLIENTS)]
     with (
         serve(vkserve, family(name).path, "--deterministic -c 384 -np 4 -ub 24 --metrics") as url,
@@ -58,3 +59,11 @@ def test_a_sequence_far_longer_than_its_window_needs_few_pages_for_it(vkserve, f
             sizes.append(fetch(f"{url}/props")["devices"][0]["cache_bytes"])
     assert answers[0] == answers[1] and len(answers[0]) > 4 * WINDOW
     assert sizes[0] < sizes[1] / 2
+
+
+def test_a_files_suppressed_tokens_are_never_drawn(vkserve, family, tmp_path):
+    file = convert(family("gemma4-dense").model)
+    file.metadata["tokenizer.ggml.suppress_tokens"] = [65, 66]
+    request = {"prompt": [70], "n_predict": 2, "return_tokens": True, "logit_bias": [[65, 100], [66, 100], [67, 70]]}
+    with serve(vkserve, file.write(tmp_path / "model.gguf")) as url:
+        assert fetch(f"{url}/completion", request)["tokens"] == [67, 67]

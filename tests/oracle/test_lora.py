@@ -3,6 +3,7 @@
 import copy
 import functools
 import hashlib
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,7 +131,11 @@ def test_on_the_cpu(driver, base_file, case, name):
     check(driver, base_file, case(name), ["--device", "none"])
 
 
-@pytest.mark.parametrize("flags", [[], ["-ub", "128"], ["-ngl", "2"]], ids=["small-steps", "one-step", "split"])
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["-ub", "128"], ["-ngl", "2"], ["--check-results"]],
+    ids=["small-steps", "one-step", "split", "checked"],
+)
 def test_on_vulkan(driver, base_file, case, flags):
     check(driver, base_file, case("two"), ["--device", "Vulkan0", *flags])
 
@@ -173,6 +178,18 @@ def test_an_adapter_that_does_not_fit_is_refused(driver, base_file, tmp_path, ca
     adapter = FAULTS[cause].write(tmp_path / "adapter.gguf")
     result = driver.run(base_file, ["--device", "none", "--lora", str(adapter)])
     assert result.returncode == 1 and result.stderr.startswith(f"error: {adapter}") and cause in result.stderr
+
+
+def test_an_adapter_of_a_matrix_that_is_not_used_changes_nothing(driver, family, tmp_path):
+    adapter = Converted("gemma4", {}, LORA, pair("blk.3.attn_k", 256)).write(tmp_path / "adapter.gguf")
+    plain = driver.logits(family("gemma4-e2b").path, ["--device", "none"])
+    assert (driver.logits(family("gemma4-e2b").path, ["--device", "none", "--lora", str(adapter)]) == plain).all()
+
+
+def test_an_adapter_that_is_to_start_turned_off_is_refused(vkserve, base_file):
+    command = [vkserve, "-m", base_file, "--lora", "a.gguf", "--lora-init-without-apply"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2 and "could never be turned on" in result.stderr
 
 
 def test_the_server_takes_lists_and_a_report_names_them(vkserve, base_file, case, tmp_path):

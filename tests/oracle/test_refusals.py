@@ -105,6 +105,12 @@ def test_a_familys_own_settings(driver, family, tmp_path, cause):
     assert_refused(driver, file.write(tmp_path / "model.gguf"), cause)
 
 
+def test_keys_that_describe_an_image_encoder_pass(driver, family, tmp_path):
+    file = convert(family("gemma3").model)
+    file.settings |= {"mm.tokens_per_image": 256, "vision.block_count": 27}
+    assert driver.run(file.write(tmp_path / "model.gguf"), ["--device", "none"]).returncode == 0
+
+
 def test_an_unknown_key_of_an_old_architecture_is_named_and_ignored(driver, tmp_path):
     result = driver.run(LLAMA.set({"new_idea": 1}).write(tmp_path / "model.gguf"), REFERENCE)
     assert result.returncode == 0 and '"llama.new_idea" is unknown' in result.stderr

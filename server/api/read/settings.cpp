@@ -104,7 +104,9 @@ std::vector<LogitBias> read_biases(const Field& field, const Backend& backend) {
         });
     }
 
-    const size_t most = kMaxLogitBiases - backend.tokenizer.end_tokens().size();  // ignore_eos adds those
+    // Biases are also how ignore_eos and a model's suppressed tokens work.
+    const size_t most =
+        kMaxLogitBiases - backend.tokenizer.end_tokens().size() - backend.tokenizer.vocabulary().suppressed.size();
     if (sums.size() > most) field.reject(fmt::format("may name at most {} tokens", most));
     std::vector<LogitBias> biases;
     biases.reserve(sums.size());

@@ -37,7 +37,7 @@ constexpr Unsupported kUnsupported[] = {
     {"post_sampling_probs", "probabilities after sampling", "[false]"},
     {"modalities", "output other than text", R"([["text"]])"},
     {"audio", "output other than text"},
-    {"lora", "LoRA adapters", "[[]]"},
+    {"lora", "a request's own choice of LoRA adapters", "[[]]"},
     {"chat_template", "a template for one request", R"([""])"},
     {"documents", "documents outside chat_template_kwargs", "[[]]"},
     {"truncate_prompt_tokens", "truncation of the prompt"},

@@ -66,7 +66,7 @@ std::vector<Group> ignored_features() {
          {"--mmproj-auto ! --no-mmproj-auto --no-mmproj MMPROJ_AUTO", "--media-path =", "--tts-use-guide-tokens",
           "--mmproj-offload ! --no-mmproj-offload MMPROJ_OFFLOAD", "--image-min-tokens = IMAGE_MIN_TOKENS",
           "--image-max-tokens = IMAGE_MAX_TOKENS"}},
-        {"adapters cannot be changed later, so they always apply", {"--lora-init-without-apply"}},
+        {"adapters cannot be turned on later", {"--lora-init-without-apply"}},
         {"it tunes a sampler that vkserve lacks",
          {"--xtc-threshold =", "--dry-base =", "--dry-allowed-length =", "--dry-penalty-last-n =",
           "--dry-sequence-breaker =", "--adaptive-decay =", "--dynatemp-exp =", "--mirostat-lr =", "--mirostat-ent ="}},

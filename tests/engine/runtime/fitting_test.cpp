@@ -79,7 +79,8 @@ TEST(Fit, ExpertsInMainMemoryLetALargeModelRunOnASmallCard) {
     ASSERT_THAT(plan.sites, ElementsAre(Field(&Site::device, "Vulkan0"), Field(&Site::role, Role::kExperts)));
     EXPECT_EQ(plan.footprints[1].weights, uint64_t{28} * 3 * 8 * 14336 * 4096 * 9 / 16);
     EXPECT_EQ(plan.footprints[0].weights + plan.footprints[1].weights, whole);
-    EXPECT_THAT([&] { fit_model(model, cards({8}, 16), options); }, testing::ThrowsMessage<Error>(HasSubstr("CPU has")));
+    EXPECT_THAT([&] { fit_model(model, cards({8}, 16), options); },
+                testing::ThrowsMessage<Error>(HasSubstr("CPU has")));
 }
 
 TEST(Fit, AutoShortensTheContextFirstAndThenTakesAsManyLayersAsFit) {

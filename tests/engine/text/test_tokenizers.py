@@ -242,6 +242,14 @@ def test_phi_3_strips_the_space_after_its_markers(drive, llama_cpp, tmp_path):
     assert result["added"] == llama_cpp_ids(llama_cpp, model, text)
 
 
+def test_gemma_3_gets_no_space_before_its_text_though_the_file_is_silent(drive, tmp_path):
+    oracle = byte_fallback()
+    pieces = [oracle.id_to_token(i) for i in range(oracle.get_vocab_size())]
+    scores = [-float(i) for i in range(len(pieces))]
+    model = write_gguf(tmp_path / "m.gguf", "llama", pieces, scores, architecture="gemma3")
+    assert drive(model, ["a</s>b"])["results"][0]["decoded"] == "a</s>b"
+
+
 def test_added_tokens_that_strip_space(drive, tmp_path):
     oracle = byte_level("gpt-2")
     oracle.pre_tokenizer = pre.Sequence([pre.Digits(individual_digits=False), GPT2])
