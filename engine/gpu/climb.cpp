@@ -18,6 +18,7 @@ constexpr size_t kTimings = 5;
 constexpr double kSlowdown = 4;
 constexpr double kShortestSlowSeconds = 1e-3;  // less than this may be all overhead
 constexpr std::string_view kTooSlow = "it is too slow";
+constexpr uint32_t kUsualDeltaHeadSize = 128;
 
 std::optional<Fragments> probe_fragments(Executor& executor, vk::MatrixShape shape) {
     const uint32_t lanes = executor.snapshot().features.subgroup_size;
@@ -120,15 +121,16 @@ vk::MatrixShape attention_shape(Step step, const vk::Snapshot& device, const Lad
 }  // namespace
 
 const char* rung_of(Step step) {
-    constexpr std::array<const char*, kSteps> kRungs{rungs::kBaseline,        rungs::kOneRowProduct,
-                                                     rungs::kMatrixProduct,   rungs::kMatrixProduct,
-                                                     rungs::kMatrixAttention, rungs::kDecodeAttention};
+    constexpr std::array<const char*, kSteps> kRungs{
+        rungs::kBaseline,        rungs::kOneRowProduct,   rungs::kMatrixProduct, rungs::kMatrixProduct,
+        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kDeltaChunks};
     return kRungs.at(static_cast<size_t>(step));
 }
 
 bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder) {
     if (step == Step::kBaseline) return true;
     if (step == Step::kOneRowProduct) return why_no_subgroups(device).empty();
+    if (step == Step::kDeltaChunks) return !ladder.deterministic && delta_tiling(device, kUsualDeltaHeadSize);
     if (step == Step::kMatrixProduct && !ladder.matrix_products.empty()) return false;
     return why_no_matrices(device).empty();
 }
@@ -167,6 +169,10 @@ void climb(Executor& executor, Step step) {
         case Step::kDecodeAttention:
             ladder.decode_attention = attention_shape(step, executor.snapshot(), ladder);
             expect(ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}}));
+            break;
+        case Step::kDeltaChunks:  // few models need it, so it has no sample: its pipelines are tried at their load
+            ladder.delta_chunks = true;
+            executor.set_ladder(ladder);
             break;
     }
 }

@@ -17,8 +17,9 @@ enum class Step : uint8_t {
     kMatrixProduct,
     kMatrixAttention,
     kDecodeAttention,
+    kDeltaChunks,
 };
-inline constexpr uint32_t kSteps = 6;
+inline constexpr uint32_t kSteps = 7;
 
 const char* rung_of(Step step);
 

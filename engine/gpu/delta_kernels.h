@@ -12,7 +12,7 @@ struct DeltaPass {
         uint32_t head_size, taps;
     };
     struct Args {
-        Address source, taps, decays, step_bias, norm_weight, runs, run_states, states, result, mixed, factors;
+        Address source, taps, decays, step_bias, norm_weight, runs, run_states, states, result, mixed, factors, weights;
         uint32_t key_heads, value_heads, run_count;
         float epsilon;
     };
@@ -27,6 +27,24 @@ struct DeltaScan {
     struct Constants {
         DeltaPass::Constants layer;
         uint32_t parts;
+    };
+    using Args = DeltaPass::Args;
+};
+
+struct DeltaSolve {
+    static constexpr std::string_view kShader = "delta/solve";
+    struct Constants {
+        DeltaPass::Constants layer;
+        uint32_t chunk_rows;
+    };
+    using Args = DeltaPass::Args;
+};
+
+struct DeltaCarry {
+    static constexpr std::string_view kShader = "delta/carry";
+    struct Constants {
+        DeltaPass::Constants layer;
+        uint32_t chunk_rows, columns;
     };
     using Args = DeltaPass::Args;
 };

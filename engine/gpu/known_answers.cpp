@@ -208,7 +208,12 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     if (key.shader == "rows/glu") return all_of(ops::add_glu_cases);
     if (key.shader == "rows/blend") return all_of(ops::add_blend_cases);
     if (key.shader == "rows/layer_norm") return KnownAnswer{ops::layer_norm_case(257, true, true)};
-    if (const auto c = constants_of<DeltaGate>(key)) {  // the last of its op's four
+    if (const auto c = constants_of<DeltaCarry>(key)) {
+        return KnownAnswer{ops::delta_case({2, 4, c->layer.head_size, c->layer.taps}, {3 * c->chunk_rows + 5, 9, 1}),
+                           {.delta_chunks = true},
+                           {.delta = DeltaTiling{c->chunk_rows, c->columns, c->layer.workgroup.threads}}};
+    }
+    if (const auto c = constants_of<DeltaGate>(key)) {  // the last of the scan's four
         return KnownAnswer{ops::delta_case({2, 4, c->head_size, c->taps}, {9, 1, 2})};
     }
     // At a vocabulary that nobody has tried, rounding may decide one row's draw, which counts twice.
@@ -258,6 +263,7 @@ const char* rung_of(const PipelineKey& key) {
     if (key.shader == OneRowProduct::kShader || key.shader == OneRowExpertProduct::kShader)
         return rungs::kOneRowProduct;
     if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
+    if (key.shader == DeltaSolve::kShader || key.shader == DeltaCarry::kShader) return rungs::kDeltaChunks;
     if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
     return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;
 }

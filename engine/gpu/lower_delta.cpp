@@ -2,46 +2,99 @@
 #include "engine/gpu/lowering.h"
 
 namespace vkserve::gpu {
+namespace {
 
-// The convolution reads the latest rows in the starting states, so they are replaced only in the stage after it.
-void Lowering::lower(const ops::DeltaNet& op) {
+using DeltaConstants = kernels::DeltaPass::Constants;
+using DeltaArgs = kernels::DeltaPass::Args;
+
+/// Nothing if the op takes the scan.
+std::optional<DeltaTiling> chunks_for(const ops::DeltaNet& op, const vk::Snapshot& device, const Ladder& ladder,
+                                      const Tuning& tuning) {
+    if (!ladder.delta_chunks || ladder.deterministic) return std::nullopt;
+    const auto tiling = tuning.delta ? tuning.delta : delta_tiling(device, op.shape.head_size);
+    return tiling && op.rows >= uint64_t{tiling->least_rows} * op.run_count ? tiling : std::nullopt;
+}
+
+Launch scan_launch(const ops::DeltaNet& op, const DeltaConstants& constants, const DeltaArgs& args) {
     using kernels::kBaselineThreads;
     static_assert(ops::kMaxDeltaHeadSize / 4 <= kBaselineThreads / 2, "the scan loads a query and a key at once");
-    check(op);
     const ops::DeltaShape& shape = op.shape;
-    const ops::Region mixed = scratch(uint64_t{op.rows} * shape.channels() * sizeof(float));
-    const ops::Region factors = scratch(uint64_t{op.rows} * shape.value_heads * 2 * sizeof(float));
-    const kernels::DeltaPass::Constants constants{.head_size = shape.head_size, .taps = shape.taps};
-    const kernels::DeltaPass::Args args{.source = op.in.address,
-                                        .taps = op.taps.address,
-                                        .decays = op.decays.address,
-                                        .step_bias = op.step_bias.address,
-                                        .norm_weight = op.norm.weight.address,
-                                        .runs = op.runs.address,
-                                        .run_states = op.run_states.address,
-                                        .states = op.states.address,
-                                        .result = op.out.address,
-                                        .mixed = mixed.address,
-                                        .factors = factors.address,
-                                        .key_heads = shape.key_heads,
-                                        .value_heads = shape.value_heads,
-                                        .run_count = op.run_count,
-                                        .epsilon = op.norm.epsilon};
-    const std::vector<ops::Region> reads{op.in,         op.taps,   op.decays, op.step_bias, op.norm.weight, op.runs,
-                                         op.run_states, op.states, op.out,    mixed,        factors};
-
-    const Launch convolve =
-        launch<kernels::DeltaConvolve>(constants, args, {shape.channels() / shape.head_size, op.rows, 1});
-    stages_.push_back({{convolve}, reads, {mixed, factors}});
-
     const uint32_t parts = shape.head_size > 128 ? 8 : 4;  // so that a thread keeps at most 32 values
     Launch scan = launch<kernels::DeltaScan>(
         {constants, parts}, args,
         {ceil_div(shape.head_size, kBaselineThreads / parts), shape.value_heads, op.run_count});
     scan.work.multiply_adds = 4.0 * op.rows * static_cast<double>(shape.memory_values());
+    return scan;
+}
+
+/// A run may have a short chunk before its snapshot, and another at its end.
+uint32_t most_chunks(const ops::DeltaNet& op, const DeltaTiling& tiling) {
+    return op.rows / tiling.chunk_rows + 2 * op.run_count;
+}
+
+Launch solve_launch(const ops::DeltaNet& op, const DeltaConstants& constants, const DeltaArgs& args,
+                    const DeltaTiling& tiling) {
+    const ops::DeltaShape& shape = op.shape;
+    const uint32_t chunks = most_chunks(op, tiling);
+    Launch solve = launch<kernels::DeltaSolve>({constants, tiling.chunk_rows}, args, {shape.key_heads, chunks, 1});
+    const double for_a_pair_of_rows = 2 * shape.key_heads * shape.head_size + shape.value_heads * tiling.chunk_rows;
+    solve.work.multiply_adds = for_a_pair_of_rows * chunks * tiling.chunk_rows * tiling.chunk_rows;
+    return solve;
+}
+
+Launch carry_launch(const ops::DeltaNet& op, DeltaConstants constants, const DeltaArgs& args,
+                    const DeltaTiling& tiling) {
+    const ops::DeltaShape& shape = op.shape;
+    constants.workgroup.threads = tiling.threads;
+    Launch carry = launch<kernels::DeltaCarry>({constants, tiling.chunk_rows, tiling.columns}, args,
+                                               {shape.head_size / tiling.columns, shape.value_heads, op.run_count});
+    const double for_a_row = (3.0 * shape.head_size + 2.0 * tiling.chunk_rows) * shape.value_width();
+    carry.work.multiply_adds = for_a_row * most_chunks(op, tiling) * tiling.chunk_rows;
+    return carry;
+}
+
+}  // namespace
+
+// The convolution reads the latest rows in the starting states, so they are replaced only in the stage after it.
+void Lowering::lower(const ops::DeltaNet& op) {
+    using kernels::kBaselineThreads;
+    check(op);
+    const ops::DeltaShape& shape = op.shape;
+    const ops::Region mixed = scratch(uint64_t{op.rows} * shape.channels() * sizeof(float));
+    const ops::Region factors = scratch(uint64_t{op.rows} * shape.value_heads * 2 * sizeof(float));
+    const std::optional<DeltaTiling> chunks = chunks_for(op, device_, ladder_, tuning_);
+    const ops::Region weights =
+        chunks ? scratch(uint64_t{op.rows} * shape.value_heads * 2 * chunks->chunk_rows * sizeof(float))
+               : ops::Region{};
+    const DeltaConstants constants{.head_size = shape.head_size, .taps = shape.taps};
+    const DeltaArgs args{.source = op.in.address,
+                         .taps = op.taps.address,
+                         .decays = op.decays.address,
+                         .step_bias = op.step_bias.address,
+                         .norm_weight = op.norm.weight.address,
+                         .runs = op.runs.address,
+                         .run_states = op.run_states.address,
+                         .states = op.states.address,
+                         .result = op.out.address,
+                         .mixed = mixed.address,
+                         .factors = factors.address,
+                         .weights = weights.address,
+                         .key_heads = shape.key_heads,
+                         .value_heads = shape.value_heads,
+                         .run_count = op.run_count,
+                         .epsilon = op.norm.epsilon};
+    const std::vector<ops::Region> reads{op.in,         op.taps,   op.decays, op.step_bias, op.norm.weight, op.runs,
+                                         op.run_states, op.states, op.out,    mixed,        factors,        weights};
+
+    const Launch convolve =
+        launch<kernels::DeltaConvolve>(constants, args, {shape.channels() / shape.head_size, op.rows, 1});
+    stages_.push_back({{convolve}, reads, {mixed, factors}});
+
+    if (chunks) stages_.push_back({{solve_launch(op, constants, args, *chunks)}, reads, {factors, weights}});
+    const Launch recur = chunks ? carry_launch(op, constants, args, *chunks) : scan_launch(op, constants, args);
     const Launch remember = launch<kernels::DeltaRemember>(
         constants, args, {ceil_div(shape.channels(), kBaselineThreads), op.run_count, 1});
-    stages_.push_back({{scan, remember}, reads, {op.states, op.out}});
+    stages_.push_back({{recur, remember}, reads, {op.states, op.out}});
 
     stages_.push_back(
         {{launch<kernels::DeltaGate>(constants, args, {shape.value_heads, op.rows, 1})}, reads, {op.out}});

@@ -60,6 +60,12 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
         }
     } else if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
         if (experts->rows > 1) std::get<ops::ExpertMatmul>(variants.emplace_back(*experts)).rows = 1;
+    } else if (const auto* delta = std::get_if<ops::DeltaNet>(&op)) {
+        for (const uint32_t rows : {std::min(delta->rows, 1U), delta->rows}) {  // the shortest run and the longest
+            auto& variant = std::get<ops::DeltaNet>(variants.emplace_back(*delta));
+            variant.rows = rows;
+            variant.run_count = 1;
+        }
     } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
         if (attention->rotation) variants.emplace_back(*attention->rotation);  // for a step that attends to nothing
         for (uint32_t rows = 1; rows <= attention->max_run; rows *= 2) {

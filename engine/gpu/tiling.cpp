@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "engine/gpu/kernels.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
@@ -191,6 +192,33 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
         if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
     }
     return std::nullopt;
+}
+
+// These numbers are reasoned, not swept. With 32 rows, 32 columns and 128 threads, a load of 16 bytes from shared
+// memory feeds 8 or more multiply-adds, and 32 heads of 128 give an H100 a workgroup for nearly each core. A chunk and
+// the further dispatch should cost about as much as a scan of 32 rows. A software driver takes chunks far sooner, so
+// that the short prompts of tests reach them.
+std::optional<DeltaTiling> delta_tiling(const vk::Snapshot& device, uint32_t head_size) {
+    for (const uint32_t columns : {32U, 16U}) {
+        const DeltaTiling tiling{
+            .chunk_rows = 32, .columns = columns, .threads = 4 * columns, .least_rows = is_software(device) ? 4U : 32U};
+        if (can_take(device, head_size, tiling)) return tiling;
+    }
+    return std::nullopt;
+}
+
+// A chunk of at most half a head also keeps the op's scratch memory within the size of its input.
+bool can_take(const vk::Snapshot& device, uint32_t head_size, const DeltaTiling& tiling) {
+    const auto [rows, columns, threads, least_rows] = tiling;
+    const auto divides = [](uint32_t part, uint32_t whole) { return part > 0 && whole % part == 0; };
+    if ((rows != 16 && rows != 32) || !std::has_single_bit(head_size) || 2 * rows > head_size) return false;
+    if (columns % 4 != 0 || !divides(columns, head_size) || !divides(columns / 4, threads)) return false;
+    const uint32_t lanes = threads / (columns / 4);
+    if (!divides(lanes, rows) || !divides(lanes, head_size / 4) || !divides(threads, rows * rows / 2)) return false;
+    const uint32_t slab = 2 * rows * (rows + 4);  // in floats, as are the next two
+    const uint32_t carrying = (head_size + rows) * columns;
+    const uint32_t solving = 2 * rows * rows + 2 * kernels::kBaselineThreads + 4;
+    return threads <= device.limits.threads && 4 * (slab + std::max(carrying, solving)) <= device.limits.shared_bytes;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTiling& tiling) {

@@ -57,6 +57,14 @@ struct DecodeTiling {
     uint32_t workgroups;  // as above
 };
 
+/// See shaders/delta/carry.comp.
+struct DeltaTiling {
+    uint32_t chunk_rows;  // 16 or 32
+    uint32_t columns;
+    uint32_t threads;
+    uint32_t least_rows = 2;  // an op whose runs have fewer on average takes the scan
+};
+
 /// The one-row kernel takes this many tokens in a workgroup, where there are as many.
 inline constexpr uint32_t kOneRowTokens = 2;
 
@@ -67,6 +75,7 @@ struct Tuning {
     std::optional<AttentionTiling> attention;
     std::optional<DecodeTiling> decode;
     std::optional<bool> spreads_segments;  // see shaders/attention/segments.glsl
+    std::optional<DeltaTiling> delta;      // it must pass can_take()
 };
 
 /// The token count, at least this one, whose tilings a product gets.
@@ -83,6 +92,10 @@ MatrixTiling plain_tiling(uint32_t parts, bool gated);
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads);
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);
+/// Nothing if the chunked kernels cannot take this head size.
+std::optional<DeltaTiling> delta_tiling(const vk::Snapshot& device, uint32_t head_size);
+/// Whether the tiling shares out such a head evenly, within the device's limits.
+bool can_take(const vk::Snapshot& device, uint32_t head_size, const DeltaTiling& tiling);
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling);
 /// For one turn, and without narrowing.

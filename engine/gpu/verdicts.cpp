@@ -106,6 +106,7 @@ void reject(Executor& executor, const Rejection& rejection) {
     if (rejection.rung == rungs::kMatrixProduct) ladder.matrix_products.clear();
     if (rejection.rung == rungs::kMatrixAttention) ladder.matrix_attention.reset();
     if (rejection.rung == rungs::kDecodeAttention) ladder.decode_attention.reset();
+    if (rejection.rung == rungs::kDeltaChunks) ladder.delta_chunks = false;
     ladder.rejected.push_back(rejection);
     executor.set_ladder(ladder);
 }

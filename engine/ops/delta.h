@@ -50,7 +50,8 @@ struct RunStates {
 ///        M += transpose(k) * sigmoid(rate) * (v - k * M)
 ///        out = norm(q * M) * silu(gate)
 ///
-/// A row's bits do not depend on how its sequence is cut into runs.
+/// A GPU may take long runs in chunks of rows, and a value that is not finite then spoils all the rows of its chunk.
+/// On the CPU and on a deterministic GPU, a row's bits do not depend on how its sequence is cut into runs.
 struct DeltaNet {
     DeltaShape shape;
     Region taps;        // [channels][taps]

@@ -1,5 +1,5 @@
 #version 450
-// The norm and the gate that end an ops::DeltaNet, in place on what delta/scan leaves. Grid: value heads, rows.
+// The norm and the gate that end an ops::DeltaNet, in place on each row's q * M. Grid: value heads, rows.
 #include "lib/common.glsl"
 #include "lib/reduce.glsl"
 #include "delta/layer.glsl"

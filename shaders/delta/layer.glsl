@@ -7,6 +7,7 @@ layout(push_constant) uniform Args {
     Address source, taps, decays, step_bias, norm_weight, runs, run_states, states, result;
     Address mixed;    // scratch: [rows][channels], after the convolution and the norms of queries and keys
     Address factors;  // scratch: vec2 [rows][value_heads], the memory's fade and the rate
+    Address weights;  // scratch, only for chunks: see delta/chunks.glsl
     uint key_heads, value_heads, run_count;
     float epsilon;
     GRID_SLICE;

@@ -15,23 +15,23 @@ from lavapipe import GPU_ASSISTED, ROOT, shader_modules
 
 MATRIX_RUNGS = ["the matrix product", "matrix attention", "decode attention"]
 
-# By width, the rungs that run and those that are rejected. Subgroups of 4 lanes nominate none; lavapipe's matrices
-# crash unless it has 8; and at 1024 bits it reports 32 lanes and runs 16.
+# By width, the rungs that run and those that are rejected. Subgroups of 4 lanes leave only chunks; lavapipe's
+# matrices crash unless it has 8; and at 1024 bits it reports 32 lanes and runs 16.
 WIDTHS = {
-    128: ({"baseline"}, []),
-    256: ({"baseline", "subgroups", "matrices", "best"}, []),
-    512: ({"baseline", "subgroups"}, MATRIX_RUNGS),
+    128: ({"baseline", "chunks"}, []),
+    256: ({"baseline", "chunks", "subgroups", "matrices", "best"}, []),
+    512: ({"baseline", "chunks", "subgroups"}, MATRIX_RUNGS),
     1024: ({"baseline"}, ["the one-row product", *MATRIX_RUNGS]),
 }
 
 # By profile, the width that is nearest to such a device's subgroups, and the rungs that run.
 PROFILES = {
     "baseline": (128, {"baseline"}),
-    "no-matrix": (256, {"baseline", "subgroups"}),
-    "intel-igpu": (256, {"baseline"}),
+    "no-matrix": (256, {"baseline", "chunks", "subgroups"}),
+    "intel-igpu": (256, {"baseline", "chunks"}),
     "adreno702": (512, {"baseline"}),
-    "adreno750": (512, {"baseline", "subgroups"}),
-    "mali": (512, {"baseline", "subgroups"}),
+    "adreno750": (512, {"baseline", "chunks", "subgroups"}),
+    "mali": (512, {"baseline", "chunks", "subgroups"}),
     "pi5": (512, {"baseline"}),
 }
 NOT_FOR_OPS = {"rows/copy", "rows/tally", "matmul/probe", "control/aligned_store"}

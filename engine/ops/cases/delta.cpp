@@ -101,6 +101,11 @@ void add_delta_cases(std::vector<Case>& cases) {
     cases.push_back(delta_case({2, 6, 8, 4}, std::vector<uint32_t>(131, 1)));
     cases.push_back(delta_case({2, 4, 128, 4}, {9, 1, 2}));
     cases.push_back(delta_case({1, 1, kMaxDeltaHeadSize, 3}, {5}));
+    // Runs that are long enough for chunks.
+    cases.push_back(delta_case({1, 2, 128, 4}, {150, 1, 0, 32, 33, 31, 64}));
+    cases.push_back(delta_case({16, 48, 128, 4}, {70}));
+    cases.push_back(delta_case({2, 10, 64, 2}, {520, 7}));
+    cases.push_back(delta_case({1, 1, kMaxDeltaHeadSize, 3}, {67}));
 }
 
 }  // namespace vkserve::ops

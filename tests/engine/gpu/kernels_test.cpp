@@ -76,14 +76,14 @@ TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
     std::vector<ops::Case> cases;
     ops::add_route_cases(cases);
     cases.resize(1);
-    cases.insert(
-        cases.end(),
-        {ops::expert_case(formats::mxfp4, {.rows = 1, .narrows = true, .columns = 2880}, false),
-         ops::expert_case(formats::q4_k, {.rows = 30, .narrows = true, .columns = 768}, false),
-         ops::sum_experts_case(1, 2, 8, true), ops::layer_norm_case(8, true, true), ops::silu_gate_case(2, 9),
-         ops::blend_case({.width = 8}), ops::delta_case({1, 1, 128, 4}, {1}), ops::delta_case({1, 1, 8, 4}, {1}),
-         ops::rotation_case({.heads = {2, 0, 64}, .runs = {{0, 1}}, .head_norms = true, .pairs = 0}),
-         ops::attention_case({.heads = {2, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 512}})});
+    cases.insert(cases.end(),
+                 {ops::expert_case(formats::mxfp4, {.rows = 1, .narrows = true, .columns = 2880}, false),
+                  ops::expert_case(formats::q4_k, {.rows = 30, .narrows = true, .columns = 768}, false),
+                  ops::sum_experts_case(1, 2, 8, true), ops::layer_norm_case(8, true, true), ops::silu_gate_case(2, 9),
+                  ops::blend_case({.width = 8}), ops::delta_case({1, 1, 128, 4}, {1}),
+                  ops::delta_case({1, 1, 128, 4}, {64}), ops::delta_case({1, 1, 8, 4}, {1}),
+                  ops::rotation_case({.heads = {2, 0, 64}, .runs = {{0, 1}}, .head_norms = true, .pairs = 0}),
+                  ops::attention_case({.heads = {2, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 512}})});
     for (const ops::Case& test : cases) {
         ops::Trial trial(*executor);
         const ops::Op op = test.stage(trial);

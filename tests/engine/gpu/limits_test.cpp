@@ -32,7 +32,7 @@ vk::Snapshot card_with(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_
 
 /// Every rung that the features nominate. Lanes take the lines of a matrix in turn, and share out their elements.
 Ladder ladder_of(const vk::Snapshot& device) {
-    Ladder ladder{.one_row = why_no_subgroups(device).empty()};
+    Ladder ladder{.one_row = why_no_subgroups(device).empty(), .delta_chunks = true};
     if (!why_no_matrices(device).empty()) return ladder;
     const vk::MatrixShape shape = usable_shapes(device).front();
     const uint32_t elements = shape.m * shape.k / device.features.subgroup_size;
@@ -109,6 +109,11 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
     std::vector<ops::Op> ops = attention_ops();
     ops.emplace_back(ops::Sample{.draws = {0, 1}, .rows = 1, .vocabulary = 262144});
     ops.emplace_back(ops::Score{.rows = 1, .vocabulary = 262144});
+    for (const uint32_t head_size : {64, 128, 256}) {
+        const ops::Region any{0, uint64_t{1} << 30};
+        ops.emplace_back(
+            ops::DeltaNet{{16, 48, head_size, 4}, any, any, any, {any, 1}, any, any, any, any, any, 512, 1});
+    }
     for (const Format* format : all_formats()) {
         for (const uint32_t rows : {1, 2, 8, 300}) {
             ops.emplace_back(product_of(*format, 248320, 1024, rows, false));

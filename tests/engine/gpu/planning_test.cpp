@@ -101,7 +101,8 @@ vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shar
             .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
 }
 
-const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, true, kSixteens, kSixteens};
+const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, true, kSixteens, kSixteens,
+                         true};
 
 /// The highest and the lowest, in both modes.
 std::vector<Ladder> ladders() {
@@ -202,7 +203,7 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
                       at.region(),
                       at.region(),
                       rows,
-                      rows},
+                      ceil_div(rows, 100U)},
         ops::Im2Col{patches, true, at.region()},
         ops::Conv2d{patches, 5, true, at.region(), at.region(), at.region()},
         ops::Pool2d{patches, ops::Pooling::kAverage, at.region()},
