@@ -3,6 +3,7 @@
 //     sweep_kernels DEVICE products TOKENS...
 //     sweep_kernels DEVICE FORMAT TOKENS...                     the same, with all weights in a format such as IQ2_XS
 //     sweep_kernels DEVICE attention SEQUENCES,ROWS,DEPTH...
+//     sweep_kernels DEVICE delta VALUE_HEADS,SEQUENCES,ROWS...  Qwen3.5's delta net
 //
 // Each line gives the present choice and then the fastest tilings, in microseconds an op with its barriers.
 
@@ -225,6 +226,49 @@ void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint
     race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants);
 }
 
+/// Named rows/columns/threads.
+std::vector<Variant> delta_variants(const vk::Snapshot& device, uint32_t head_size) {
+    std::vector<Variant> variants;
+    for (const uint32_t rows : {16U, 32U}) {
+        for (const uint32_t columns : {16U, 32U, 64U}) {
+            for (const uint32_t threads : {64U, 128U, 256U}) {
+                const DeltaTiling tiling{rows, columns, threads};
+                if (!can_take(device, head_size, tiling)) continue;
+                variants.push_back({fmt::format("{}/{}/{}", rows, columns, threads), {.delta = tiling}});
+            }
+        }
+    }
+    return variants;
+}
+
+void sweep_delta(Executor& executor, uint32_t value_heads, uint32_t sequences, uint32_t rows) {
+    const ops::DeltaShape shape{16, value_heads, 128, 4};
+    const auto floats = [&](uint64_t count) { return upload(executor, noise(count * 4)); };
+    std::vector<ops::RowRun> runs;
+    std::vector<ops::RunStates> states;
+    for (uint32_t sequence = 0; sequence < sequences; ++sequence) {
+        runs.push_back({sequence * rows, rows});
+        states.push_back({sequence, sequence, ops::RunStates::kNone, rows});
+    }
+    const uint64_t all_rows = uint64_t{sequences} * rows;
+    const ops::DeltaNet op{.shape = shape,
+                           .taps = floats(uint64_t{shape.channels()} * shape.taps),
+                           .decays = upload(executor, std::vector(value_heads, -0.1F)),
+                           .step_bias = floats(value_heads),
+                           .norm = {floats(shape.head_size), 1e-6F},
+                           .in = floats(all_rows * shape.input_width()),
+                           .runs = upload(executor, runs),
+                           .run_states = upload(executor, states),
+                           .states = floats(sequences * shape.state_values()),
+                           .out = floats(all_rows * shape.value_width()),
+                           .rows = sequences * rows,
+                           .run_count = sequences};
+    const std::vector<ops::Op> ops(4, op);
+    const std::string title = fmt::format("{} heads {}x{}", value_heads, sequences, rows);
+    race(executor, title, ops, {{"scan", {.delta = DeltaTiling{.least_rows = UINT32_MAX}}}});
+    race(executor, title, ops, delta_variants(executor.snapshot(), shape.head_size));
+}
+
 std::vector<uint32_t> numbers_in(const std::string& list) {
     std::vector<uint32_t> numbers;
     std::istringstream stream(list);
@@ -239,8 +283,11 @@ const Format* format_named(std::string_view name) {
 
 void sweep(const std::vector<std::string>& words) {
     const Format* only = words.size() < 3 ? nullptr : format_named(words[1]);
-    if (words.size() < 3 || (words[1] != "products" && words[1] != "attention" && only == nullptr)) {
-        fail("usage: sweep_kernels DEVICE products TOKENS... | FORMAT TOKENS... | attention SEQUENCES,ROWS,DEPTH...");
+    if (words.size() < 3 ||
+        (words[1] != "products" && words[1] != "attention" && words[1] != "delta" && only == nullptr)) {
+        fail(
+            "usage: sweep_kernels DEVICE products TOKENS... | FORMAT TOKENS... | attention SEQUENCES,ROWS,DEPTH... | "
+            "delta VALUE_HEADS,SEQUENCES,ROWS...");
     }
     const auto executor = open_executor(words[0], "");
     std::vector<uint32_t> token_counts;
@@ -248,6 +295,8 @@ void sweep(const std::vector<std::string>& words) {
         const std::vector<uint32_t> numbers = numbers_in(word);
         if (words[1] == "attention") {
             sweep_attention(*executor, numbers.at(0), numbers.at(1), numbers.at(2));
+        } else if (words[1] == "delta") {
+            sweep_delta(*executor, numbers.at(0), numbers.at(1), numbers.at(2));
         } else {
             token_counts.push_back(numbers.at(0));
         }
