@@ -106,7 +106,7 @@ def test_a_setting_that_would_change_results_is_refused(start, setting):
         ("--ngl 5", "did you mean -ngl?"),
         ("--no-mmpa", "did you mean --no-mmap?"),
         ("--chat-template-kwargs [1]", "takes a JSON object"),
-        ("--pooling rank", "takes one of none, mean, cls, last"),
+        ("--pooling max", "takes one of none, mean, cls, last"),
         ("--repeat-last-n -1 --repeat-penalty 1.1", "at most 8192"),
         (f"--apikey {SECRET}", "did you mean --api-key?"),
         (f"-api-key={SECRET}", "did you mean --api-key?"),

@@ -112,8 +112,9 @@ def test_deterministic_bits_are_the_same_alone(driver, family, ours, name, flags
 
 @pytest.mark.parametrize("name", MAIN)
 def test_split_between_cpu_and_gpu(family, ours, name):
-    """In gemma4-e2b, this asks for the layers that share caches on the GPU, and the caches' owners on the CPU."""
-    gpu_layers = family(name).model.config.num_hidden_layers // 2 + 1
+    """All but the first layer of gemma4-e2b share caches, so that is the one place to cut it."""
+    layers = family(name).model.config.num_hidden_layers
+    gpu_layers = layers if name == "gemma4-e2b" else layers // 2 + 1
     split = ours(name, [*VULKAN, "-ngl", str(gpu_layers)])
     assert split.tobytes() != ours(name, CPU).tobytes()
     assert split.tobytes() != ours(name, VULKAN).tobytes()
