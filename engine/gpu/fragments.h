@@ -28,7 +28,7 @@ struct OperandRule {
     bool operator==(const OperandRule&) const = default;
 };
 
-/// In the order of the specialization constants of shaders/matmul/matrix.comp.
+/// In the order of the specialization constants of shaders/matmul/fragments.glsl.
 struct Fragments {
     vk::MatrixShape shape;
     uint32_t run;  // at most 8

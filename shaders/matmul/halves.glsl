@@ -1,5 +1,5 @@
-// Decoding a block of weights to halves, for matmul/matrix. This arithmetic competes with the matrix products for the
-// same cores, so every instruction counts.
+// Decoding a block of weights to halves, for matmul/accumulate.glsl. This arithmetic competes with the matrix products
+// for the same cores, so every instruction counts.
 //
 // With SUBNORMAL, a code is masked out of its word and read as it lies: a subnormal half, code / 2^24. The scale makes
 // up for that, and fits a half only because weights are counted in a unit that leaves every scale under 2^-9.
@@ -10,7 +10,7 @@
 // What a half of 1 stands for, in the weights or in those of `up`. No scale exceeds the bound over UNSIGNED_ZERO,
 // or over 8 in a format with a minimum.
 float weight_unit(bool up) {
-    return SUBNORMAL ? (up ? args.up_bound : args.weight_bound) * (512.0 / max(UNSIGNED_ZERO, 8)) : 1;
+    return SUBNORMAL ? weight_bound(up) * (512.0 / max(UNSIGNED_ZERO, 8)) : 1;
 }
 
 // weight = code * scale + offset. The two of each are for the block's halves if SCALE_PER_HALF; otherwise for codes

@@ -1,4 +1,4 @@
-// The shared memory of matmul/matrix. It is one array, since even an unused second one costs an H100 1% in batches.
+// The shared memory of matmul/accumulate.glsl: one array, since even an unused second one costs an H100 1% in batches.
 #include "matmul/narrow_token.glsl"
 
 // At the end, each subgroup has a slab of its sums: f32 [subgroup][token][output].

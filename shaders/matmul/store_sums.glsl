@@ -1,29 +1,10 @@
-// The end of matmul/matrix: sums pass through slabs in shared memory, where their split parts are added up, and leave
-// through the epilogue four outputs at a time.
-
-// The bias and the residual of each of four outputs.
-mat4x2 load_quad_addends(uint token, uint output_index) {
-    mat4x2 addends;
-    if (!ALIGNED) {
-        [[unroll]] for (uint i = 0; i < 4; i++) addends[i] = load_addends(token, output_index + i);
-        return addends;
-    }
-    vec4 bias = vec4(0), residual = vec4(0);
-    if (!GATED && in_result(token, output_index)) {
-        const uint quad = (token * args.result_stride + output_index) / 4;
-        if (args.bias != Address(0)) bias = Floats4(args.bias).at[output_index / 4];
-        if (args.residual != 0) residual = uintBitsToFloat(OutWords4(args.result).at[quad]);
-    }
-    return transpose(mat2x4(bias, residual));
-}
-
-void store_quad(uint token, uint output_index, vec4 values) {
-    if (!ALIGNED) {
-        [[unroll]] for (uint i = 0; i < 4; i++) store_result(token, output_index + i, values[i]);
-    } else if (in_result(token, output_index)) {
-        OutWords4(args.result).at[(token * args.result_stride + output_index) / 4] = floatBitsToUint(values);
-    }
-}
+// The end of a product on cooperative matrices: sums pass through slabs in shared memory, where their split parts are
+// added up, and leave through the epilogue four outputs at a time. The includer has defined
+//   mat4x2 load_quad_addends(token, output)   two addends for each of four outputs
+//   float scale_of(token)                     which undoes the narrowing
+//   float epilogue(product, up, addends)
+//   void store_quad(token, output, values)
+// and these must allow for tokens and outputs that do not exist.
 
 void sync_parts() {
     if (SPLIT == 1) subgroup_sync();
@@ -42,7 +23,7 @@ void store_sums(uint j, uint part) {
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {
         const uint i = r * SPLIT * LANES + own;
         if (i < N * QUADS) addends[r] = load_quad_addends(first + i / QUADS, first_output + i % QUADS * 4);
-        scales[r] = NARROWS ? token_scale : Floats(args.factors).at[min(first + i / QUADS, args.tokens - 1)];
+        scales[r] = scale_of(first + i / QUADS);
     }
     sync_parts();
     [[unroll]] for (uint r = 0; r < ROUNDS; r++) {

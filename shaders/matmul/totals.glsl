@@ -1,5 +1,5 @@
-// Between the turns of matmul/matrix, sums wait in shared memory as *totals*. Every lane keeps to its own elements, so
-// it does not matter which those are.
+// Between the turns of matmul/accumulate.glsl, sums wait in shared memory as *totals*. Every lane keeps to its own
+// elements, so it does not matter which those are.
 
 uint own_totals(uint matrix, uint quad) {
     return ((gl_SubgroupID / SPLIT * MATRICES + matrix) * OWN_QUADS + quad) * LANES + gl_SubgroupInvocationID;
