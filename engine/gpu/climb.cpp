@@ -123,7 +123,7 @@ vk::MatrixShape attention_shape(Step step, const vk::Snapshot& device, const Lad
 const char* rung_of(Step step) {
     constexpr std::array<const char*, kSteps> kRungs{
         rungs::kBaseline,        rungs::kOneRowProduct,   rungs::kMatrixProduct, rungs::kMatrixProduct,
-        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kDeltaChunks};
+        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kDeltaChunks,   rungs::kMatrixExperts};
     return kRungs.at(static_cast<size_t>(step));
 }
 
@@ -132,6 +132,7 @@ bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder) {
     if (step == Step::kOneRowProduct) return why_no_subgroups(device).empty();
     if (step == Step::kDeltaChunks) return !ladder.deterministic && delta_tiling(device, kUsualDeltaHeadSize);
     if (step == Step::kMatrixProduct && !ladder.matrix_products.empty()) return false;
+    if (step == Step::kMatrixExperts) return !ladder.matrix_products.empty();
     return why_no_matrices(device).empty();
 }
 
@@ -173,6 +174,11 @@ void climb(Executor& executor, Step step) {
         case Step::kDeltaChunks:  // few models need it, so it has no sample: its pipelines are tried at their load
             ladder.delta_chunks = true;
             executor.set_ladder(ladder);
+            break;
+        case Step::kMatrixExperts:
+            ladder.matrix_experts = true;
+            expect(
+                ops::expert_case(formats::q4_k, {.rows = 11, .outputs = 40, .narrows = true, .columns = 1280}, false));
             break;
     }
 }

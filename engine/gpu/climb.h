@@ -18,8 +18,9 @@ enum class Step : uint8_t {
     kMatrixAttention,
     kDecodeAttention,
     kDeltaChunks,
+    kMatrixExperts,
 };
-inline constexpr uint32_t kSteps = 7;
+inline constexpr uint32_t kSteps = 8;
 
 const char* rung_of(Step step);
 

@@ -182,7 +182,7 @@ std::shared_ptr<ops::Program> Executor::compile(std::vector<ops::Op> ops) {
     return program;
 }
 
-// An op's kernels do not depend on its neighbours, so each is lowered again, alone.
+// Each op is lowered again, alone. So a stage that several ops share counts for each of them.
 std::vector<ops::KernelUse> Executor::uses_of(std::span<const ops::Op> ops) {
     std::vector<ops::KernelUse> uses;
     for (const ops::Op& op : ops) {

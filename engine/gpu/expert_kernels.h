@@ -19,19 +19,19 @@ struct RouteExperts {
 
 struct FormTeams {
     static constexpr std::string_view kShader = "experts/teams";
-    static constexpr uint32_t kTeam = 8;  // slots
     using Constants = Workgroup;
     struct Args {
-        Address ids, teams;
+        Address ids, teams, team_experts;
         uint32_t experts, used;
         Flag has_ids;
-        uint32_t slots, team_count;
+        uint32_t slots, team_size, team_count;
     };
 };
 
 struct ExpertProduct {
     static constexpr std::string_view kShader = "experts/product";
     static constexpr uint32_t kOutputs = 16;  // in one workgroup
+    static constexpr uint32_t kTeam = 8;      // slots
     struct Constants {
         Workgroup workgroup;
         uint32_t columns;
@@ -54,6 +54,25 @@ struct OneRowExpertProduct {
         uint32_t tiles;
     };
     using Args = ExpertProduct::Args;
+};
+
+struct MatrixExpertProduct {
+    static constexpr std::string_view kShader = "experts/matrix";
+    struct Constants {
+        Subgroups subgroups;
+        Fragments fragments;
+        uint32_t columns;
+        uint32_t a_tiles, b_tiles, split, turns;
+        Flag subnormal;
+    };
+    struct Args {
+        Address weights, bias, scales, teams, team_experts, source, factors, result, codebook;
+        uint32_t tile_bytes, first_row, weight_rows, outputs, experts;
+        Flag has_scales;
+        uint32_t slots_per_input, padded_inputs;
+        float weight_bound;
+        uint32_t zero;
+    };
 };
 
 struct SumExperts {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace vkserve::gpu {
-namespace {
 
 bool overlap(const std::vector<ops::Region>& some, const std::vector<ops::Region>& others) {
     return std::ranges::any_of(some, [&](ops::Region a) {
@@ -12,8 +11,6 @@ bool overlap(const std::vector<ops::Region>& some, const std::vector<ops::Region
         });
     });
 }
-
-}  // namespace
 
 bool HazardTracker::needs_barrier(const Stage& stage) {
     const bool hazard =

@@ -6,6 +6,8 @@
 
 namespace vkserve::gpu {
 
+bool overlap(const std::vector<ops::Region>& some, const std::vector<ops::Region>& others);
+
 /// Derives barriers from the ranges that stages declare. Validation layers cannot see a hazard behind a device
 /// address, so nothing else would notice a missing one.
 class HazardTracker {

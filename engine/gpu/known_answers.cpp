@@ -181,7 +181,39 @@ KnownAnswer all_of(void (*add_cases)(std::vector<ops::Case>&)) {
     return {.test = cases.front(), .further = {cases.begin() + 1, cases.end()}};
 }
 
-std::optional<KnownAnswer> for_experts(const PipelineKey& key) {
+/// Each expert has a full team and one of a single slot. The further case has bad ids, and experts without slots.
+KnownAnswer expert_matrix_product(const PipelineKey& key, const MatrixExpertProduct::Constants& c,
+                                  const Ladder& ladder) {
+    const vk::MatrixShape shape = c.fragments.shape;
+    const auto& shapes = ladder.matrix_products;
+    const auto index = static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
+    const MatrixTiling tiling{index, count_of(c.subgroups), c.split, c.a_tiles, c.b_tiles, c.turns};
+    const uint32_t outputs = tiling.subgroups / c.split * c.a_tiles * shape.m + kTileRows;
+    const ops::ExpertShape full{.rows = c.b_tiles * shape.n + 1,
+                                .experts = 2,
+                                .outputs = outputs,
+                                .bias = true,
+                                .scales = true,
+                                .narrows = true,
+                                .columns = c.columns};
+    const ops::ExpertShape sparse{.rows = 2,
+                                  .outputs = kFewestOutputs,
+                                  .shared_input = false,
+                                  .ids = ops::ExpertIds::kSomeBad,
+                                  .narrows = true,
+                                  .columns = c.columns};
+    KnownAnswer known{
+        .test = ops::expert_case(format_of(key), full, false),
+        .ladder = {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0, .matrix_experts = true},
+        .tuning = {.experts = tiling},
+        .further = {ops::expert_case(format_of(key), sparse, false)}};
+    const MatrixTiling plain = plain_tiling(tiling.parts(), false);
+    if (ladder.deterministic && tiling != plain) known.twin = Tuning{.experts = plain};
+    return known;
+}
+
+std::optional<KnownAnswer> for_experts(const PipelineKey& key, const Ladder& ladder) {
+    if (const auto c = constants_of<MatrixExpertProduct>(key)) return expert_matrix_product(key, *c, ladder);
     if (const auto c = constants_of<ExpertProduct>(key)) {
         const ops::ExpertShape teams{.rows = 9, .bias = true, .scales = true, .columns = c->columns};
         const ops::ExpertShape alone{.rows = 1, .shared_input = false, .columns = c->columns};
@@ -243,7 +275,7 @@ std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<co
                                             const Ladder& ladder) {
     if (auto found = for_product(key, op, ladder)) return found;
     if (auto found = for_attention(key, ladder)) return found;
-    if (auto found = for_experts(key)) return found;
+    if (auto found = for_experts(key, ladder)) return found;
     return for_rows(key);
 }
 
@@ -264,6 +296,9 @@ const char* rung_of(const PipelineKey& key) {
         return rungs::kOneRowProduct;
     if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
     if (key.shader == DeltaSolve::kShader || key.shader == DeltaCarry::kShader) return rungs::kDeltaChunks;
+    const auto sort = constants_of<FormTeams>(key);
+    if (key.shader == MatrixExpertProduct::kShader || (sort && sort->threads > kBaselineThreads))
+        return rungs::kMatrixExperts;
     if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
     return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;
 }

@@ -22,6 +22,7 @@ namespace rungs {
 inline constexpr const char* kBaseline = "the baseline";  // nothing is below it, so no model runs on such a device
 inline constexpr const char* kOneRowProduct = "the one-row product";
 inline constexpr const char* kMatrixProduct = "the matrix product";
+inline constexpr const char* kMatrixExperts = "the matrix product of experts";
 inline constexpr const char* kMatrixAttention = "matrix attention";
 inline constexpr const char* kDecodeAttention = "decode attention";
 inline constexpr const char* kDeltaChunks = "the chunked delta net";
@@ -35,6 +36,7 @@ struct Ladder {
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
     bool delta_chunks = false;
+    bool matrix_experts = false;      // counts only together with matrix_products
     std::vector<Rejection> rejected;  // in the order of their trials
     // The rungs run in forms whose order of sums does not depend on the other rows of an op; see docs/determinism.md.
     bool deterministic = false;

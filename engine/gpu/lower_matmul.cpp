@@ -7,21 +7,12 @@
 namespace vkserve::gpu {
 namespace {
 
-constexpr uint32_t kWorkOfAWeight = 8;  // multiply-adds that take as long as loading and decoding one
-
 /// Whether rows of `columns` floats can be read 16 bytes at a time.
 bool aligned(uint32_t columns, ops::Region rows, ops::Region more = {}) {
     return columns % 4 == 0 && (rows.address | more.address) % 16 == 0;
 }
 
 ops::Region norm_weight(const ops::Matmul& op) { return op.norm ? op.norm->weight : ops::Region{}; }
-
-float power_of_two_above(float x) { return std::exp2(std::ceil(std::log2(x))); }
-
-/// Read as subnormal halves, weights err by about 2^-20 of their bound, which must stay far under a typical one.
-bool suits_subnormals(const ops::Matrix& matrix) {
-    return matrix.format->quantized() && matrix.bound <= 1024 * matrix.typical;
-}
 
 /// An op's launches run side by side, so they share one tiling: that of its largest segment's format, at its full size.
 ProductSize whole_size(const ops::Matmul& op) {
@@ -49,6 +40,12 @@ void append(std::vector<ops::Matrix>& matrices, const ops::Matrix& next, bool ma
 
 }  // namespace
 
+float power_of_two_above(float x) { return std::exp2(std::ceil(std::log2(x))); }
+
+bool suits_subnormals(const ops::Matrix& matrix) {
+    return matrix.format->quantized() && matrix.bound <= 1024 * matrix.typical;
+}
+
 /// The share of a Matmul that one launch takes.
 struct Lowering::Product {
     ProductSize size;
@@ -67,12 +64,6 @@ struct Lowering::Product {
         made.work = {static_cast<double>(made.weight_rows) * size.columns * made.grid[0] * (tokens + kWorkOfAWeight)};
         return made;
     }
-};
-
-/// Halves and their scales, or floats and their norm's weights for a kernel that narrows them itself.
-struct Lowering::Narrowed {
-    ops::Region values;
-    ops::Region factors;
 };
 
 std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
@@ -150,7 +141,8 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
     const MatrixTiling tiling = tuning_.matrix.value_or(matrix_tiling(device_, ladder_, whole_size(op)));
     const Fragments& fragments = ladder_.matrix_products[tiling.shape];
     const uint32_t padded_tokens = round_up(op.rows, tiling.b_tiles * fragments.shape.n);
-    const Narrowed source = tiling.narrows ? Narrowed{op.in, norm_weight(op)} : narrow(op, padded_tokens);
+    const Narrowed source = tiling.narrows ? Narrowed{op.in, norm_weight(op)}
+                                           : narrow(op.in, op.norm, op.rows, op.columns(), padded_tokens);
     const bool aligned_source = aligned(op.columns(), op.in, norm_weight(op)) || !tiling.narrows;
 
     Stage stage{.reads = {source.values, source.factors}};
@@ -173,20 +165,20 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
 }
 
 // The rows that pad the tokens hold anything: they reach only sums that are never stored.
-Lowering::Narrowed Lowering::narrow(const ops::Matmul& op, uint32_t padded_tokens) {
+Lowering::Narrowed Lowering::narrow(ops::Region in, const std::optional<ops::RmsNorm>& norm, uint32_t tokens,
+                                    uint32_t width, uint32_t padded_tokens) {
+    const ops::RmsNorm rms = norm.value_or(ops::RmsNorm{});
     const uint32_t slots = ladder_.matrix_products.front().slots();
-    const uint32_t steps = ceil_div(op.columns(), slots * kBlockColumns);
+    const uint32_t steps = ceil_div(width, slots * kBlockColumns);
     const uint32_t columns = steps * slots * kBlockColumns;
-    const Narrowed narrowed{scratch(uint64_t{padded_tokens} * columns * 2), scratch(op.rows * sizeof(float))};
+    const Narrowed narrowed{scratch(uint64_t{padded_tokens} * columns * 2), scratch(tokens * sizeof(float))};
     const uint32_t lanes = device_.features.subgroup_size;
     const uint32_t count = std::min({ceil_div(columns / 8, lanes), device_.limits.threads / lanes, 16U});
-    const Launch kernel =
-        launch<kernels::Narrow>({subgroups(count), op.columns(), aligned(op.columns(), op.in, norm_weight(op)),
-                                 op.norm.has_value(), steps, slots},
-                                {op.in.address, norm_weight(op).address, narrowed.values.address,
-                                 narrowed.factors.address, padded_tokens, op.norm ? op.norm->epsilon : 0},
-                                {op.rows, 1, 1});
-    stages_.push_back({{kernel}, {op.in, norm_weight(op)}, {narrowed.values, narrowed.factors}});
+    const Launch kernel = launch<kernels::Narrow>(
+        {subgroups(count), width, aligned(width, in, rms.weight), norm.has_value(), steps, slots},
+        {in.address, rms.weight.address, narrowed.values.address, narrowed.factors.address, padded_tokens, rms.epsilon},
+        {tokens, 1, 1});
+    stages_.push_back({{kernel}, {in, rms.weight}, {narrowed.values, narrowed.factors}});
     return narrowed;
 }
 

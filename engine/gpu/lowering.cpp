@@ -59,7 +59,9 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
             std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
         }
     } else if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
-        if (experts->rows > 1) std::get<ops::ExpertMatmul>(variants.emplace_back(*experts)).rows = 1;
+        for (uint32_t rows = 1; rows < experts->rows; rows = tiling_tokens(rows + 1)) {
+            std::get<ops::ExpertMatmul>(variants.emplace_back(*experts)).rows = rows;
+        }
     } else if (const auto* delta = std::get_if<ops::DeltaNet>(&op)) {
         for (const uint32_t rows : {std::min(delta->rows, 1U), delta->rows}) {  // the shortest run and the longest
             auto& variant = std::get<ops::DeltaNet>(variants.emplace_back(*delta));

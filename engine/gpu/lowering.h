@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/gpu/kernels.h"
@@ -28,7 +29,12 @@ public:
 
 private:
     struct Product;
-    struct Narrowed;
+    /// Halves and their scales, or floats and their norm's weights for a kernel that narrows them itself.
+    struct Narrowed {
+        ops::Region values;
+        ops::Region factors;
+    };
+    struct Teams;
     struct Splits;
 
     // lowering.cpp
@@ -44,12 +50,19 @@ private:
     Stage one_row_products(const ops::Matmul& op, std::vector<Product>& products);
     Stage matrix_products(const ops::Matmul& op, std::vector<Product>& products);
     Stage baseline_products(const ops::Matmul& op, std::vector<Product>& products);
-    Narrowed narrow(const ops::Matmul& op, uint32_t padded_tokens);
+    Narrowed narrow(ops::Region in, const std::optional<ops::RmsNorm>& norm, uint32_t tokens, uint32_t width,
+                    uint32_t padded_tokens);
+
+    // lower_experts.cpp
+    void lower(const ops::ExpertMatmul& op);
+    void matrix_experts(const ops::ExpertMatmul& op);
+    void scalar_experts(const ops::ExpertMatmul& op);
+    Teams form_teams(const ops::ExpertMatmul& op, uint32_t size, uint32_t threads);
+    void drop_last_stage_if_repeated();
 
     // lower_products.cpp
     void lower(const ops::BatchedMatmul& op);
     void lower(const ops::Route& op);
-    void lower(const ops::ExpertMatmul& op);
     void lower(const ops::SumExperts& op);
 
     // lower_rows.cpp
@@ -99,6 +112,12 @@ private:
 };
 
 inline kernels::Address address_or_none(ops::Region region) { return region.empty() ? 0 : region.address; }
+
+inline constexpr uint32_t kWorkOfAWeight = 8;  // multiply-adds that take as long as loading and decoding one
+
+float power_of_two_above(float x);
+/// Read as subnormal halves, weights err by about 2^-20 of their bound, which must stay far under a typical one.
+bool suits_subnormals(const ops::Matrix& matrix);
 
 /// Copies of the op at smaller sizes, which together need every pipeline that any smaller size needs.
 std::vector<ops::Op> smaller_variants(const ops::Op& op);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "engine/gpu/kernels.h"
@@ -108,6 +109,52 @@ MatrixTiling one_token_tiling(const vk::Snapshot& device, const Ladder& ladder, 
     return tiling;
 }
 
+/// The nearest tiling that has this many parts. Those that it does not run side by side, it takes in turns.
+MatrixTiling with_parts(const vk::Snapshot& device, const Ladder& ladder, MatrixTiling tiling, uint32_t parts,
+                        uint32_t more_bytes = 0) {
+    for (;; tiling.subgroups /= 2) {
+        tiling.split = std::min({tiling.split, parts, tiling.subgroups});
+        tiling.turns = parts / tiling.split;
+        if (fits(device, ladder, tiling, more_bytes)) return tiling;
+        if (tiling.subgroups > 1) continue;
+        tiling.b_tiles = 1;
+        return tiling;
+    }
+}
+
+// The experts' constants follow from the dense product's, and have not been swept.
+constexpr double kSlotsOfADecode = 32;  // multiplying by this many takes as long as loading and decoding the weights
+constexpr uint32_t kMostTeamTiles = 3;  // the addresses of a fourth's inputs would take the last registers
+constexpr uint32_t kRosterBytes = 8 * kMostTeamTiles * 16;  // see shaders/experts/matrix.comp
+
+/// An expert with s slots has about s / size + 1 / 2 teams, each of which takes size + kSlotsOfADecode. The least of
+/// that product gives the size. It depends on no matrix, so a layer's products can share their teams.
+MatrixTiling fastest_expert_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size) {
+    if (is_software(device)) return plain_tiling(2, false);
+
+    const uint32_t slots = tiling_tokens(size.tokens) * size.used;
+    const uint32_t busy = std::min(slots, size.experts);
+    const double team_size = std::sqrt(2 * kSlotsOfADecode * slots / busy);
+    const auto narrowest = static_cast<uint32_t>(ladder.matrix_products.size()) - 1;
+    MatrixTiling tiling{.shape = team_size < 1.5 * ladder.matrix_products[narrowest].shape.n ? narrowest : 0,
+                        .a_tiles = 2};
+    const Fragments& fragments = ladder.matrix_products[tiling.shape];
+    const vk::MatrixShape shape = fragments.shape;
+    tiling.b_tiles = std::clamp(static_cast<uint32_t>(std::lround(team_size / shape.n)), 1U, kMostTeamTiles);
+
+    // Split until the cores are full of light subgroups, or have two rounds of heavy ones.
+    const uint32_t teams = std::max(busy, slots / (tiling.b_tiles * shape.n) + busy / 2);
+    const uint32_t unsplit = teams * ceil_div(size.outputs, tiling.a_tiles * shape.m);
+    const uint32_t wanted = (tiling.b_tiles == 1 ? 28 : 16) * device.cores;
+    const uint32_t steps = ceil_div(size.columns, fragments.slots() * kBlockColumns);
+    tiling.split = std::bit_floor(std::clamp(wanted / unsplit, 1U, std::min(steps, 8U)));
+    tiling.subgroups = std::max(tiling.split, kSchedulers);
+
+    while (!fits(device, ladder, tiling, kRosterBytes)) tiling.subgroups /= 2;
+    tiling.split = std::min(tiling.split, tiling.subgroups);
+    return tiling;
+}
+
 }  // namespace
 
 uint32_t tiling_tokens(uint32_t tokens) {
@@ -153,14 +200,15 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
     // One token decides the parts, as it needs the most side by side. More tokens take them in turns.
     const MatrixTiling single = one_token_tiling(device, ladder, size);
     if (size.tokens == 1) return single;
-    for (MatrixTiling tiling = fastest_tiling(device, ladder, size);; tiling.subgroups /= 2) {
-        tiling.split = std::min({tiling.split, single.parts(), tiling.subgroups});
-        tiling.turns = single.parts() / tiling.split;
-        if (fits(device, ladder, tiling)) return tiling;
-        if (tiling.subgroups > 1) continue;
-        tiling.b_tiles = 1;
-        return tiling;
-    }
+    return with_parts(device, ladder, fastest_tiling(device, ladder, size), single.parts());
+}
+
+MatrixTiling expert_matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size) {
+    const MatrixTiling fastest = fastest_expert_tiling(device, ladder, size);
+    if (!ladder.deterministic) return fastest;
+    ExpertsSize single = size;
+    single.tokens = 1;
+    return with_parts(device, ladder, fastest, fastest_expert_tiling(device, ladder, single).parts(), kRosterBytes);
 }
 
 MatrixTiling plain_tiling(uint32_t parts, bool gated) {

@@ -22,6 +22,15 @@ struct ProductSize {
     [[nodiscard]] uint32_t weight_rows() const { return gated ? 2 * outputs : outputs; }
 };
 
+/// An ops::ExpertMatmul.
+struct ExpertsSize {
+    uint32_t outputs;  // of one expert
+    uint32_t columns;
+    uint32_t tokens;
+    uint32_t experts;
+    uint32_t used;
+};
+
 /// See shaders/matmul/one_row.comp.
 struct OneRowTiling {
     uint32_t subgroups;
@@ -76,6 +85,7 @@ struct Tuning {
     std::optional<DecodeTiling> decode;
     std::optional<bool> spreads_segments;  // see shaders/attention/segments.glsl
     std::optional<DeltaTiling> delta;      // it must pass can_take()
+    std::optional<MatrixTiling> experts;   // for shaders/experts/matrix.comp, which then takes even few slots
 };
 
 /// The token count, at least this one, whose tilings a product gets.
@@ -86,6 +96,8 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
 OneRowTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns);
 /// On a deterministic ladder, the number of parts does not depend on the tokens.
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
+/// Likewise, for shaders/experts/matrix.comp. Its matrices of tokens hold one team of slots.
+MatrixTiling expert_matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size);
 /// A small tiling that suits any device.
 MatrixTiling plain_tiling(uint32_t parts, bool gated);
 /// These two give nothing if the kernel cannot take this head size.

@@ -104,6 +104,7 @@ void reject(Executor& executor, const Rejection& rejection) {
     Ladder ladder = executor.ladder();
     if (rejection.rung == rungs::kOneRowProduct) ladder.one_row = false;
     if (rejection.rung == rungs::kMatrixProduct) ladder.matrix_products.clear();
+    if (rejection.rung == rungs::kMatrixExperts) ladder.matrix_experts = false;
     if (rejection.rung == rungs::kMatrixAttention) ladder.matrix_attention.reset();
     if (rejection.rung == rungs::kDecodeAttention) ladder.decode_attention.reset();
     if (rejection.rung == rungs::kDeltaChunks) ladder.delta_chunks = false;

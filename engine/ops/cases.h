@@ -170,7 +170,8 @@ struct ExpertShape {
     ExpertIds ids = ExpertIds::kDistinct;
     bool scales = false;
     bool narrows = false;
-    uint32_t columns = 0;  // 0: a few hundred
+    uint32_t columns = 0;         // 0: a few hundred
+    bool extreme_inputs = false;  // in turn past fp16's range, ordinary, and under that range
 };
 /// With `whole` numbers every sum is exact.
 Case expert_case(const Format& format, const ExpertShape& shape, bool whole);

@@ -9,6 +9,7 @@ layout(constant_id = 2) const bool ALIGNED = true;
 
 #include "experts/product.glsl"
 
+const uint TEAM = 8;      // slots
 const uint OUTPUTS = 16;  // THREADS / TEAM
 const uint PARTS = THREADS / OUTPUTS;
 shared float partial[TEAM * THREADS];  // [member][part][output]

@@ -1,5 +1,5 @@
-// What the products of ops::ExpertMatmul share: their arguments and their epilogue. The includer declares COLUMNS and
-// ALIGNED.
+// What experts/product and experts/one_row share: their arguments and their epilogue. The includer declares COLUMNS
+// and ALIGNED.
 
 layout(push_constant) uniform Args {
     Address weights;  // rows `first_row` to `first_row + weight_rows` of the stacked experts
@@ -15,16 +15,10 @@ layout(push_constant) uniform Args {
 } args;
 
 #include "experts/slots.glsl"
+#include "experts/stack.glsl"
 #include "lib/quads.glsl"
 #include "lib/tiles.glsl"
 #include "format.glsl"
-
-uint stacked_row_of(uint expert, uint column) { return min(expert, args.experts - 1) * args.outputs + column; }
-
-// Whether an output exists, and its weights are among those of this launch.
-bool is_ours(uint expert, uint column) {
-    return column < args.outputs && stacked_row_of(expert, column) - args.first_row < args.weight_rows;
-}
 
 void store_product(uint slot, uint expert, uint column, float product) {
     const float scale = Floats(args.scales).at[args.has_scales != 0 ? min(expert, args.experts - 1) : 0];

@@ -1,8 +1,6 @@
 // The slots of an ops::ExpertMatmul, numbered through all its rows. The includer's arguments have `ids`, `experts`,
 // `used` and `has_ids`; without ids, that address still points at a word.
-
-const uint TEAM = 8;               // slots with one expert, which a workgroup multiplies together
-const uint NO_SLOT = 0xffffffffu;  // fills a team up
+#include "experts/absent.glsl"
 
 // `experts` for any id that names none.
 uint expert_of(uint slot) {

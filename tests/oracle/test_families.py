@@ -1,12 +1,14 @@
 """A tiny model of each family gives transformers' logits, and llama.cpp's for the same GGUF file."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
 import torch
 
 import families
+import faults
 import tiny_folder
 from compare_logits import kl_divergences
 from logits import FLOAT_BOUND, QUANTIZED_BOUND, assert_close
@@ -108,6 +110,17 @@ def test_deterministic_bits_are_the_same_alone(driver, family, ours, name, flags
     in_company = ours(name, [*flags, "--deterministic"])[len(first.positions) :][: len(long.positions)]
     alone = driver.logits(family(name).path, [*flags, "--deterministic", *ONE_STEP], [long])
     assert alone.tobytes() == in_company.tobytes()
+
+
+@pytest.mark.parametrize("kernel", ["experts_matrix", "experts_matrix_mxfp4"], ids=["at opening", "at load"])
+def test_wrong_matrices_of_experts_cost_only_their_own_rung(driver, family, tmp_path, monkeypatch, kernel):
+    made = family("gpt-oss-mxfp4")
+    for name, value in faults.variables(tmp_path, corrupt=kernel).items():
+        monkeypatch.setenv(name, value)
+    result = driver.run(made.path, [*VULKAN, *ONE_STEP], made.sequences)
+    assert result.returncode == 0, result.stderr
+    assert re.findall(r"slower kernels in place of (.*?):", result.stderr) == ["the matrix product of experts"]
+    assert_close(made.logits, np.fromfile(driver.output, "<f4").reshape(made.logits.shape), QUANTIZED_BOUND)
 
 
 @pytest.mark.parametrize("name", MAIN)

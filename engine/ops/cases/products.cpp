@@ -116,6 +116,33 @@ std::vector<float> make_scales(const ExpertShape& shape, bool whole, Random& ran
     return scales;
 }
 
+std::vector<float> extreme_rows(size_t rows, uint32_t columns, Random& random) {
+    constexpr std::array kSizes{1e6F, 1.0F, 1e-9F};
+    std::vector<float> values = random.normals(rows * columns);
+    for (size_t i = 0; i < values.size(); ++i) values[i] *= kSizes[i / columns % kSizes.size()];
+    return values;
+}
+
+/// Experts with whole tiles of rows, which a GPU multiplies on cooperative matrices.
+void add_tiled_experts(Cases& cases) {
+    const auto add = [&](const Format& format, ExpertShape shape, uint32_t outputs = 40) {
+        shape.outputs = outputs;
+        shape.narrows = true;
+        cases.push_back(expert_case(format, shape, false));
+    };
+    for (const Format* format : all_formats()) add(*format, {.rows = 23, .bias = true, .scales = true});
+    for (const Format* format : {&formats::f16, &formats::q4_0}) {
+        for (uint32_t rows = 1; rows <= 9; ++rows) add(*format, {.rows = rows, .ids = ExpertIds::kAllEqual}, 8);
+        add(*format, {.rows = 67, .shared_input = false, .ids = ExpertIds::kAllEqual}, 136);
+        add(*format, {.rows = 19, .bias = true, .ids = ExpertIds::kSomeBad, .scales = true});
+        add(*format, {.rows = 9, .experts = 3, .used = 6, .shared_input = false, .ids = ExpertIds::kNone});
+        for (const bool shared : {true, false})
+            add(*format, {.rows = 13, .shared_input = shared, .extreme_inputs = true});
+    }
+    add(formats::q4_0, {.rows = 33, .experts = 128, .used = 4, .bias = true}, 16);  // a third of them have no slot
+    add(formats::f32, {.rows = 7, .bias = true, .ids = ExpertIds::kSomeBad}, 296);  // shards end within experts
+}
+
 /// With two experts, a CPU takes 70 slots of one as tiles, and has a few left over from 100.
 void add_narrowed_experts(Cases& cases) {
     const auto add = [&](const Format& format, ExpertShape shape) {
@@ -202,13 +229,14 @@ Case expert_case(const Format& format, const ExpertShape& shape, bool whole) {
         const auto floats = [&](size_t count) { return trial.input(make_weights(formats::f32, count, whole, random)); };
         const uint32_t weight_rows = shape.experts * shape.outputs;
         const size_t slots = size_t{shape.rows} * shape.used;
+        const size_t inputs = shape.shared_input ? shape.rows : slots;
         return ExpertMatmul{
             .weights = trial.load(format, weight_rows, columns,
                                   make_weights(format, size_t{weight_rows} * columns, whole, random)),
             .bias = floats(shape.bias ? weight_rows : 0),
             .ids = trial.input(make_ids(shape, random)),
             .shared_input = shape.shared_input,
-            .in = floats((shape.shared_input ? shape.rows : slots) * columns),
+            .in = shape.extreme_inputs ? trial.input(extreme_rows(inputs, columns, random)) : floats(inputs * columns),
             .out =
                 trial.updated(std::vector<float>(slots * shape.outputs, 1e9F)),  // not NaN, which a bad id must write
             .rows = shape.rows,
@@ -219,10 +247,11 @@ Case expert_case(const Format& format, const ExpertShape& shape, bool whole) {
         };
     };
     static constexpr std::array kIds{"", ", one expert for all", ", bad ids", ", no ids"};
-    const std::string name = fmt::format(
-        "{} m={} n={} k={}, {} of {} experts{}{}{}{}{}", format.name, shape.outputs, shape.rows, columns, shape.used,
-        shape.experts, shape.shared_input ? "" : ", an input each", shape.bias ? ", bias" : "",
-        shape.scales ? ", scales" : "", shape.narrows ? ", narrowed" : "", kIds.at(static_cast<size_t>(shape.ids)));
+    const std::string name =
+        fmt::format("{} m={} n={} k={}, {} of {} experts{}{}{}{}{}{}", format.name, shape.outputs, shape.rows, columns,
+                    shape.used, shape.experts, shape.shared_input ? "" : ", an input each", shape.bias ? ", bias" : "",
+                    shape.scales ? ", scales" : "", shape.narrows ? ", narrowed" : "",
+                    shape.extreme_inputs ? ", extreme inputs" : "", kIds.at(static_cast<size_t>(shape.ids)));
     Case test =
         product_case(shape.ids == ExpertIds::kNone ? "MUL_MAT" : "MUL_MAT_ID", name, whole, shape.outputs, setup);
     if (shape.narrows) test.tolerance = kNarrowedTolerance;
@@ -265,6 +294,7 @@ void add_product_cases(Cases& cases) {
     add_batched(cases);
     add_experts(cases);
     add_narrowed_experts(cases);
+    add_tiled_experts(cases);
     add_route_cases(cases);
     cases.push_back(sum_experts_case(1, 1, 129, false));
     cases.push_back(sum_experts_case(7, 8, 257, true));

@@ -35,6 +35,18 @@ TEST_F(DeterministicKernels, GiveTheSameProductForAnyTurnsOfTheSameParts) {
                 ThrowsMessage<Error>(HasSubstr("depend on how its work is shared out")));
 }
 
+TEST_F(DeterministicKernels, GiveTheSameExpertProductForAnyTeamsAndTurnsOfTheSameParts) {
+    const ops::Case test =
+        ops::expert_case(formats::q8_0, {.rows = 40, .outputs = 40, .narrows = true, .columns = 2848}, false);
+    const Tuning in_turn{.experts = MatrixTiling{.subgroups = 2, .split = 1, .a_tiles = 2, .b_tiles = 3, .turns = 8}};
+    MatrixTiling side_by_side{.subgroups = 8, .split = 8, .a_tiles = 2, .b_tiles = 1};
+    expect_twins(test, in_turn, {.experts = side_by_side});
+
+    side_by_side.split = 4;
+    EXPECT_THAT([&] { expect_twins(test, in_turn, {.experts = side_by_side}); },
+                ThrowsMessage<Error>(HasSubstr("depend on how its work is shared out")));
+}
+
 // Windows start inside a tile and a segment, and the rows of one workgroup see different segments.
 TEST_F(DeterministicKernels, GiveTheSameAttentionWithSegmentsSpreadOrInTurn) {
     const ops::Case test = ops::attention_case({.heads = {2, 1, 24},
@@ -133,14 +145,16 @@ TEST_P(BatchInvariance, HoldsForTheOpsOnRows) {
 // All 70 rows give each expert teams, and would give it tiles on the CPU.
 TEST_P(BatchInvariance, HoldsForExpertProducts) {
     for (const Format* format : {&formats::q4_k, &formats::iq4_nl, &formats::f16}) {
-        const ops::Case test =
-            ops::expert_case(*format, {.rows = 70, .bias = true, .scales = true, .narrows = true}, false);
         const auto keep = [](ops::ExpertMatmul& op, ops::RowRun part, ops::Trial&) {
             op.ids = rows_of(op.ids, part.first_row, part.rows, op.used);
             op.in = rows_of(op.in, part.first_row, part.rows, op.weights.columns);
             op.out = rows_of(op.out, part.first_row, part.rows, uint64_t{op.used} * op.outputs());
         };
-        expect_same_alone<ops::ExpertMatmul>(test, 2 * 27, {{0, 1}, {69, 1}, {7, 3}, {31, 9}}, keep);
+        for (const uint32_t outputs : {27, 40}) {  // only whole tiles go on cooperative matrices
+            const ops::Case test = ops::expert_case(
+                *format, {.rows = 70, .outputs = outputs, .bias = true, .scales = true, .narrows = true}, false);
+            expect_same_alone<ops::ExpertMatmul>(test, 2 * outputs, {{0, 1}, {69, 1}, {7, 3}, {31, 9}}, keep);
+        }
     }
 }
 

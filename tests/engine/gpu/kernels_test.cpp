@@ -69,6 +69,24 @@ TEST(Tilings, ChangeNoResult) {
     expect_pass(*executor, ops::rotated_attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {1000, 1}}}));
 }
 
+TEST(Tilings, ChangeNoResultOfExperts) {
+    const auto executor = open_executor("Vulkan0", "");
+    ASSERT_TRUE(executor->ladder().matrix_experts);
+    const ops::ExpertShape shape{.rows = 70,
+                                 .outputs = 136,
+                                 .bias = true,
+                                 .ids = ops::ExpertIds::kSomeBad,
+                                 .scales = true,
+                                 .narrows = true,
+                                 .columns = 1280};
+    for (const MatrixTiling& tiling : {MatrixTiling{.subgroups = 4, .split = 1, .a_tiles = 2, .b_tiles = 3},
+                                       MatrixTiling{.subgroups = 8, .split = 8, .a_tiles = 2, .b_tiles = 1},
+                                       MatrixTiling{.subgroups = 1, .split = 1, .a_tiles = 1, .b_tiles = 4}}) {
+        executor->set_tuning({.experts = tiling});
+        expect_pass(*executor, ops::expert_case(formats::q4_k, shape, false));
+    }
+}
+
 // One that a sound kernel failed would keep the device from every model with that op.
 TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
     const auto executor = open_executor("Vulkan0", "");
@@ -79,6 +97,7 @@ TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
     cases.insert(cases.end(),
                  {ops::expert_case(formats::mxfp4, {.rows = 1, .narrows = true, .columns = 2880}, false),
                   ops::expert_case(formats::q4_k, {.rows = 30, .narrows = true, .columns = 768}, false),
+                  ops::expert_case(formats::q6_k, {.rows = 30, .outputs = 8, .narrows = true, .columns = 768}, false),
                   ops::sum_experts_case(1, 2, 8, true), ops::layer_norm_case(8, true, true), ops::silu_gate_case(2, 9),
                   ops::blend_case({.width = 8}), ops::delta_case({1, 1, 128, 4}, {1}),
                   ops::delta_case({1, 1, 128, 4}, {64}), ops::delta_case({1, 1, 8, 4}, {1}),
@@ -200,6 +219,29 @@ TEST(NonFiniteValues, SurviveEveryProduct) {
                 EXPECT_TRUE(op.rows == 1 || std::isfinite(out[1]));
             }
         }
+    }
+}
+
+// The first input also stands in for the slots that fill a team up.
+TEST(NonFiniteValues, StayInTheirOwnSlotOfATeam) {
+    const auto executor = open_executor("Vulkan0", "");
+    constexpr uint32_t kColumns = 160;
+    const std::vector<float> weights(8 * kColumns, 0.5F);
+    for (const float bad : {NAN, INFINITY}) {
+        std::vector<float> in(3 * kColumns, 1);
+        in[77] = bad;
+        const ops::ExpertMatmul op{
+            .weights = executor->load(formats::f32, 8, kColumns, std::as_bytes(std::span(weights))),
+            .in = upload(*executor, in),
+            .out = executor->allocate(3 * 8 * sizeof(float)),
+            .rows = 3,
+            .experts = 1,
+            .used = 1,
+            .narrows = true};
+        ASSERT_EQ(executor->lower(std::vector<ops::Op>{op}).back().launches.at(0).pipeline.shader, "experts/matrix");
+        executor->run(executor->compile({op}));
+        const auto out = download<float>(*executor, op.out, 3 * 8);
+        for (size_t i = 0; i < out.size(); ++i) EXPECT_TRUE(i < 8 ? !std::isfinite(out[i]) : out[i] == 80) << i;
     }
 }
 

@@ -42,7 +42,7 @@ Ladder ladder_of(const vk::Snapshot& device) {
             map[lane].push_back(lane % shape.m * shape.k + lane / shape.m * elements + i);
     }
     ladder.matrix_products = {fit_fragments(shape, map, map).value()};
-    ladder.subnormal_halves = true;
+    ladder.subnormal_halves = ladder.matrix_experts = true;
     ladder.matrix_attention = ladder.decode_attention = shape;
     return ladder;
 }
@@ -77,6 +77,12 @@ ops::Matmul product_of(const Format& format, uint32_t outputs, uint32_t columns,
             .norm = ops::RmsNorm{},
             .epilogue = gated ? ops::Epilogue::kSiluGate : ops::Epilogue::kStore,
             .rows = rows};
+}
+
+/// Of 32 experts, 4 are used. Only the sizes of its regions mean anything.
+ops::ExpertMatmul experts_of(const Format& format, uint32_t outputs, uint32_t columns, uint32_t rows) {
+    const ops::Region ample{0, 1 << 30};
+    return {{&format, 32 * outputs, columns, {0, 1}, true}, {}, ample, true, ample, ample, rows, 32, 4, {}, true};
 }
 
 std::vector<ops::Op> attention_ops() {
@@ -119,6 +125,7 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
             ops.emplace_back(product_of(*format, 248320, 1024, rows, false));
             ops.emplace_back(product_of(*format, 512, 14336, rows, false));
             ops.emplace_back(product_of(*format, 14336, 4096, rows, true));
+            ops.emplace_back(experts_of(*format, 768, 2048, rows));
         }
     }
     for (const vk::Snapshot& device : invented_devices()) {
@@ -126,6 +133,19 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
             for (const Launch& launch : launches_of(device, ops, deterministic)) {
                 const PipelineKey& key = launch.pipeline;
                 ASSERT_EQ(why_unfit(key, device), "") << key.shader << " " << key.format << " on " << device.product;
+            }
+        }
+    }
+}
+
+TEST(DeterministicProducts, OfExpertsHaveTheSamePartsForAnyTokens) {
+    for (const vk::Snapshot& device : {card_with(32), card_with(64), card_with(32, 128, 16384)}) {
+        Ladder ladder = ladder_of(device);
+        ladder.deterministic = true;
+        for (ExpertsSize size : {ExpertsSize{768, 2048, 1, 128, 8}, {2048, 768, 1, 128, 8}, {2880, 2880, 1, 32, 4}}) {
+            const uint32_t parts = expert_matrix_tiling(device, ladder, size).parts();
+            for (; size.tokens < 3000; ++size.tokens) {
+                ASSERT_EQ(expert_matrix_tiling(device, ladder, size).parts(), parts) << size.tokens;
             }
         }
     }
@@ -335,6 +355,8 @@ TEST(Shards, MayEndWithinAnExpert) {
     const ops::ExpertShape each_once{
         .rows = 1, .used = 5, .outputs = kOutputs, .bias = true, .narrows = true, .columns = kColumns};
     expect_passes("allocation=1048576", {ops::expert_case(formats::f32, each_once, false)}, "no-matrix");
+    const ops::ExpertShape tiled{.rows = 9, .outputs = 200, .bias = true, .narrows = true, .columns = kColumns};
+    expect_passes("allocation=1048576", {ops::expert_case(formats::f32, tiled, false)}, "");
 }
 
 }  // namespace

@@ -153,6 +153,8 @@ std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
                    2},
         ops::ExpertMatmul{at.matrix(formats::q4_k, 9 * 99, 256), at.region(), at.region(), true, at.region(),
                           at.region(), rows, 9, 2, at.region(), true},
+        ops::ExpertMatmul{at.matrix(formats::q4_k, 33 * 104, 768), at.region(), at.region(), false, at.region(),
+                          at.region(), rows, 33, 2, at.region(), true},
         ops::SumExperts{true, at.region(), at.region(), at.region(), rows, 2, 999},
     };
 }
@@ -278,6 +280,8 @@ std::vector<PipelineKey> keys_of(const KnownAnswer& known) {
     if (auto* product = std::get_if<ops::Matmul>(&op)) {
         for (ops::Matrix& matrix : product->segments) matrix.typical = matrix.fits_half = true;
     }
+    if (auto* product = std::get_if<ops::ExpertMatmul>(&op))
+        product->weights.typical = product->weights.fits_half = true;
     return keys_of(op, known.ladder, known.tuning);
 }
 
@@ -351,7 +355,80 @@ TEST(Lowering, GivesFewSlotsTheOneRowKernelIfTheyMayBeNarrowed) {
     EXPECT_EQ(shader(kFullLadder), "experts/one_row");
     EXPECT_EQ(shader({.one_row = true, .deterministic = true}), "experts/product");
     op.rows = 8;
-    EXPECT_EQ(shader(kFullLadder), "experts/product");
+    EXPECT_EQ(shader({.one_row = true}), "experts/product");
+}
+
+/// Qwen3-30B-A3B's gate.
+ops::ExpertMatmul expert_gate(Addresses& at, uint32_t rows) {
+    return {.weights = at.matrix(formats::q4_k, 128 * 768, 2048),
+            .ids = at.region(),
+            .in = at.region(),
+            .out = at.region(),
+            .rows = rows,
+            .experts = 128,
+            .used = 8,
+            .narrows = true};
+}
+
+TEST(Lowering, GivesExpertsMatricesOnlyWhereTheySuit) {
+    Addresses at;
+    const auto shader = [&](const std::function<void(ops::ExpertMatmul&, Ladder&)>& change) {
+        ops::ExpertMatmul op = expert_gate(at, 32);
+        Ladder ladder = kFullLadder;
+        change(op, ladder);
+        return lowered({op}, ladder).back().launches.at(0).pipeline.shader;
+    };
+    EXPECT_EQ(shader([](auto&, auto&) {}), "experts/matrix");
+    EXPECT_EQ(shader([](auto& op, auto&) { op.rows = 15; }), "experts/one_row");
+    EXPECT_EQ(shader([](auto& op, auto& ladder) { op.rows = ladder.deterministic = true; }), "experts/matrix");
+    EXPECT_EQ(shader([](auto& op, auto&) { op.narrows = false; }), "experts/product");
+    EXPECT_EQ(shader([](auto& op, auto&) { op.weights.fits_half = false; }), "experts/product");
+    EXPECT_EQ(shader([](auto& op, auto&) { op.weights.rows = 128 * 764; }), "experts/product");
+    EXPECT_EQ(shader([](auto& op, auto&) { op.out.address += 4; }), "experts/product");
+    EXPECT_EQ(shader([](auto&, auto& ladder) { ladder.matrix_experts = false; }), "experts/product");
+    EXPECT_EQ(shader([](auto&, auto& ladder) { ladder.matrix_products.clear(); }), "experts/product");
+}
+
+TEST(Lowering, SortsSlotsAndNarrowsInputsAgainOnlyIfTheyMayHaveChanged) {
+    Addresses at;
+    const ops::ExpertMatmul gate = expert_gate(at, 512);
+    ops::ExpertMatmul up = gate;
+    up.weights = at.matrix(formats::q4_k, 128 * 768, 2048);
+    up.out = at.region();
+    ops::ExpertMatmul down = up;
+    down.weights = at.matrix(formats::q6_k, 128 * 2048, 768);
+    down.shared_input = false;
+    down.in = std::exchange(down.out, at.region());
+    const auto writing = [&](Region out) { return ops::Norm{.in = at.region(), .out = out, .rows = 1, .width = 8}; };
+    const auto shaders = [](const std::vector<ops::Op>& ops) {
+        std::vector<std::string_view> names;
+        for (const Stage& stage : lowered(ops)) names.push_back(stage.launches.at(0).pipeline.shader);
+        return names;
+    };
+    constexpr std::string_view kSort = "experts/teams";
+    constexpr std::string_view kNarrow = "matmul/narrow";
+    constexpr std::string_view kProduct = "experts/matrix";
+    constexpr std::string_view kWrite = "rows/norm";
+    EXPECT_THAT(shaders({gate, up, writing(down.in), down}),
+                ElementsAre(kSort, kNarrow, kProduct, kProduct, kWrite, kNarrow, kProduct));
+    EXPECT_THAT(shaders({gate, writing(gate.ids), up}), ElementsAre(kSort, kNarrow, kProduct, kWrite, kSort, kProduct));
+    EXPECT_THAT(shaders({gate, writing(gate.in), up}),
+                ElementsAre(kSort, kNarrow, kProduct, kWrite, kNarrow, kProduct));
+    const ops::Matmul uses_scratch{.segments = {gate.weights}, .in = at.region(), .out = at.region(), .rows = 512};
+    EXPECT_THAT(shaders({gate, uses_scratch, up}),
+                ElementsAre(kSort, kNarrow, kProduct, kNarrow, "matmul/matrix", kSort, kNarrow, kProduct));
+}
+
+TEST(Tilings, WidenTeamsWithTheSlotsOfAnExpert) {
+    Ladder ladder = kFullLadder;
+    ladder.matrix_products.push_back(ladder.matrix_products.front());
+    ladder.matrix_products.back().shape.n = 8;
+    const auto team_size = [&](uint32_t tokens) {
+        const MatrixTiling tiling = expert_matrix_tiling(invented_gpu(32), ladder, {768, 2048, tokens, 128, 8});
+        return tiling.b_tiles * ladder.matrix_products[tiling.shape].shape.n;
+    };
+    EXPECT_THAT((std::array{team_size(32), team_size(64), team_size(256), team_size(512), team_size(4096)}),
+                ElementsAre(8, 16, 32, 48, 48));
 }
 
 TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
