@@ -2,6 +2,7 @@
 //
 //     sweep_kernels DEVICE products TOKENS...
 //     sweep_kernels DEVICE FORMAT TOKENS...                     the same, with all weights in a format such as IQ2_XS
+//     sweep_kernels DEVICE experts TOKENS...                    on the shapes of three models with experts
 //     sweep_kernels DEVICE attention SEQUENCES,ROWS,DEPTH...
 //     sweep_kernels DEVICE delta VALUE_HEADS,SEQUENCES,ROWS...  Qwen3.5's delta net
 //
@@ -161,6 +162,70 @@ void sweep_product(Executor& executor, const Product& product, const std::vector
     }
 }
 
+/// Named N:subgroups/split/AxB.
+std::vector<Variant> expert_variants(const Executor& executor) {
+    constexpr uint32_t kRosterBytes = 512;  // see shaders/experts/matrix.comp
+    std::vector<Variant> variants;
+    const auto consider = [&](const MatrixTiling& t) {
+        const vk::MatrixShape shape = executor.ladder().matrix_products[t.shape].shape;
+        const uint32_t bytes = shared_bytes(shape, t) + kMostCodebookBytes + kRosterBytes;
+        if (t.b_tiles > 1 && (t.shape > 0 || t.a_tiles == 1)) return;
+        if (bytes > executor.snapshot().limits.shared_bytes) return;
+        variants.push_back(
+            {fmt::format("{}:{}/{}/{}x{}", shape.n, t.subgroups, t.split, t.a_tiles, t.b_tiles), {.experts = t}});
+    };
+    for (uint32_t shape = 0; shape < executor.ladder().matrix_products.size(); ++shape) {
+        for (uint32_t subgroups = 4; subgroups <= 8; subgroups *= 2) {
+            for (uint32_t split = 1; split <= 4; split *= 2) {
+                for (uint32_t a_tiles = 1; a_tiles <= 2; ++a_tiles) {
+                    for (uint32_t b = 1; b <= 4; ++b) consider({shape, subgroups, split, a_tiles, b});
+                }
+            }
+        }
+    }
+    return variants;
+}
+
+struct Experts {
+    const char* name;
+    const Format* format;
+    ExpertsSize size;  // without its tokens
+    bool shared_input;
+};
+
+/// Tokens choose their experts evenly. Each op has ids and inputs of its own, so its time includes sorting and
+/// narrowing.
+void sweep_experts(Executor& executor, const Experts& product, const std::vector<uint32_t>& token_counts) {
+    const ExpertsSize& size = product.size;
+    const uint64_t most_tokens = std::ranges::max(token_counts);
+    const uint32_t weight_rows = size.experts * size.outputs;
+    const auto weights = noise(weight_rows * product.format->row_bytes(size.columns));
+    std::mt19937 random(1);
+    std::vector<uint32_t> all(size.experts);
+    std::iota(all.begin(), all.end(), 0);
+    ops::ExpertMatmul op{.shared_input = product.shared_input,
+                         .out = executor.allocate(most_tokens * size.used * size.outputs * 4),
+                         .experts = size.experts,
+                         .used = size.used,
+                         .narrows = true};
+    std::vector<ops::Op> ops;
+    while (ops.size() < 4) {
+        std::vector<uint32_t> ids;
+        while (ids.size() < most_tokens * size.used)
+            std::ranges::sample(all, std::back_inserter(ids), size.used, random);
+        op.ids = upload(executor, ids);
+        op.in = upload(executor, noise(most_tokens * (op.shared_input ? 1 : size.used) * size.columns * 4));
+        op.weights = executor.load(*product.format, weight_rows, size.columns, weights);
+        op.weights.fits_half = true;
+        op.weights.typical = op.weights.bound;
+        ops.emplace_back(op);
+    }
+    for (const uint32_t tokens : token_counts) {
+        for (ops::Op& one : ops) std::get<ops::ExpertMatmul>(one).rows = tokens;
+        race(executor, fmt::format("{} {}", product.name, tokens), ops, expert_variants(executor));
+    }
+}
+
 /// Named subgroups/workgroups.
 std::vector<Variant> decode_variants(const Executor& executor, ops::Heads heads) {
     const vk::Snapshot& device = executor.snapshot();
@@ -283,11 +348,11 @@ const Format* format_named(std::string_view name) {
 
 void sweep(const std::vector<std::string>& words) {
     const Format* only = words.size() < 3 ? nullptr : format_named(words[1]);
-    if (words.size() < 3 ||
-        (words[1] != "products" && words[1] != "attention" && words[1] != "delta" && only == nullptr)) {
+    if (words.size() < 3 || (words[1] != "products" && words[1] != "experts" && words[1] != "attention" &&
+                             words[1] != "delta" && only == nullptr)) {
         fail(
-            "usage: sweep_kernels DEVICE products TOKENS... | FORMAT TOKENS... | attention SEQUENCES,ROWS,DEPTH... | "
-            "delta VALUE_HEADS,SEQUENCES,ROWS...");
+            "usage: sweep_kernels DEVICE products TOKENS... | FORMAT TOKENS... | experts TOKENS... | "
+            "attention SEQUENCES,ROWS,DEPTH... | delta VALUE_HEADS,SEQUENCES,ROWS...");
     }
     const auto executor = open_executor(words[0], "");
     std::vector<uint32_t> token_counts;
@@ -302,6 +367,15 @@ void sweep(const std::vector<std::string>& words) {
         }
     }
     if (token_counts.empty()) return;
+    if (words[1] == "experts") {
+        for (const Experts& product : {Experts{"qwen3 gate", &formats::q4_k, {768, 2048, 0, 128, 8}, true},
+                                       Experts{"qwen3 down", &formats::q6_k, {2048, 768, 0, 128, 8}, false},
+                                       Experts{"gpt-oss gate", &formats::mxfp4, {2880, 2880, 0, 32, 4}, true},
+                                       Experts{"gemma4 gate+up", &formats::q4_k, {1408, 2816, 0, 128, 8}, true}}) {
+            sweep_experts(*executor, product, token_counts);
+        }
+        return;
+    }
     using enum ops::Epilogue;
     for (Product product :
          {Product{"qkv", &formats::q4_k, 6144, 4096, kStore}, Product{"output", &formats::q4_k, 4096, 4096, kResidual},
