@@ -101,8 +101,13 @@ vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shar
             .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
 }
 
-const Ladder kFullLadder{true, {fit_fragments(kSixteens, kQuarters, kQuarters).value()}, true, kSixteens, kSixteens,
-                         true};
+const Ladder kFullLadder{.one_row = true,
+                         .matrix_products = {fit_fragments(kSixteens, kQuarters, kQuarters).value()},
+                         .subnormal_halves = true,
+                         .matrix_attention = kSixteens,
+                         .decode_attention = kSixteens,
+                         .delta_chunks = true,
+                         .matrix_experts = true};
 
 /// The highest and the lowest, in both modes.
 std::vector<Ladder> ladders() {
