@@ -119,7 +119,8 @@ def test_perplexity_takes_one_state_for_each_window(vkserve, family, tmp_path):
     made, text = family("qwen35"), tmp_path / "text.txt"
     tokens = np.random.default_rng(0).integers(ord("0"), ord("9"), (4, 64))  # which the tokenizer leaves apart
     text.write_text("".join(map(chr, tokens.flat)))
-    command = [vkserve, "perplexity", "-m", made.path, "-f", text, *"-c 64 -np 2 -ub 48 --device none --json".split()]
+    flags = "-c 64 -np 2 -ub 48 --device none --json"
+    command = [vkserve, "perplexity", "-m", made.path, "-f", text, *flags.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
     assert " 2 recurrent states" in result.stderr
     logits = torch.tensor(np.concatenate([families.forward(made.model, window)[32:-1] for window in tokens.tolist()]))
