@@ -1,4 +1,5 @@
-add_executable(sweep_kernels sweep.cpp)
+file(GLOB sweeps CONFIGURE_DEPENDS sweeps/*.cpp)
+add_executable(sweep_kernels ${sweeps})
 vkserve_configure(sweep_kernels)
 target_link_libraries(sweep_kernels PRIVATE vkserve_engine)
 

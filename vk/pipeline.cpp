@@ -59,8 +59,7 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
     const Interface interface = reflect(spirv, constants);
     if (const std::string lack = why_unfit(interface, device.snapshot()); !lack.empty())
         throw Error(doing + ": " + lack);
-    // The host's struct may end in 4 bytes of padding.
-    if (interface.constants != constants.size() || (interface.argument_bytes + 7) / 8 != (argument_bytes + 7) / 8) {
+    if (interface.constants != constants.size() || interface.argument_bytes != argument_bytes) {
         throw Error(fmt::format("{}: it takes {} constants and {} bytes of arguments, but was given {} and {}", doing,
                                 interface.constants, interface.argument_bytes, constants.size(), argument_bytes));
     }

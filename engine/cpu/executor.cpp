@@ -152,6 +152,10 @@ private:
     void compute(const ExpertMatmul& op) { experts_.compute(op); }
     void compute(const DeltaNet& op) { compute_delta_net(op, pool_); }
 
+    void compute(const ExpertBlock& op) {
+        for (const Op& part : parts_of(op)) std::visit([this](const auto& typed) { compute(typed); }, part);
+    }
+
     void compute(const RowByRow auto& op) {
         pool_.run(op.rows, [&](uint32_t row, uint32_t) { compute_row(op, row); });
     }

@@ -121,7 +121,7 @@ void Multiplier::run_task(const Matmul& op, const Cut& cut, uint32_t task, uint3
     const size_t room = products_.size() / pool_.threads() / 2;
     float* products = &products_[2 * room * thread];
     multiply_share(op, segment[0], cut.kernel, share, products);
-    if (op.epilogue == Epilogue::kSiluGate) multiply_share(op, segment[1], cut.kernel, share, products + room);
+    if (is_gate(op.epilogue)) multiply_share(op, segment[1], cut.kernel, share, products + room);
 
     const uint32_t width = op.out_width();
     const uint32_t start = cut.first_output + first_output;
@@ -129,7 +129,7 @@ void Multiplier::run_task(const Matmul& op, const Cut& cut, uint32_t task, uint3
     for (size_t r = 0; r < share.rows; ++r) {
         const std::span<float> out = row_of(op.out, first_row + r, width).subspan(start, share.outputs);
         float* row = products + r * (cut.kernel == Kernel::kTiles ? kTileOutputs : kTaskOutputs);
-        if (op.epilogue != Epilogue::kSiluGate) {
+        if (!is_gate(op.epilogue)) {
             scale_and_add(segment->scale, row, bias, op.epilogue == Epilogue::kResidual ? out.data() : nullptr, out);
             continue;
         }
@@ -137,7 +137,11 @@ void Multiplier::run_task(const Matmul& op, const Cut& cut, uint32_t task, uint3
             const std::span<float> half(row + i * room, share.outputs);
             if (segment[i].scale != 1) scale_and_add(segment[i].scale, half.data(), nullptr, nullptr, half);
         }
-        silu_gate(row, row + room, out);
+        if (op.epilogue == Epilogue::kSiluGate) {
+            silu_gate(row, row + room, out);
+        } else {
+            activate_and_gate({.activation = Activation::kGelu}, row, row + room, out);
+        }
     }
 }
 
@@ -146,8 +150,7 @@ void Multiplier::compute(const Matmul& op) {
     cuts_.clear();
     uint32_t outputs = 0;
     uint32_t tasks = 0;
-    for (const Matrix& segment :
-         std::span(op.segments).first(op.epilogue == Epilogue::kSiluGate ? 1 : op.segments.size())) {
+    for (const Matrix& segment : std::span(op.segments).first(is_gate(op.epilogue) ? 1 : op.segments.size())) {
         tasks += cuts_.emplace_back(cut_of(op, segment, outputs)).tasks;
         outputs += segment.rows;
     }

@@ -123,14 +123,14 @@ vk::MatrixShape attention_shape(Step step, const vk::Snapshot& device, const Lad
 const char* rung_of(Step step) {
     constexpr std::array<const char*, kSteps> kRungs{
         rungs::kBaseline,        rungs::kOneRowProduct,   rungs::kMatrixProduct, rungs::kMatrixProduct,
-        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kDeltaChunks,   rungs::kMatrixExperts};
+        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kFastDelta,     rungs::kMatrixExperts};
     return kRungs.at(static_cast<size_t>(step));
 }
 
 bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder) {
     if (step == Step::kBaseline) return true;
     if (step == Step::kOneRowProduct) return why_no_subgroups(device).empty();
-    if (step == Step::kDeltaChunks) return !ladder.deterministic && delta_tiling(device, kUsualDeltaHeadSize);
+    if (step == Step::kFastDelta) return !ladder.deterministic && delta_tiling(device, kUsualDeltaHeadSize);
     if (step == Step::kMatrixProduct && !ladder.matrix_products.empty()) return false;
     if (step == Step::kMatrixExperts) return !ladder.matrix_products.empty();
     return why_no_matrices(device).empty();
@@ -171,8 +171,8 @@ void climb(Executor& executor, Step step) {
             ladder.decode_attention = attention_shape(step, executor.snapshot(), ladder);
             expect(ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}}));
             break;
-        case Step::kDeltaChunks:  // few models need it, so it has no sample: its pipelines are tried at their load
-            ladder.delta_chunks = true;
+        case Step::kFastDelta:  // few models need it, so it has no sample: its pipelines are tried at their load
+            ladder.fast_delta = true;
             executor.set_ladder(ladder);
             break;
         case Step::kMatrixExperts:

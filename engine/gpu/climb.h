@@ -17,7 +17,7 @@ enum class Step : uint8_t {
     kMatrixProduct,
     kMatrixAttention,
     kDecodeAttention,
-    kDeltaChunks,
+    kFastDelta,
     kMatrixExperts,
 };
 inline constexpr uint32_t kSteps = 8;

@@ -49,6 +49,10 @@ struct DeltaCarry {
     using Args = DeltaPass::Args;
 };
 
+struct DeltaStep : DeltaPass {
+    static constexpr std::string_view kShader = "delta/step";
+};
+
 struct DeltaRemember : DeltaPass {
     static constexpr std::string_view kShader = "delta/remember";
 };

@@ -56,6 +56,33 @@ struct OneRowExpertProduct {
     using Args = ExpertProduct::Args;
 };
 
+struct ExpertGateUp {
+    static constexpr std::string_view kShader = "experts/gate_up";
+    struct Constants {
+        OneRowExpertProduct::Constants crew;
+        uint32_t activation;
+    };
+    struct Args {
+        Address gate_weights, up_weights, gate_bias, up_bias, gate_scales, up_scales, ids, source, result, codebook;
+        uint32_t tile_bytes, outputs, expert_rows, experts, used;
+        Flag has_scales;
+        float limit, up_offset;
+    };
+};
+
+struct ExpertDown {
+    static constexpr std::string_view kShader = "experts/down";
+    struct Constants {
+        OneRowExpertProduct::Constants crew;
+        uint32_t used;
+    };
+    struct Args {
+        Address weights, bias, scales, ids, shares, source, result, codebook;
+        uint32_t tile_bytes, outputs, experts;
+        Flag has_scales, residual;
+    };
+};
+
 struct MatrixExpertProduct {
     static constexpr std::string_view kShader = "experts/matrix";
     struct Constants {

@@ -11,7 +11,7 @@
 
 namespace vkserve::gpu::kernels {
 
-using Address = uint64_t;  // 0: absent
+using Address [[gnu::aligned(4)]] = uint64_t;  // 0: absent. So aligned, it leaves no padding in a struct.
 using Flag = uint32_t;
 
 inline constexpr uint32_t kBaselineThreads = 128;
@@ -68,6 +68,20 @@ struct Norm {
     };
 };
 
+struct Blend {
+    static constexpr std::string_view kShader = "rows/blend";
+    static constexpr uint32_t kBatch = 8;  // values that a thread takes at once
+    using Constants = Workgroup;
+    struct Args {
+        Address source, weight, addend, result, row_scales;
+        uint32_t width, stride, span;
+        Flag normalises, has_row_scales;
+        float epsilon, in_scale, scale, soft_cap;
+    };
+};
+
+enum Gate : uint32_t { kNoGate, kSiluGate, kGeluGate };
+
 struct ProductArgs {
     Address weights, up_weights, source, factors, bias, result, codebook;
     uint32_t tile_bytes, outputs, tokens, result_stride;
@@ -83,7 +97,8 @@ struct BaselineProduct {
     struct Constants {
         Workgroup workgroup;
         uint32_t columns;
-        Flag aligned, gated;
+        Flag aligned;
+        Gate gate;
         uint32_t tokens;
         Flag precise;
     };
@@ -95,7 +110,9 @@ struct OneRowProduct {
     struct Constants {
         Subgroups subgroups;
         uint32_t columns;
-        Flag aligned, gated, norm;
+        Flag aligned;
+        Gate gate;
+        Flag norm;
         uint32_t tiles, passes, tokens;
     };
     using Args = ProductArgs;
@@ -107,7 +124,7 @@ struct MatrixProduct {
         Subgroups subgroups;
         Fragments fragments;
         uint32_t columns;
-        Flag gated;
+        Gate gate;
         uint32_t a_tiles, b_tiles, split;
         Flag subnormal, aligned;
         uint32_t turns;

@@ -39,7 +39,8 @@ uint32_t count_of(Subgroups subgroups) { return subgroups.threads / subgroups.la
 /// It has a few more outputs than one workgroup's `weight_rows` give, if the reference can afford them.
 ops::Case product_case(const PipelineKey& key, const auto& constants, bool norm, uint32_t tokens, uint32_t weight_rows,
                        bool whole_quads = false) {
-    const uint32_t segments = constants.gated ? 2 : 1;
+    const uint32_t segments = constants.gate == kNoGate ? 1 : 2;
+    static constexpr std::array kByGate{ops::Epilogue::kResidual, ops::Epilogue::kSiluGate, ops::Epilogue::kGeluGate};
     const uint32_t affordable = kMostTerms / constants.columns / tokens;
     const uint32_t outputs = std::max(std::min(weight_rows, affordable) / segments + 1, kFewestOutputs);
     const ops::SegmentShape segment{&format_of(key), round_up(outputs, 4U) + (whole_quads ? 0 : 1)};
@@ -47,8 +48,8 @@ ops::Case product_case(const PipelineKey& key, const auto& constants, bool norm,
                              .columns = constants.columns,
                              .rows = tokens,
                              .norm = norm,
-                             .bias = !constants.gated,
-                             .epilogue = constants.gated ? ops::Epilogue::kSiluGate : ops::Epilogue::kResidual});
+                             .bias = constants.gate == kNoGate,
+                             .epilogue = kByGate.at(constants.gate)});
 }
 
 KnownAnswer matrix_product(const PipelineKey& key, const MatrixProduct::Constants& c, std::span<const PipelineKey> op,
@@ -67,7 +68,7 @@ KnownAnswer matrix_product(const PipelineKey& key, const MatrixProduct::Constant
                                    subgroups / c.split * c.a_tiles * shape.m, c.aligned),
                       {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0},
                       {.matrix = tiling}};
-    const MatrixTiling plain = plain_tiling(tiling.parts(), c.gated);
+    const MatrixTiling plain = plain_tiling(tiling.parts(), c.gate != kNoGate);
     if (ladder.deterministic && tiling != plain) known.twin = Tuning{.matrix = plain};
     return known;
 }
@@ -212,6 +213,15 @@ KnownAnswer expert_matrix_product(const PipelineKey& key, const MatrixExpertProd
     return known;
 }
 
+/// Each of the two kernels has a case in which the other is small. The further case lacks what is optional.
+KnownAnswer expert_block(ops::BlockShape shape, const Tuning& tuning) {
+    shape.experts = shape.rows * shape.used + 1;
+    const ops::Case full = ops::expert_block_case(shape);
+    shape.joined = true;
+    shape.bias = shape.scales = shape.residual = false;
+    return {.test = full, .ladder = {.one_row = true}, .tuning = tuning, .further = {ops::expert_block_case(shape)}};
+}
+
 std::optional<KnownAnswer> for_experts(const PipelineKey& key, const Ladder& ladder) {
     if (const auto c = constants_of<MatrixExpertProduct>(key)) return expert_matrix_product(key, *c, ladder);
     if (const auto c = constants_of<ExpertProduct>(key)) {
@@ -225,6 +235,16 @@ std::optional<KnownAnswer> for_experts(const PipelineKey& key, const Ladder& lad
             .rows = 2, .outputs = 43, .bias = true, .scales = true, .narrows = true, .columns = c->columns};
         return KnownAnswer{ops::expert_case(format_of(key), shape, false), {.one_row = true}};
     }
+    if (const auto c = constants_of<ExpertGateUp>(key)) {
+        return expert_block({.gate = &format_of(key),
+                             .width = c->crew.columns,
+                             .activation = static_cast<ops::Activation>(c->activation)},
+                            {.expert_gate = CrewTiling{count_of(c->crew.subgroups), c->crew.tiles}});
+    }
+    if (const auto c = constants_of<ExpertDown>(key)) {
+        return expert_block({.down = &format_of(key), .hidden_width = c->crew.columns, .used = c->used},
+                            {.expert_down = CrewTiling{count_of(c->crew.subgroups) / c->used, c->crew.tiles}});
+    }
     if (key.shader == RouteExperts::kShader) return all_of(ops::add_route_cases);
     if (key.shader == SumExperts::kShader) {
         return KnownAnswer{.test = ops::sum_experts_case(3, 8, 257, true),
@@ -233,17 +253,30 @@ std::optional<KnownAnswer> for_experts(const PipelineKey& key, const Ladder& lad
     return std::nullopt;
 }
 
+KnownAnswer blend(uint32_t threads) {
+    if (threads == kBaselineThreads) return all_of(ops::add_blend_cases);
+    const auto of_width = [](uint32_t width) {
+        return ops::blend_case({.heads = 2, .width = width, .norm = true, .weight = true, .addend = true});
+    };
+    return {.test = of_width(Blend::kBatch * threads - 3),
+            .ladder = {.one_row = true},
+            .further = {of_width(Blend::kBatch * threads + 3)}};
+}
+
 std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     if (const auto c = constants_of<Embed>(key)) return KnownAnswer{ops::embed_case(format_of(key), c->columns)};
     if (const auto c = constants_of<Norm>(key)) return KnownAnswer{ops::norm_case(5, 576, c->picks, c->normalises)};
     if (const auto c = constants_of<Hadamard>(key)) return KnownAnswer{ops::hadamard_case(3, 3 * c->block, c->block)};
     if (key.shader == "rows/glu") return all_of(ops::add_glu_cases);
-    if (key.shader == "rows/blend") return all_of(ops::add_blend_cases);
+    if (const auto c = constants_of<Blend>(key)) return blend(c->threads);
     if (key.shader == "rows/layer_norm") return KnownAnswer{ops::layer_norm_case(257, true, true)};
     if (const auto c = constants_of<DeltaCarry>(key)) {
         return KnownAnswer{ops::delta_case({2, 4, c->layer.head_size, c->layer.taps}, {3 * c->chunk_rows + 5, 9, 1}),
-                           {.delta_chunks = true},
+                           {.fast_delta = true},
                            {.delta = DeltaTiling{c->chunk_rows, c->columns, c->layer.workgroup.threads}}};
+    }
+    if (const auto c = constants_of<DeltaStep>(key)) {
+        return KnownAnswer{ops::delta_case({2, 4, c->head_size, c->taps}, {1, 1, 1, 1}), {.fast_delta = true}};
     }
     if (const auto c = constants_of<DeltaGate>(key)) {  // the last of the scan's four
         return KnownAnswer{ops::delta_case({2, 4, c->head_size, c->taps}, {9, 1, 2})};
@@ -292,12 +325,16 @@ void expect_known_answer(Executor& executor, const KnownAnswer& known) {
 }
 
 const char* rung_of(const PipelineKey& key) {
-    if (key.shader == OneRowProduct::kShader || key.shader == OneRowExpertProduct::kShader)
+    const auto is_wide = [](const std::optional<Workgroup>& group) {
+        return group && group->threads > kBaselineThreads;
+    };
+    if (key.shader == OneRowProduct::kShader || key.shader == OneRowExpertProduct::kShader ||
+        key.shader == ExpertGateUp::kShader || key.shader == ExpertDown::kShader || is_wide(constants_of<Blend>(key)))
         return rungs::kOneRowProduct;
     if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
-    if (key.shader == DeltaSolve::kShader || key.shader == DeltaCarry::kShader) return rungs::kDeltaChunks;
-    const auto sort = constants_of<FormTeams>(key);
-    if (key.shader == MatrixExpertProduct::kShader || (sort && sort->threads > kBaselineThreads))
+    if (key.shader == DeltaSolve::kShader || key.shader == DeltaCarry::kShader || key.shader == DeltaStep::kShader)
+        return rungs::kFastDelta;
+    if (key.shader == MatrixExpertProduct::kShader || is_wide(constants_of<FormTeams>(key)))
         return rungs::kMatrixExperts;
     if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
     return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;

@@ -25,7 +25,7 @@ inline constexpr const char* kMatrixProduct = "the matrix product";
 inline constexpr const char* kMatrixExperts = "the matrix product of experts";
 inline constexpr const char* kMatrixAttention = "matrix attention";
 inline constexpr const char* kDecodeAttention = "decode attention";
-inline constexpr const char* kDeltaChunks = "the chunked delta net";
+inline constexpr const char* kFastDelta = "the fast delta net";
 }  // namespace rungs
 
 /// The rungs above the baseline that a device uses.
@@ -35,7 +35,7 @@ struct Ladder {
     bool subnormal_halves = false;           // arithmetic keeps them, so they can stand for codes in matrix products
     std::optional<vk::MatrixShape> matrix_attention;
     std::optional<vk::MatrixShape> decode_attention;
-    bool delta_chunks = false;
+    bool fast_delta = false;
     bool matrix_experts = false;      // counts only together with matrix_products
     std::vector<Rejection> rejected;  // in the order of their trials
     // The rungs run in forms whose order of sums does not depend on the other rows of an op; see docs/determinism.md.

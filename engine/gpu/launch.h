@@ -60,7 +60,7 @@ struct Stage {
 template <typename Kernel>
 Launch launch(const typename Kernel::Constants& constants, const typename Kernel::Args& args, vk::Grid grid,
               const Format* format = nullptr) {
-    static_assert(sizeof(args) <= vk::kArgumentBytes);
+    static_assert(sizeof(args) <= vk::kArgumentBytes && alignof(typename Kernel::Args) == 4);  // so all bytes are set
     const auto words = std::bit_cast<std::array<uint32_t, sizeof(constants) / 4>>(constants);
     Launch made{.pipeline = {.shader = Kernel::kShader,
                              .format = format != nullptr ? format->name : "",

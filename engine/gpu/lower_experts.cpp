@@ -36,11 +36,14 @@ struct Lowering::Teams {
     ops::Region experts;
 };
 
+// With under a slot for each expert, too few share their weights to pay for sorting and narrowing.
+bool Lowering::has_few_slots(uint32_t rows, uint32_t used, uint32_t experts) const {
+    return rows * used < experts && ladder_.one_row && !ladder_.deterministic && !tuning_.experts;
+}
+
 void Lowering::lower(const ops::ExpertMatmul& op) {
     const bool matrices = ladder_.matrix_experts && !ladder_.matrix_products.empty() && suits_matrices(op);
-    // With under a slot for each expert, too few share their weights to pay for sorting and narrowing.
-    const bool few = op.rows * op.used < op.experts && ladder_.one_row && !ladder_.deterministic && !tuning_.experts;
-    if (matrices && !few) {
+    if (matrices && !has_few_slots(op.rows, op.used, op.experts)) {
         matrix_experts(op);
     } else {
         scalar_experts(op);
@@ -77,8 +80,8 @@ Lowering::Teams Lowering::form_teams(const ops::ExpertMatmul& op, uint32_t size,
 
 void Lowering::matrix_experts(const ops::ExpertMatmul& op) {
     const uint32_t columns = op.weights.columns;
-    const MatrixTiling tiling = tuning_.experts.value_or(
-        expert_matrix_tiling(device_, ladder_, {op.outputs(), columns, op.rows, op.experts, op.used}));
+    const MatrixTiling tiling = tuning_.experts.value_or(expert_matrix_tiling(
+        device_, ladder_, {op.outputs(), columns, op.rows, op.experts, op.used, !op.weights.format->codebook.empty()}));
     const Fragments& fragments = ladder_.matrix_products[tiling.shape];
     const uint32_t team_size = tiling.b_tiles * fragments.shape.n;
     const uint32_t outputs = tiling.subgroups / tiling.split * tiling.a_tiles * fragments.shape.m;  // of a workgroup
@@ -153,9 +156,9 @@ void Lowering::scalar_experts(const ops::ExpertMatmul& op) {
             .has_scales = !op.scales.empty(),
             .slots_per_input = op.shared_input ? op.used : 1};
         if (one_row) {
-            const OneRowTiling tiling = expert_tiling(device_, *matrix.format, matrix.columns);
+            const CrewTiling tiling = expert_tiling(device_, *matrix.format, matrix.columns);
             stage.launches.push_back(launch<kernels::OneRowExpertProduct>(
-                {subgroups(tiling.subgroups), matrix.columns, aligned, tiling.tiles}, args,
+                {subgroups(tiling.split), matrix.columns, aligned, tiling.tiles}, args,
                 {slots, ceil_div(op.outputs(), tiling.tiles * kTileRows), 1}, matrix.format));
         } else {
             stage.launches.push_back(launch<kernels::ExpertProduct>(

@@ -14,10 +14,15 @@ bool aligned(uint32_t columns, ops::Region rows, ops::Region more = {}) {
 
 ops::Region norm_weight(const ops::Matmul& op) { return op.norm ? op.norm->weight : ops::Region{}; }
 
+kernels::Gate gate_of(const ops::Matmul& op) {
+    if (!is_gate(op.epilogue)) return kernels::kNoGate;
+    return op.epilogue == ops::Epilogue::kSiluGate ? kernels::kSiluGate : kernels::kGeluGate;
+}
+
 /// An op's launches run side by side, so they share one tiling: that of its largest segment's format, at its full size.
 ProductSize whole_size(const ops::Matmul& op) {
     return {std::ranges::max(op.segments, {}, &ops::Matrix::rows).format, op.out_width(), op.columns(), op.rows,
-            op.epilogue == ops::Epilogue::kSiluGate};
+            is_gate(op.epilogue)};
 }
 
 /// Whether `next` goes on where `matrix` ends, so that one launch can take both.
@@ -67,7 +72,7 @@ struct Lowering::Product {
 };
 
 std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
-    const bool gated = op.epilogue == ops::Epilogue::kSiluGate;
+    const bool gated = is_gate(op.epilogue);
     std::vector<ops::Matrix> joined;
     for (const ops::Matrix& segment : std::span(op.segments).first(gated ? 1 : op.segments.size())) {
         for (const ops::Matrix::Piece& piece : segment.pieces()) append(joined, piece.matrix, !gated);
@@ -130,7 +135,7 @@ Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& pr
     for (const Product& product : products) {
         const ProductSize& size = product.size;
         stage.launches.push_back(product.launch_with<kernels::OneRowProduct>(
-            {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), size.gated,
+            {subgroups(tiling.subgroups), size.columns, aligned(size.columns, op.in, norm_weight(op)), gate_of(op),
              op.norm.has_value(), tiling.tiles, tiling.passes, tokens},
             tokens, tiling.passes * tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
     }
@@ -155,7 +160,7 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
         const bool aligned_results =
             (args.outputs | args.result_stride) % 4 == 0 && (args.result | args.bias) % 16 == 0;
         stage.launches.push_back(product.launch_with<kernels::MatrixProduct>(
-            {subgroups(tiling.subgroups), fragments, size.columns, size.gated, tiling.a_tiles, tiling.b_tiles,
+            {subgroups(tiling.subgroups), fragments, size.columns, gate_of(op), tiling.a_tiles, tiling.b_tiles,
              tiling.split, ladder_.subnormal_halves && product.suits_subnormals, aligned_results && aligned_source,
              tiling.turns, tiling.narrows, tiling.narrows && op.norm},
             tiling.b_tiles * fragments.shape.n,
@@ -195,7 +200,7 @@ Stage Lowering::baseline_products(const ops::Matmul& op, std::vector<Product>& p
         product.args.source = source.address;
         product.args.factors = 0;
         stage.launches.push_back(product.launch_with<kernels::BaselineProduct>(
-            {{}, size.columns, aligned(size.columns, source), size.gated, tokens, ladder_.deterministic}, tokens,
+            {{}, size.columns, aligned(size.columns, source), gate_of(op), tokens, ladder_.deterministic}, tokens,
             (size.gated ? 1 : 2) * kTileRows));
     }
     return stage;

@@ -1,5 +1,8 @@
 // The ops of ops/rows.h, and the interfaces of their kernels (see kernels.h).
 
+#include <algorithm>
+#include <bit>
+
 #include "engine/gpu/lowering.h"
 
 namespace vkserve::gpu {
@@ -35,18 +38,6 @@ struct LayerNormKernel {
         Address source, weight, bias, result;
         uint32_t width;
         float epsilon;
-    };
-};
-
-struct BlendKernel {
-    static constexpr std::string_view kShader = "rows/blend";
-    static constexpr uint32_t kSpan = 4 * kBaselineThreads;  // values in one workgroup, without a norm
-    using Constants = Workgroup;
-    struct Args {
-        Address source, weight, addend, result, row_scales;
-        uint32_t width, stride, span;
-        Flag normalises, has_row_scales;
-        float epsilon, in_scale, scale, soft_cap;
     };
 };
 
@@ -113,14 +104,17 @@ void Lowering::lower(const ops::LayerNorm& op) {
 
 void Lowering::lower(const ops::Blend& op) {
     const ops::RmsNorm norm = op.norm.value_or(ops::RmsNorm{});
-    const uint32_t span = op.norm ? op.width : BlendKernel::kSpan;
+    // A norm keeps a head in one workgroup, which above the baseline grows until one batch covers it.
+    const uint32_t wanted = op.norm && ladder_.one_row ? std::bit_ceil(ceil_div(op.width, kernels::Blend::kBatch)) : 1;
+    const uint32_t threads = std::clamp(wanted, kBaselineThreads, std::bit_floor(device_.limits.threads));
+    const uint32_t span = op.norm ? op.width : kernels::Blend::kBatch * threads;
     const bool row_scales = !op.row_scales.empty();
     const Launch blend =
-        launch<BlendKernel>({},
-                            {op.in.address, address_or_none(norm.weight), address_or_none(op.addend), op.out.address,
-                             (row_scales ? op.row_scales : op.in).address, op.width, op.stride, span,
-                             op.norm.has_value(), row_scales, norm.epsilon, op.in_scale, op.scale, op.soft_cap},
-                            {ceil_div(op.width, span), op.heads, op.rows});
+        launch<kernels::Blend>({threads},
+                               {op.in.address, address_or_none(norm.weight), address_or_none(op.addend), op.out.address,
+                                (row_scales ? op.row_scales : op.in).address, op.width, op.stride, span,
+                                op.norm.has_value(), row_scales, norm.epsilon, op.in_scale, op.scale, op.soft_cap},
+                               {ceil_div(op.width, span), op.heads, op.rows});
     stages_.push_back({{blend}, {op.in, norm.weight, op.addend, op.row_scales}, {op.out}});
 }
 

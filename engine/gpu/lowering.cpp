@@ -54,19 +54,24 @@ void Lowering::lower(const ops::Norm& op) {
 
 std::vector<ops::Op> smaller_variants(const ops::Op& op) {
     std::vector<ops::Op> variants;
+    const auto add_row_counts = [&](auto product) {
+        const uint32_t most = product.rows;
+        for (product.rows = 1; product.rows < most; product.rows = tiling_tokens(product.rows + 1)) {
+            variants.emplace_back(product);
+        }
+    };
     if (const auto* matmul = std::get_if<ops::Matmul>(&op)) {
-        for (uint32_t rows = 1; rows < matmul->rows; rows = tiling_tokens(rows + 1)) {
-            std::get<ops::Matmul>(variants.emplace_back(*matmul)).rows = rows;
-        }
+        add_row_counts(*matmul);
     } else if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
-        for (uint32_t rows = 1; rows < experts->rows; rows = tiling_tokens(rows + 1)) {
-            std::get<ops::ExpertMatmul>(variants.emplace_back(*experts)).rows = rows;
-        }
+        add_row_counts(*experts);
+    } else if (const auto* block = std::get_if<ops::ExpertBlock>(&op)) {
+        add_row_counts(*block);
     } else if (const auto* delta = std::get_if<ops::DeltaNet>(&op)) {
         for (const uint32_t rows : {std::min(delta->rows, 1U), delta->rows}) {  // the shortest run and the longest
             auto& variant = std::get<ops::DeltaNet>(variants.emplace_back(*delta));
             variant.rows = rows;
             variant.run_count = 1;
+            variant.single_rows = delta->single_rows && rows == 1;
         }
     } else if (const auto* attention = std::get_if<ops::Attention>(&op)) {
         if (attention->rotation) variants.emplace_back(*attention->rotation);  // for a step that attends to nothing

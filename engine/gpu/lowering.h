@@ -55,10 +55,17 @@ private:
 
     // lower_experts.cpp
     void lower(const ops::ExpertMatmul& op);
+    /// Whether to take the kernels of shaders/experts/dots.glsl where matrices would also do.
+    [[nodiscard]] bool has_few_slots(uint32_t rows, uint32_t used, uint32_t experts) const;
     void matrix_experts(const ops::ExpertMatmul& op);
     void scalar_experts(const ops::ExpertMatmul& op);
     Teams form_teams(const ops::ExpertMatmul& op, uint32_t size, uint32_t threads);
     void drop_last_stage_if_repeated();
+
+    // lower_expert_block.cpp
+    void lower(const ops::ExpertBlock& op);
+    Stage gate_and_up(const ops::ExpertBlock& op, const CrewTiling& tiling);
+    Stage down_and_sum(const ops::ExpertBlock& op, const CrewTiling& tiling);
 
     // lower_products.cpp
     void lower(const ops::BatchedMatmul& op);

@@ -122,13 +122,13 @@ MatrixTiling with_parts(const vk::Snapshot& device, const Ladder& ladder, Matrix
     }
 }
 
-// The experts' constants follow from the dense product's, and have not been swept.
 constexpr double kSlotsOfADecode = 32;  // multiplying by this many takes as long as loading and decoding the weights
-constexpr uint32_t kMostTeamTiles = 3;  // the addresses of a fourth's inputs would take the last registers
+constexpr uint32_t kMostTeamTiles = 4;  // the last strains the registers, and pays only for a costly decoder
+constexpr uint32_t kMostUnsplitSteps = 20;  // with more, the last workgroups leave the other cores waiting too long
 constexpr uint32_t kRosterBytes = 8 * kMostTeamTiles * 16;  // see shaders/experts/matrix.comp
 
 /// An expert with s slots has about s / size + 1 / 2 teams, each of which takes size + kSlotsOfADecode. The least of
-/// that product gives the size. It depends on no matrix, so a layer's products can share their teams.
+/// that product gives the size. It does not depend on a matrix's shape, so a layer's products can share their teams.
 MatrixTiling fastest_expert_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size) {
     if (is_software(device)) return plain_tiling(2, false);
 
@@ -140,14 +140,16 @@ MatrixTiling fastest_expert_tiling(const vk::Snapshot& device, const Ladder& lad
                         .a_tiles = 2};
     const Fragments& fragments = ladder.matrix_products[tiling.shape];
     const vk::MatrixShape shape = fragments.shape;
-    tiling.b_tiles = std::clamp(static_cast<uint32_t>(std::lround(team_size / shape.n)), 1U, kMostTeamTiles);
+    const uint32_t most_tiles = size.has_codebook ? kMostTeamTiles : kMostTeamTiles - 1;
+    tiling.b_tiles = std::clamp(static_cast<uint32_t>(std::lround(team_size / shape.n)), 1U, most_tiles);
 
     // Split until the cores are full of light subgroups, or have two rounds of heavy ones.
     const uint32_t teams = std::max(busy, slots / (tiling.b_tiles * shape.n) + busy / 2);
     const uint32_t unsplit = teams * ceil_div(size.outputs, tiling.a_tiles * shape.m);
-    const uint32_t wanted = (tiling.b_tiles == 1 ? 28 : 16) * device.cores;
+    const uint32_t wanted = (tiling.b_tiles == 1 ? 48 : 16) * device.cores;
     const uint32_t steps = ceil_div(size.columns, fragments.slots() * kBlockColumns);
-    tiling.split = std::bit_floor(std::clamp(wanted / unsplit, 1U, std::min(steps, 8U)));
+    tiling.split =
+        std::bit_floor(std::clamp(wanted / unsplit, steps > kMostUnsplitSteps ? 2U : 1U, std::min(steps, 8U)));
     tiling.subgroups = std::max(tiling.split, kSchedulers);
 
     while (!fits(device, ladder, tiling, kRosterBytes)) tiling.subgroups /= 2;
@@ -168,31 +170,47 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     const uint32_t most = std::min(most_subgroups(device), room(device) / widest);
     const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most)); };
     const uint64_t bits = size.format->row_bytes(256) / 32;  // of a weight; wide ones fill the registers
-    if (bits >= 8 || is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
-
     const uint32_t tiles = ceil_div(size.weight_rows(), kTileRows);
+    const uint32_t tiles_per_core = ceil_div(tiles, device.cores);
+    if (is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
+    if (tiles_per_core == 1 && !size.gated && bits >= 8) return {.subgroups = at_most(20), .tiles = 1, .passes = 1};
+    if (bits >= 8) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
+
     const uint32_t tokens = std::min(size.tokens, kOneRowTokens);
-    if (steps <= most && (tokens == 1 || !size.gated)) {
+    const bool many = tiles_per_core > 6;
+    const uint32_t rounds = many && tokens == 1 && bits <= 4 ? 2 : 1;  // whose activations a lane can keep
+    if ((steps <= most || steps <= rounds * most * 3 / 4) && (tokens == 1 || !size.gated)) {
         // A workgroup spans a whole row. As many as are resident at once share out the tiles.
-        OneRowTiling tiling{.subgroups = steps, .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
+        OneRowTiling tiling{.subgroups = at_most(most), .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
         while (tiling.passes > 1 && shared_bytes(tokens, tiling) > room(device)) --tiling.passes;
-        const uint32_t resident = device.cores * (most / steps);
+        const uint32_t resident = device.cores * (most / tiling.subgroups);
         tiling.passes = even_share(ceil_div(tiles, tiling.tiles * resident), tiling.passes);
         return tiling;
     }
-    const uint32_t tiles_per_core = ceil_div(tiles, device.cores);
-    const bool many = tiles_per_core > 6;
+    // Pairs of tiles would leave some cores a workgroup more than others.
+    if (tokens == 1 && !size.gated && (tiles_per_core == 3 || tiles_per_core == 5)) {
+        return {.subgroups = at_most(24), .tiles = tiles_per_core, .passes = 1};
+    }
     const uint32_t subgroups = many ? 8 : (tiles_per_core <= 2 && tokens == 1 ? 32 : 16);
     const bool shares_more = bits <= 4 && (many || (tokens > 1 && tiles_per_core > 2));
     return {.subgroups = at_most(subgroups), .tiles = shares_more ? 4U : 2U, .passes = 1};
 }
 
 // The slots together have many tiles, so this is what one_row_tiling() gives a large matrix.
-OneRowTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns) {
+CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns) {
     const uint32_t steps = ceil_div(columns, kBlockColumns * device.features.subgroup_size / kTileRows);
     const bool narrow = format.row_bytes(256) / 32 <= 4 && !is_software(device);
-    return {
-        .subgroups = even_share(steps, std::min(8U, most_subgroups(device))), .tiles = narrow ? 4U : 2U, .passes = 1};
+    return {.split = even_share(steps, std::min(8U, most_subgroups(device))), .tiles = narrow ? 4U : 2U};
+}
+
+// One row's down projection gives each core a workgroup, if four tiles are enough for that.
+std::optional<BlockTiling> block_tiling(const vk::Snapshot& device, const ops::ExpertBlock& op) {
+    if (op.used > std::min(most_subgroups(device), 32U)) return std::nullopt;
+    const uint32_t most = std::max(std::min(most_subgroups(device), 16U) / op.used, 1U);
+    const uint32_t steps = ceil_div(op.hidden_width(), kBlockColumns * device.features.subgroup_size / kTileRows);
+    const bool wide = op.down.matrix.format->row_bytes(256) / 32 >= 8 || is_software(device);
+    const uint32_t tiles = std::min(ceil_div(op.width(), kTileRows * device.cores), wide ? 2U : 4U);
+    return BlockTiling{expert_tiling(device, *op.gate.matrix.format, op.width()), {even_share(steps, most), tiles}};
 }
 
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size) {
@@ -242,17 +260,24 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
     return std::nullopt;
 }
 
-// These numbers are reasoned, not swept. With 32 rows, 32 columns and 128 threads, a load of 16 bytes from shared
-// memory feeds 8 or more multiply-adds, and 32 heads of 128 give an H100 a workgroup for nearly each core. A chunk and
-// the further dispatch should cost about as much as a scan of 32 rows. A software driver takes chunks far sooner, so
-// that the short prompts of tests reach them.
+// With 32 rows, 32 columns and 128 threads, a load of 16 bytes from shared memory feeds 8 or more multiply-adds. Chunks
+// and their further dispatch catch up with the scan at 64 rows. A software driver takes them far sooner, so that the
+// short prompts of tests reach them.
 std::optional<DeltaTiling> delta_tiling(const vk::Snapshot& device, uint32_t head_size) {
     for (const uint32_t columns : {32U, 16U}) {
         const DeltaTiling tiling{
-            .chunk_rows = 32, .columns = columns, .threads = 4 * columns, .least_rows = is_software(device) ? 4U : 32U};
+            .chunk_rows = 32, .columns = columns, .threads = 4 * columns, .least_rows = is_software(device) ? 4U : 64U};
         if (can_take(device, head_size, tiling)) return tiling;
     }
     return std::nullopt;
+}
+
+std::optional<uint32_t> delta_step_threads(const vk::Snapshot& device, uint32_t head_size) {
+    constexpr uint32_t kOwnKeys = 16;  // a thread keeps four values of each in its registers
+    const uint32_t parts = std::max(ceil_div(head_size, kOwnKeys), 4U);
+    const uint32_t threads = parts * head_size / 4;
+    const bool fits = 16 * (2 * threads + parts + head_size) <= device.limits.shared_bytes;
+    return fits && threads <= device.limits.threads ? std::optional(threads) : std::nullopt;
 }
 
 // A chunk of at most half a head also keeps the op's scratch memory within the size of its input.
@@ -273,7 +298,8 @@ uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTilin
     const uint32_t slab = shape.n > 8 ? shape.n * (4 * heads.size + 16) : kPageTokens * (2 * heads.size + 16);
     const uint32_t scores = shape.n * ((4 * kPageTokens + 16) + (2 * kPageTokens + 16) + 8);
     const uint32_t queries = std::min(heads.query / heads.kv, shape.n);
-    return tiling.subgroups * (slab + scores) + (queries + 1) * heads.size * 4 + 16;
+    const uint32_t squares = (queries + 2) * 32;  // for the heads' norms
+    return tiling.subgroups * (slab + scores) + (queries + 1) * heads.size * 4 + squares + 16;
 }
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {

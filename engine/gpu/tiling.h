@@ -1,7 +1,7 @@
 #pragma once
 
 // How kernels share out their work: pure functions of the device and the sizes. A choice depends on a row count
-// only through tiling_tokens(), so a model needs few pipelines. bench/sweep.cpp times the alternatives.
+// only through tiling_tokens(), so a model needs few pipelines. bench/sweeps times the alternatives.
 
 #include <cstdint>
 #include <optional>
@@ -29,6 +29,7 @@ struct ExpertsSize {
     uint32_t tokens;
     uint32_t experts;
     uint32_t used;
+    bool has_codebook = false;  // the weights' format
 };
 
 /// See shaders/matmul/one_row.comp.
@@ -36,6 +37,17 @@ struct OneRowTiling {
     uint32_t subgroups;
     uint32_t tiles;
     uint32_t passes;
+};
+
+/// See shaders/experts/dots.glsl.
+struct CrewTiling {
+    uint32_t split;
+    uint32_t tiles;
+};
+
+struct BlockTiling {
+    CrewTiling gate;
+    CrewTiling down;
 };
 
 /// See shaders/matmul/matrix.comp.
@@ -86,14 +98,16 @@ struct Tuning {
     std::optional<bool> spreads_segments;  // see shaders/attention/segments.glsl
     std::optional<DeltaTiling> delta;      // it must pass can_take()
     std::optional<MatrixTiling> experts;   // for shaders/experts/matrix.comp, which then takes even few slots
+    std::optional<CrewTiling> expert_gate, expert_down;
 };
 
 /// The token count, at least this one, whose tilings a product gets.
 uint32_t tiling_tokens(uint32_t tokens);
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
-/// For shaders/experts/one_row.comp, which has one pass.
-OneRowTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns);
+CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns);
+/// It does not depend on the rows. Nothing if a workgroup cannot have a crew for each slot of a row.
+std::optional<BlockTiling> block_tiling(const vk::Snapshot& device, const ops::ExpertBlock& op);
 /// On a deterministic ladder, the number of parts does not depend on the tokens.
 MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ProductSize& size);
 /// Likewise, for shaders/experts/matrix.comp. Its matrices of tokens hold one team of slots.
@@ -106,6 +120,8 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
                                           uint32_t rows);
 /// Nothing if the chunked kernels cannot take this head size.
 std::optional<DeltaTiling> delta_tiling(const vk::Snapshot& device, uint32_t head_size);
+/// For shaders/delta/step.comp. Nothing if a workgroup cannot hold a memory of this head size.
+std::optional<uint32_t> delta_step_threads(const vk::Snapshot& device, uint32_t head_size);
 /// Whether the tiling shares out such a head evenly, within the device's limits.
 bool can_take(const vk::Snapshot& device, uint32_t head_size, const DeltaTiling& tiling);
 

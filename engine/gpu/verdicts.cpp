@@ -107,7 +107,7 @@ void reject(Executor& executor, const Rejection& rejection) {
     if (rejection.rung == rungs::kMatrixExperts) ladder.matrix_experts = false;
     if (rejection.rung == rungs::kMatrixAttention) ladder.matrix_attention.reset();
     if (rejection.rung == rungs::kDecodeAttention) ladder.decode_attention.reset();
-    if (rejection.rung == rungs::kDeltaChunks) ladder.delta_chunks = false;
+    if (rejection.rung == rungs::kFastDelta) ladder.fast_delta = false;
     ladder.rejected.push_back(rejection);
     executor.set_ladder(ladder);
 }

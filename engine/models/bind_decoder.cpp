@@ -31,6 +31,13 @@ constexpr FeedForwardNames kDense{
     {"ffn_gate", "mlp.gate_proj"}, {"ffn_up", "mlp.up_proj"}, {"ffn_down", "mlp.down_proj"}};
 constexpr FeedForwardNames kSharedExpert{{"ffn_gate_shexp"}, {"ffn_up_shexp"}, {"ffn_down_shexp"}};
 
+/// kStore where a product cannot apply the gate itself.
+ops::Epilogue epilogue_for(const Gating& gating) {
+    if (gating.limit != ops::kNoLimit || gating.up_offset != 0) return ops::Epilogue::kStore;
+    if (gating.activation == ops::Activation::kSilu) return ops::Epilogue::kSiluGate;
+    return gating.activation == ops::Activation::kGelu ? ops::Epilogue::kGeluGate : ops::Epilogue::kStore;
+}
+
 class LayerBinder {
 public:
     LayerBinder(Binder& binder, const Description& description, const LayerShape& shape)
@@ -107,8 +114,9 @@ private:
                         {names.up, 2 * hidden, {hidden, hidden, 2 * hidden}}};
         }
         Projection& both = layer_.gate_up = binder_.projection(input_norm, segments, width_);
-        both.joins_gate = hyper_.gating.activation == ops::Activation::kSilu && both.bias.empty() &&
-                          both.adapter.empty() && both.segments[0].format == both.segments[1].format;
+        if (both.bias.empty() && both.adapter.empty() && both.segments[0].format == both.segments[1].format) {
+            both.epilogue = epilogue_for(hyper_.gating);
+        }
         layer_.down = binder_.projection({}, {{names.down, width_}}, hidden);
     }
 

@@ -5,33 +5,36 @@
 namespace vkserve::models {
 namespace {
 
-/// Into Workspace::hidden. `gate` and `up` have `stride` values from one of `rows` to the next.
-ops::Glu gated(const Pass& pass, ops::Region gate, ops::Region up, uint32_t rows, uint32_t width, uint32_t stride) {
+/// Into Workspace::hidden. `gate` and `up` have `stride` values from a row to the next.
+ops::Glu gated(const Pass& pass, ops::Region gate, ops::Region up, uint32_t width, uint32_t stride) {
     const Gating& gating = pass.hyper.gating;
     return {.activation = gating.activation,
             .limit = gating.limit,
             .up_offset = gating.up_offset,
             .gate = gate,
             .up = up,
-            .out = entries(pass.work.hidden, 0, rows, width),
-            .rows = rows,
+            .out = pass.all_rows(pass.work.hidden, width),
+            .rows = pass.rows,
             .width = width,
             .stride = stride};
 }
 
 /// Returns the input of the down projection.
 ops::Region dense_hidden(Pass& pass, const StoredLayer& weights) {
-    if (weights.gate_up.joins_gate) return pass.project(weights.gate_up, pass.residual(), pass.work.hidden);
+    if (weights.gate_up.joins_gate()) return pass.project(weights.gate_up, pass.residual(), pass.work.hidden);
     const ops::Region product = pass.project(weights.gate_up, pass.residual(), pass.work.gate_up);
     const uint32_t width = weights.down.inputs();
     const uint32_t stride = weights.gate_up.outputs();
-    pass.add(gated(pass, product, stride > width ? after(product, width) : ops::Region{}, pass.rows, width, stride));
+    pass.add(gated(pass, product, stride > width ? after(product, width) : ops::Region{}, width, stride));
     return pass.work.hidden;
 }
 
 /// Leaves the experts' input in Workspace::normed, and each row's choice in `chosen` and `shares`.
 void route(Pass& pass, const Experts& experts) {
     const ExpertShape& shape = pass.hyper.experts;
+    pass.blend({.norm = pass.norm(experts.norm),  // first, so that it runs beside the router
+                .in = pass.residual(),
+                .out = pass.all_rows(pass.work.normed, pass.hyper.width)});
     pass.add(ops::Route{.gates_chosen = true,
                         .logits = pass.project(experts.router, pass.residual(), pass.work.routing),
                         .ids = pass.all_rows(pass.work.chosen, shape.used),
@@ -39,51 +42,36 @@ void route(Pass& pass, const Experts& experts) {
                         .rows = pass.rows,
                         .experts = shape.count,
                         .used = shape.used});
-    pass.add(ops::Norm{.norm = pass.norm(experts.norm),
-                       .in = pass.residual(),
-                       .out = pass.all_rows(pass.work.normed, pass.hyper.width),
-                       .rows = pass.rows,
-                       .width = pass.hyper.width});
-}
-
-ops::Region multiply_by_experts(Pass& pass, const ExpertProjection& projection, ops::Region from, bool shared_input,
-                                ops::Region to) {
-    const ExpertShape& shape = pass.hyper.experts;
-    const StoredMatrix& weights = projection.weights;
-    const ops::Region out = pass.all_rows(to, shape.used * (weights.rows / shape.count));
-    pass.add(ops::ExpertMatmul{.weights = pass.loaded(weights),
-                               .bias = pass.loaded(projection.bias),
-                               .ids = pass.all_rows(pass.work.chosen, shape.used),
-                               .shared_input = shared_input,
-                               .in = pass.all_rows(from, (shared_input ? 1 : shape.used) * weights.columns),
-                               .out = out,
-                               .rows = pass.rows,
-                               .experts = shape.count,
-                               .used = shape.used,
-                               .scales = pass.loaded(projection.scales),
-                               .narrows = true});
-    return out;
 }
 
 /// After route().
 void sum_experts(Pass& pass, const Experts& experts, ops::Region out, bool accumulates) {
+    const auto loaded = [&](const ExpertProjection& projection) {
+        return ops::ExpertWeights{pass.loaded(projection.weights), pass.loaded(projection.bias),
+                                  pass.loaded(projection.scales)};
+    };
     const auto [count, used, width] = pass.hyper.experts;
+    const Gating& gating = pass.hyper.gating;
     const Workspace& work = pass.work;
-    const ops::Region gate = multiply_by_experts(pass, experts.gate_up.front(), work.normed, true, work.gate_up);
-    if (experts.gate_up.size() == 1) {
-        pass.add(gated(pass, gate, after(gate, width), pass.rows * used, width, 2 * width));
-    } else {
-        const ops::Region rest = after(work.gate_up, work.gate_up.bytes / sizeof(float) / 2);
-        const ops::Region up = multiply_by_experts(pass, experts.gate_up.back(), work.normed, true, rest);
-        pass.add(gated(pass, gate, up, pass.rows * used, width, width));
-    }
-    pass.add(ops::SumExperts{.residual = accumulates,
-                             .weights = pass.all_rows(work.shares, used),
-                             .in = multiply_by_experts(pass, experts.down, work.hidden, false, work.answers),
-                             .out = out,
-                             .rows = pass.rows,
-                             .used = used,
-                             .width = pass.hyper.width});
+    pass.add(ops::ExpertBlock{
+        .gate = loaded(experts.gate_up.front()),
+        .up = experts.gate_up.size() > 1 ? std::optional(loaded(experts.gate_up.back())) : std::nullopt,
+        .down = loaded(experts.down),
+        .activation = gating.activation,
+        .limit = gating.limit,
+        .up_offset = gating.up_offset,
+        .residual = accumulates,
+        .ids = pass.all_rows(work.chosen, used),
+        .shares = pass.all_rows(work.shares, used),
+        .in = pass.all_rows(work.normed, pass.hyper.width),
+        .out = out,
+        .products = pass.all_rows(work.gate_up, 2 * used * width),
+        .hidden = pass.all_rows(work.hidden, used * width),
+        .answers = pass.all_rows(work.answers, used * pass.hyper.width),
+        .rows = pass.rows,
+        .experts = count,
+        .used = used,
+    });
 }
 
 /// Adds `dense` to the residual stream, times the sigmoid of its gate.
@@ -124,8 +112,7 @@ void take_layer_input(Pass& pass, uint32_t layer, const LayerInputGate& weights,
     const uint32_t width = pass.hyper.layer_input_width;
     const ops::Region own =
         after(pass.all_rows(pass.work.layer_inputs, pass.hyper.layer_inputs_width()), layer * width);
-    ops::Glu op =
-        gated(pass, pass.project(weights.gate, pass.residual(), pass.work.gate_up), own, pass.rows, width, width);
+    ops::Glu op = gated(pass, pass.project(weights.gate, pass.residual(), pass.work.gate_up), own, width, width);
     op.up_stride = pass.hyper.layer_inputs_width();
     pass.add(op);
     pass.project_and_join(weights.output, op.out, weights.closing, scale);

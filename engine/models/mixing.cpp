@@ -50,6 +50,7 @@ private:
             .out = entries(pass_.work.attended, first, group.rows, delta.value_width()),
             .rows = group.rows,
             .run_count = group.runs,
+            .single_rows = group.max_run == 1,
         };
     }
 

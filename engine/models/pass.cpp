@@ -16,10 +16,9 @@ ops::LayerNorm norm_of_residual(const Pass& pass, const ClosingNorm& closing) {
 }  // namespace
 
 ops::Region Pass::project(const Projection& projection, ops::Region from, ops::Region to, bool accumulates) {
-    const ops::Epilogue plain = projection.joins_gate ? ops::Epilogue::kSiluGate : ops::Epilogue::kStore;
     ops::Matmul product{.norm = norm(projection.norm),
                         .bias = loaded(projection.bias),
-                        .epilogue = accumulates ? ops::Epilogue::kResidual : plain,
+                        .epilogue = accumulates ? ops::Epilogue::kResidual : projection.epilogue,
                         .in = all_rows(from, projection.inputs()),
                         .out = all_rows(to, projection.outputs()),
                         .rows = rows};

@@ -8,7 +8,7 @@ namespace vkserve::models {
 uint32_t Projection::outputs() const {
     uint32_t rows = 0;
     for (const StoredMatrix& segment : segments) rows += segment.rows;
-    return joins_gate ? rows / 2 : rows;
+    return joins_gate() ? rows / 2 : rows;
 }
 
 uint64_t Projection::bytes() const {

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/quant/format.h"
+#include "engine/ops/ops.h"
 
 namespace vkserve::models {
 
@@ -40,10 +40,11 @@ struct Projection {
     Vector norm;  // of its input
     std::vector<StoredMatrix> segments;
     Vector bias;
-    bool joins_gate = false;          // a gate and an up projection, for which ops::Epilogue::kSiluGate will do
-    std::vector<Projection> adapter;  // to a low rank and back, which adds to the result
+    ops::Epilogue epilogue = ops::Epilogue::kStore;  // or a gate, if that will do for a gate and an up projection
+    std::vector<Projection> adapter;                 // to a low rank and back, which adds to the result
 
     [[nodiscard]] bool empty() const { return segments.empty(); }
+    [[nodiscard]] bool joins_gate() const { return is_gate(epilogue); }
     [[nodiscard]] uint32_t inputs() const { return empty() ? 0 : segments.front().columns; }
     [[nodiscard]] uint32_t outputs() const;
     [[nodiscard]] uint64_t bytes() const;

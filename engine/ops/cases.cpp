@@ -83,6 +83,7 @@ void add_fused_matmuls(Cases& cases) {
         {.segments = {{&q4_k, 192}, {&q4_k, 192}}, .columns = 512, .norm = true, .epilogue = kSiluGate},
         {.segments = {{&q4_k, 131}, {&q4_k, 131}}, .columns = 512, .norm = true, .epilogue = kSiluGate},
         {.segments = {{&q5_k, 131}, {&q5_k, 131}}, .columns = 4096, .norm = true, .epilogue = kSiluGate},
+        {.segments = {{&q4_k, 131}, {&q4_k, 131}}, .columns = 512, .norm = true, .epilogue = kGeluGate},
         {.segments = {{&bf16, 100}, {&bf16, 100}}, .columns = 576, .norm = true, .epilogue = kSiluGate},
         {.segments = {{&f32, 131}, {&f32, 131}}, .columns = 100, .norm = true, .epilogue = kSiluGate},
         {.segments = {{&q8_0, 131}, {&q8_0, 131}}, .columns = 32, .epilogue = kSiluGate},
@@ -125,6 +126,7 @@ std::vector<Case> all_cases() {
     add_fused_matmuls(cases);
     add_wide_matmuls(cases);
     add_product_cases(cases);
+    add_expert_block_cases(cases);
     add_row_cases(cases);
     cases.push_back(hadamard_case(1, 96, 32));
     cases.push_back(hadamard_case(33, 576, 64));

@@ -177,11 +177,29 @@ struct ExpertShape {
 Case expert_case(const Format& format, const ExpertShape& shape, bool whole);
 Case sum_experts_case(uint32_t rows, uint32_t used, uint32_t width, bool residual);
 
+struct BlockShape {
+    const Format* gate = &formats::f16;  // and up
+    const Format* down = &formats::f16;
+    uint32_t width = 40;
+    uint32_t hidden_width = 40;
+    uint32_t rows = 2;
+    uint32_t experts = 5;
+    uint32_t used = 2;
+    Activation activation = Activation::kSilu;
+    bool joined = false;  // the gate and the up projection are one matrix
+    bool bias = true;
+    bool scales = true;
+    bool residual = true;  // otherwise the result replaces the input
+    bool bad_id = false;   // in the last row
+};
+Case expert_block_case(const BlockShape& shape);
+
 /// The runs have these numbers of rows. In turn, they work in place, start from zeros, and move to another state. Those
-/// of several rows take a snapshot. The results are the output and the states.
+/// of several rows take a snapshot, as does every fourth. The results are the output and the states.
 Case delta_case(const DeltaShape& shape, const std::vector<uint32_t>& runs);
 
 void add_blend_cases(std::vector<Case>& cases);
+void add_expert_block_cases(std::vector<Case>& cases);
 void add_glu_cases(std::vector<Case>& cases);
 void add_route_cases(std::vector<Case>& cases);
 void add_delta_cases(std::vector<Case>& cases);

@@ -82,7 +82,7 @@ Label label(const Matmul& op) {
             types.push_back(std::move(type));
         }
     }
-    return {fmt::format("{}MUL_MAT{}", op.norm ? "RMS_NORM+" : "", op.epilogue == Epilogue::kSiluGate ? "+GLU" : ""),
+    return {fmt::format("{}MUL_MAT{}", op.norm ? "RMS_NORM+" : "", is_gate(op.epilogue) ? "+GLU" : ""),
             fmt::to_string(fmt::join(types, "+")), product_shape(op.out_width(), op.columns(), op.rows)};
 }
 
@@ -95,6 +95,14 @@ Label label(const ExpertMatmul& op) {
     return {op.ids.empty() ? "MUL_MAT" : "MUL_MAT_ID", type_name(*op.weights.format),
             fmt::format("{} of {} experts of {}", op.used, op.experts,
                         product_shape(op.outputs(), op.weights.columns, op.rows))};
+}
+
+Label label(const ExpertBlock& op) {
+    const std::string gate = type_name(*op.gate.matrix.format);
+    const std::string down = type_name(*op.down.matrix.format);
+    return {"MOE_BLOCK", gate == down ? gate : gate + "+" + down,
+            fmt::format("{} of {} experts of {}", op.used, op.experts,
+                        product_shape(op.hidden_width(), op.width(), op.rows))};
 }
 
 constinit std::atomic<bool> is_counting = false;

@@ -65,6 +65,7 @@ struct DeltaNet {
     Region out;         // [rows][value_width]
     uint32_t rows = 0;
     uint32_t run_count = 0;
+    bool single_rows = false;  // promises that every run has one row
 };
 
 void check(const DeltaNet& op);

@@ -1,15 +1,15 @@
 #pragma once
 
-// The ops of a mixture-of-experts layer, which is
-//
-//     Matmul (the router), Route, ExpertMatmul (gate), ExpertMatmul (up), Glu, ExpertMatmul (down), SumExperts.
+// The ops of a mixture-of-experts layer, which is a Matmul (the router), a Route and an ExpertBlock.
 //
 // Each row has `used` *slots*, one for each expert that it chose. The choice stays in a buffer, so the host never
 // waits for it. See ops.h for the conventions, and for check() and compute_row().
 
 #include <cstdint>
+#include <optional>
 
 #include "engine/ops/operands.h"
+#include "engine/ops/rows.h"
 
 namespace vkserve::ops {
 
@@ -70,6 +70,46 @@ struct SumExperts {
     uint32_t rows = 0;
     uint32_t used = 0;
     uint32_t width = 0;
+};
+
+/// One projection of every expert, as in ExpertMatmul.
+struct ExpertWeights {
+    Matrix matrix;
+    Region bias;
+    Region scales;
+};
+
+/// Takes each row through the feed-forward blocks of its experts, and sums their answers. It is the ops of parts_of(),
+/// which a GPU can run together for a few rows: ExpertMatmul (gate and up), Glu, ExpertMatmul (down) and SumExperts.
+struct ExpertBlock {
+    ExpertWeights gate;
+    std::optional<ExpertWeights> up;  // none: each expert of `gate` has its gate rows and then its up rows
+    ExpertWeights down;
+    Activation activation = Activation::kSilu;  // these three are as in Glu
+    float limit = kNoLimit;
+    float up_offset = 0;
+    bool residual = false;  // add to `out`
+    Region ids;             // u32 [rows][used]
+    Region shares;          // [rows][used]: the weights of the sum
+    Region in;              // [rows][width()]
+    Region out;             // [rows][width()]; may be `in`
+    // Working memory, which holds anything afterwards.
+    Region products;  // [2][rows][used][hidden_width()]
+    Region hidden;    // [rows][used][hidden_width()]
+    Region answers;   // [rows][used][width()]
+    uint32_t rows = 0;
+    uint32_t experts = 0;
+    uint32_t used = 0;
+
+    [[nodiscard]] uint32_t width() const { return gate.matrix.columns; }
+    [[nodiscard]] uint32_t hidden_width() const { return down.matrix.columns; }
+
+    /// Calls `action` with the gate's, the up projection's if it has its own, and the down projection's.
+    void for_each_weights(const auto& action) {
+        action(gate);
+        if (up) action(*up);
+        action(down);
+    }
 };
 
 void check(const Route& op);

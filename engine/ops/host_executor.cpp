@@ -22,7 +22,7 @@ KernelTime describe(const Op& op) {
         "embed",     "norm",    "matmul",         "glu",      "hadamard",      "rotate_and_cache",
         "attention", "sample",  "score",          "get_rows", "set_rows",      "layer_norm",
         "soft_max",  "top_k",   "batched_matmul", "route",    "expert_matmul", "sum_experts",
-        "im2col",    "conv_2d", "pool_2d",        "blend",    "delta_net"};
+        "im2col",    "conv_2d", "pool_2d",        "blend",    "delta_net",     "expert_block"};
     static_assert(kNames.size() == std::variant_size_v<Op>);
     KernelTime kernel{.name = kNames[op.index()]};
     if (const auto* matmul = std::get_if<Matmul>(&op)) {
@@ -82,6 +82,7 @@ Matrix HostExecutor::load(const Format& format, uint32_t rows, uint32_t columns,
 void HostExecutor::prepare(const std::vector<Op>& largest) {
     for (const Op& op : largest) {
         std::visit([](const auto& one) { check_row_by_row(one); }, op);
+        if (const auto* block = std::get_if<ExpertBlock>(&op)) prepare(parts_of(*block));
         reserve_scratch(op);
     }
 }

@@ -50,7 +50,10 @@ enum class Epilogue : uint8_t {
     kStore,     // out = product + bias
     kResidual,  // out += product + bias
     kSiluGate,  // out = silu(first segment) * second segment; two segments of one format and shape, and no bias
+    kGeluGate,  // the same with Activation::kGelu
 };
+
+constexpr bool is_gate(Epilogue epilogue) { return epilogue == Epilogue::kSiluGate || epilogue == Epilogue::kGeluGate; }
 
 /// The products of each row with the segments' rows, side by side, through an epilogue. `in` and `out` are disjoint.
 struct Matmul {
@@ -66,7 +69,7 @@ struct Matmul {
     [[nodiscard]] uint32_t out_width() const {
         uint32_t width = 0;
         for (const Matrix& segment : segments) width += segment.rows;
-        return epilogue == Epilogue::kSiluGate ? width / 2 : width;
+        return is_gate(epilogue) ? width / 2 : width;
     }
 };
 
@@ -138,7 +141,10 @@ struct Score {
 
 using Op = std::variant<Embed, Norm, Matmul, Glu, Hadamard, RotateAndCache, Attention, Sample, Score, GetRows, SetRows,
                         LayerNorm, SoftMax, TopK, BatchedMatmul, Route, ExpertMatmul, SumExperts, Im2Col, Conv2d,
-                        Pool2d, Blend, DeltaNet>;
+                        Pool2d, Blend, DeltaNet, ExpertBlock>;
+
+/// Checks the block, and gives the ops that define it.
+std::vector<Op> parts_of(const ExpertBlock& op);
 
 /// The ops that have a check() and a compute_row(). One without rows does nothing, and is not checked.
 template <typename T>

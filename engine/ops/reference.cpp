@@ -33,9 +33,10 @@ Vector normalise(Vector x, const std::optional<RmsNorm>& norm) {
 }
 
 /// `x` is the gate followed by the up projection.
-Vector silu_gate(const Vector& x) {
+Vector through_gate(const Vector& x, Epilogue epilogue) {
+    const Activation activation = epilogue == Epilogue::kSiluGate ? Activation::kSilu : Activation::kGelu;
     Vector out(x.size() / 2);
-    for (size_t i = 0; i < out.size(); ++i) out[i] = x[i] / (1 + std::exp(-x[i])) * x[out.size() + i];
+    for (size_t i = 0; i < out.size(); ++i) out[i] = activate(activation, x[i]) * x[out.size() + i];
     return out;
 }
 
@@ -118,7 +119,7 @@ void compute(const Matmul& op, uint32_t threads) {
     std::vector<Vector> products(op.rows);
     for (const Matrix& segment : op.segments) append_products(segment, inputs, products, threads);
     for (uint32_t r = 0; r < op.rows; ++r) {
-        Vector result = op.epilogue == Epilogue::kSiluGate ? silu_gate(products[r]) : products[r];
+        Vector result = is_gate(op.epilogue) ? through_gate(products[r], op.epilogue) : products[r];
         const std::span<float> out = row_of(op.out, r, op.out_width());
         for (size_t n = 0; n < result.size(); ++n) {
             if (!op.bias.empty()) result[n] += element<float>(op.bias, n);
@@ -200,6 +201,9 @@ public:
     void operator()(const Attention& op) const { compute(op, threads_); }
     void operator()(const ExpertMatmul& op) const { compute(op, threads_); }
     void operator()(const DeltaNet& op) const { compute(op, threads_); }
+    void operator()(const ExpertBlock& op) const {
+        for (const Op& part : parts_of(op)) std::visit(*this, part);
+    }
     void operator()(const Sample& op) const { reference_sample(op); }
     void operator()(const Score& op) const { reference_score(op); }
     void operator()(const auto& op) const { compute(op); }

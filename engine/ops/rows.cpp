@@ -23,24 +23,6 @@ void check_table(const Table& table) {
     if (table.data.address % 16 != 0) fail("Table::data is not aligned to 16 bytes");
 }
 
-double activate(Activation activation, double x) {
-    switch (activation) {
-        case Activation::kSilu:
-            return x / (1 + std::exp(-x));
-        case Activation::kGelu:
-            return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-        case Activation::kGeluErf:
-            return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
-        case Activation::kGeluQuick:
-            return x / (1 + std::exp(-1.702 * x));
-        case Activation::kSigmoid:
-            return 1 / (1 + std::exp(-x));
-        case Activation::kRelu:
-            break;
-    }
-    return std::max(x, 0.0);
-}
-
 /// The region must hold `rows` rows of `width` floats, with `stride` floats from one to the next.
 void expect_strided(std::string_view what, Region region, uint32_t rows, uint32_t width, uint32_t stride) {
     expect_bytes(what, region, 4 * ((rows - 1.0) * stride + width));
@@ -168,6 +150,24 @@ void compute_row(const SoftMax& op, uint32_t row) {
     }
     const std::span<float> out = row_of(op.out, row, op.width);
     for (size_t i = 0; i < op.width; ++i) out[i] = static_cast<float>(total == 0 ? 0 : scores[i] / total);
+}
+
+double activate(Activation activation, double x) {
+    switch (activation) {
+        case Activation::kSilu:
+            return x / (1 + std::exp(-x));
+        case Activation::kGelu:
+            return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+        case Activation::kGeluErf:
+            return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+        case Activation::kGeluQuick:
+            return x / (1 + std::exp(-1.702 * x));
+        case Activation::kSigmoid:
+            return 1 / (1 + std::exp(-x));
+        case Activation::kRelu:
+            break;
+    }
+    return std::max(x, 0.0);
 }
 
 void check(const Glu& op) {

@@ -97,6 +97,8 @@ enum class Activation : uint8_t {
     kSigmoid,
 };
 
+double activate(Activation activation, double x);
+
 inline constexpr float kNoLimit = std::numeric_limits<float>::max();
 
 /// activation(min(gate, limit)) * (clamp(up, -limit, limit) + up_offset), or the first factor alone if `up` is empty.

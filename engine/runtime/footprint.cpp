@@ -138,7 +138,7 @@ ExchangeBytes exchange_bytes(const models::Model& model, const Site& site, const
         uint64_t outputs = 0;
         for (const models::StoredMatrix& segment : projection->segments) outputs += rows(segment);
         most_inputs = std::max<uint64_t>(most_inputs, projection->inputs());
-        most_outputs = std::max(most_outputs, projection->joins_gate ? outputs / 2 : outputs);
+        most_outputs = std::max(most_outputs, projection->joins_gate() ? outputs / 2 : outputs);
     }
     const uint64_t logits = has_own_head(model, site.part) ? limits.sequences * rows(model.weights.head()) : 0;
     return {.in = site.role == Role::kHome ? 0 : sizeof(float) * limits.step_tokens * most_inputs,

@@ -1,7 +1,5 @@
 #include "engine/runtime/host_experts.h"
 
-#include <utility>
-
 #include "engine/ops/host_executor.h"
 
 namespace vkserve::runtime {
@@ -22,16 +20,9 @@ void HostExperts::adopt(ops::Matrix& experts) {
     experts.data = handle;
 }
 
-bool HostExperts::is_held(const ops::Op& op) const {
-    const auto* product = std::get_if<ops::ExpertMatmul>(&op);
-    return product != nullptr && experts_.contains(product->weights.data.address);
-}
-
 size_t HostExperts::count_relayed(std::span<const ops::Op> ops) const {
-    if (ops.empty() || !is_held(ops.front())) return 0;
-    size_t count = 1;
-    while (count < ops.size() && (is_held(ops[count]) || std::holds_alternative<ops::Glu>(ops[count]))) ++count;
-    return count + (count < ops.size() && std::holds_alternative<ops::SumExperts>(ops[count]) ? 1 : 0);
+    const auto* block = ops.empty() ? nullptr : std::get_if<ops::ExpertBlock>(&ops.front());
+    return block != nullptr && experts_.contains(block->gate.matrix.data.address) ? 1 : 0;
 }
 
 std::map<uint64_t, HostExperts::Buffer>::iterator HostExperts::buffer_of(ops::Region region) {
@@ -52,54 +43,35 @@ ops::Region HostExperts::twin_of_constant(ops::Region region) {
     return twin_of(region);
 }
 
-HostExperts::Block HostExperts::move_to_cpu(std::span<const ops::Op> ops) {
-    Block block;
-    const auto reads = [&](ops::Region& region) {
-        if (block.known.insert(buffer_of(region)->first).second) block.operands.push_back(region);
-        region = twin_of(region);
-    };
-    const auto writes = [&](ops::Region& region) {
-        block.known.insert(buffer_of(region)->first);
-        block.result = std::exchange(region, twin_of(region));
-    };
-    for (ops::Op op : ops) {
-        if (auto* product = std::get_if<ops::ExpertMatmul>(&op)) {
-            product->weights = experts_.at(product->weights.data.address);
-            product->bias = twin_of_constant(product->bias);
-            product->scales = twin_of_constant(product->scales);
-            reads(product->ids);
-            reads(product->in);
-            writes(product->out);
-        } else if (auto* gate = std::get_if<ops::Glu>(&op)) {
-            reads(gate->gate);
-            reads(gate->up);
-            writes(gate->out);
-        } else {
-            auto& sum = std::get<ops::SumExperts>(op);
-            reads(sum.weights);
-            reads(sum.in);
-            if (sum.residual) block.operands.push_back(sum.out);
-            writes(sum.out);
-        }
-        block.ops.push_back(std::move(op));
+ops::ExpertBlock HostExperts::on_cpu(ops::ExpertBlock block) {
+    block.for_each_weights([this](ops::ExpertWeights& weights) {
+        weights = {experts_.at(weights.matrix.data.address), twin_of_constant(weights.bias),
+                   twin_of_constant(weights.scales)};
+    });
+    for (ops::Region* region :
+         {&block.ids, &block.shares, &block.in, &block.out, &block.products, &block.hidden, &block.answers}) {
+        *region = twin_of(*region);
     }
     return block;
 }
 
 std::vector<std::vector<ops::Op>> HostExperts::divide(const std::vector<ops::Op>& largest) {
     std::vector<std::vector<ops::Op>> divided(2);
-    for (std::span<const ops::Op> rest = largest; !rest.empty();) {
-        const size_t count = count_relayed(rest);
-        if (count == 0) divided.front().push_back(rest.front());
-        std::ranges::move(move_to_cpu(rest.first(count)).ops, std::back_inserter(divided.back()));
-        rest = rest.subspan(std::max<size_t>(count, 1));
+    for (const ops::Op& op : largest) {
+        if (count_relayed({&op, 1}) == 0) {
+            divided.front().push_back(op);
+        } else {
+            divided.back().emplace_back(on_cpu(std::get<ops::ExpertBlock>(op)));
+        }
     }
     return divided;
 }
 
 Relay::Action HostExperts::compile_relayed(std::span<const ops::Op> ops) {
-    Block block = move_to_cpu(ops);
-    return [this, program = cpu().compile(std::move(block.ops)), operands = block.operands, result = block.result] {
+    const auto& block = std::get<ops::ExpertBlock>(ops.front());
+    std::vector operands{block.ids, block.shares, block.in};
+    if (block.residual) operands.push_back(block.out);
+    return [this, program = cpu().compile({on_cpu(block)}), operands, result = block.out] {
         for (const ops::Region operand : operands) read(operand, ops::bytes_of(twin_of(operand)));
         finish();
         cpu().run(program);

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <set>
 
 #include "engine/runtime/relay.h"
 
@@ -31,22 +30,13 @@ private:
         ops::Region twin;  // on the CPU, once an op there needs it
     };
 
-    /// Relayed ops, as the CPU runs them.
-    struct Block {
-        std::vector<ops::Op> ops;
-        std::vector<ops::Region> operands;  // at home: what the ops read and none of them has written
-        std::set<uint64_t> known;           // the buffers of the operands and of the results
-        ops::Region result;                 // at home: that of the last op
-    };
-
     [[nodiscard]] size_t count_relayed(std::span<const ops::Op> ops) const override;
     Action compile_relayed(std::span<const ops::Op> ops) override;
 
-    [[nodiscard]] bool is_held(const ops::Op& op) const;
     std::map<uint64_t, Buffer>::iterator buffer_of(ops::Region region);
     ops::Region twin_of(ops::Region region);
     ops::Region twin_of_constant(ops::Region region);
-    Block move_to_cpu(std::span<const ops::Op> ops);
+    ops::ExpertBlock on_cpu(ops::ExpertBlock block);
 
     // These two are keyed by addresses at home.
     std::map<uint64_t, Buffer> buffers_;

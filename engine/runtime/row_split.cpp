@@ -91,7 +91,7 @@ private:
 
     std::optional<Share> share_of(const ops::Matmul& whole, size_t index) {
         Holder& holder = holders_[index];
-        const bool gated = whole.epilogue == ops::Epilogue::kSiluGate;
+        const bool gated = is_gate(whole.epilogue);
         Share share{index, {.norm = whole.norm, .epilogue = gated ? whole.epilogue : ops::Epilogue::kStore}};
         uint32_t start = 0;
         for (const ops::Matrix& segment : whole.segments) {

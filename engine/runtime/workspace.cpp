@@ -20,7 +20,7 @@ struct RowWidths {
         const uint32_t slot_values = hyper.experts.used * hyper.experts.width;
         qkv = std::max(qkv, layer.input.outputs());
         mixed = std::max(mixed, layer.output.inputs());
-        gate_up = std::max({gate_up, layer.gate_up.joins_gate ? 0 : layer.gate_up.outputs(),
+        gate_up = std::max({gate_up, layer.gate_up.joins_gate() ? 0 : layer.gate_up.outputs(),
                             layer.output_gate.outputs(), 2 * slot_values, hyper.layer_input_width});
         hidden = std::max({hidden, layer.down.inputs(), slot_values, hyper.layer_input_width});
         if (!layer.after_mixing.weight.empty() || (layer.experts && !layer.down.empty())) branch = hyper.width;

@@ -116,15 +116,21 @@ public:
         return finding;
     }
 
-    Finding operator()(const ExpertMatmul& on_device) {
-        ExpertMatmul op = on_device;
-        op.weights = on_host(op.weights);
-        move_to_host({&op.bias, &op.scales, &op.ids, &op.in, &op.out});
+    Finding operator()(const ExpertBlock& on_device) {
+        ExpertBlock op = on_device;
+        op.for_each_weights([this](ExpertWeights& weights) {
+            weights = {on_host(weights.matrix), fetch(weights.bias), fetch(weights.scales)};
+        });
+        move_to_host({&op.ids, &op.shares, &op.in, &op.out});
+        for (Region* working : {&op.products, &op.hidden, &op.answers}) *working = host_->allocate(working->bytes);
+        const Region before = op.residual ? copy_of(op.out) : Region{};
         run_both(on_device, op);
-        return {"MUL_MAT_ID",
-                fmt::format("{}:{} x{}, {} of {} experts, {} rows", op.weights.format->name, op.outputs(),
-                            op.weights.columns, op.used, op.experts, op.rows),
-                row_error(on_device.out, op.out, op.rows * op.used, op.outputs())};
+        const Region found = fetch(on_device.out);
+        take_off(before, 1, {found, op.out});
+        return {"MOE_BLOCK",
+                fmt::format("{}:{} x{}, {} of {} experts, {} rows", op.gate.matrix.format->name, op.hidden_width(),
+                            op.width(), op.used, op.experts, op.rows),
+                host_error(found, op.out, op.rows, op.width())};
     }
 
     Finding operator()(const SumExperts& on_device) {
@@ -194,7 +200,7 @@ public:
 
         const Region found = fetch(on_device.out);
         take_off(before, 1, {found, op.out});
-        const char* epilogue = op.epilogue == Epilogue::kSiluGate ? " gate" : "";
+        const char* epilogue = is_gate(op.epilogue) ? " gate" : "";
         return {"MUL_MAT",
                 fmt::format("{} x{}{}{}, {} rows", fmt::join(segments, "+"), op.columns(), op.norm ? " norm" : "",
                             residual ? " residual" : epilogue, op.rows),

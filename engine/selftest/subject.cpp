@@ -47,7 +47,7 @@ std::vector<Rung> rungs_of(const gpu::Ladder& best) {
     general.one_row = false;
     general.decode_attention.reset();
     return {{"baseline", {.deterministic = best.deterministic}},
-            {"chunks", {.delta_chunks = best.delta_chunks, .deterministic = best.deterministic}},
+            {"delta", {.fast_delta = best.fast_delta, .deterministic = best.deterministic}},
             {"subgroups", {.one_row = best.one_row, .deterministic = best.deterministic}},
             {"matrices", general},
             {"best", best}};

@@ -29,6 +29,8 @@ layout(push_constant) uniform Args {
 } args;
 
 const uint QUERY_HEADS = KV_HEADS * GROUP;
+const uint QUERIES = GROUP < N ? GROUP : N;
+const uint OWN_HEADS = ROTATE ? QUERIES + 2 : QUERIES;
 #define CACHED_HALVES
 #include "attention/cache.glsl"
 #include "attention/cache_read.glsl"
@@ -36,11 +38,14 @@ const uint QUERY_HEADS = KV_HEADS * GROUP;
 #include "attention/rotation.glsl"
 #include "attention/scoring.glsl"
 
-const uint QUERIES = GROUP < N ? GROUP : N;
 const uint HEAD_VECTORS = HEAD_SIZE / 8, HEAD_QUADS = HEAD_SIZE / 4;
 const uint OWN_VECTORS = CEIL_DIV(PAGE_TOKENS * HEAD_VECTORS, LANES);  // of a page's keys, and of its values
 const uint PARTS = LANES / N;                                          // neighbouring lanes that share a query
 const uint OWN_PAIRS = PAGE_TOKENS / 2 / PARTS;                        // of a query's scores
+
+// Whether the registers hold the next page's keys and its values. Otherwise the two take turns.
+const bool FETCHES_BOTH = OWN_VECTORS <= 8;
+const uint FIRST_VALUE = FETCHES_BOTH ? OWN_VECTORS : 0;
 
 // A slab holds queries [N], keys or values [PAGE_TOKENS] as halves, and at the end mixed values [N] as floats.
 // Rows are padded by 16 bytes, against bank conflicts.
@@ -63,8 +68,7 @@ uint first_seen;  // the row's first position
 uint end;         // of the positions that this split loads
 uint line, part;  // this lane's query among the workgroup's [subgroup][N], and its share of that query
 Place place;
-uvec4 next_keys[OWN_VECTORS];
-uvec4 next_values[OWN_VECTORS];
+uvec4 fetched[(FETCHES_BOTH ? 2 : 1) * OWN_VECTORS];
 MatrixB queries[HEAD_SIZE / K];
 Sums mixed[HEAD_SIZE / M];  // [dimension][query]
 Sums line_of_element;
@@ -74,19 +78,29 @@ float largest = LOWEST, own_sum = 0;
 
 vec2 pair_to_cache(uint index) { return vec2(0); }  // only quantized types ask
 
-const uint MADE_PAIRS = (ROTATE ? QUERIES + 2 : QUERIES) * HEAD_PAIRS, OWN_MADE = CEIL_DIV(MADE_PAIRS, THREADS);
+const uint MADE_PAIRS = OWN_HEADS * HEAD_PAIRS, OWN_MADE = CEIL_DIV(MADE_PAIRS, THREADS);
 vec2 pairs[OWN_MADE];
 
 // The queries, and if ROTATE the key and the value.
+uint head_at(uint own) {
+    return own < QUERIES ? kv_head * GROUP + min(first_query + own, GROUP - 1)
+                         : QUERY_HEADS + (own - QUERIES) * KV_HEADS + kv_head;
+}
+
+uint made_pair(uint round) { return min(round * THREADS + gl_LocalInvocationID.x, MADE_PAIRS - 1); }
+
 void make_heads() {
+    if (NORM) sum_squares(row);
     [[unroll]] for (uint r = 0; r < OWN_MADE; r++) {
-        const uint i = min(r * THREADS + gl_LocalInvocationID.x, MADE_PAIRS - 1);
-        const uint own = i / HEAD_PAIRS, pair = i % HEAD_PAIRS;
-        const uint head = own < QUERIES ? kv_head * GROUP + min(first_query + own, GROUP - 1)
-                                        : QUERY_HEADS + (own - QUERIES) * KV_HEADS + kv_head;
-        pairs[r] = ROTATE ? make_pair(row, head, pair, place.position)
-                          : uintBitsToFloat(Words2(args.qkv).at[(row * QUERY_HEADS + head) * HEAD_PAIRS + pair]);
+        const uint own = made_pair(r) / HEAD_PAIRS, pair = made_pair(r) % HEAD_PAIRS;
+        const uint given = (row * QUERY_HEADS + head_at(own)) * HEAD_PAIRS + pair;
+        pairs[r] = ROTATE ? make_pair(row, own, pair, place.position) : uintBitsToFloat(Words2(args.qkv).at[given]);
     }
+}
+
+void normalise_heads() {
+    barrier();
+    [[unroll]] for (uint r = 0; r < OWN_MADE; r++) pairs[r] = normalised(made_pair(r) / HEAD_PAIRS, pairs[r]);
 }
 
 // With `stores`, this is the one workgroup that appends the KV head to the cache.
@@ -144,12 +158,12 @@ uvec4 load_vector(uint type, Address cache, uint page, uint cell, uint s) {
 }
 
 void prefetch_keys(uint page, uint cell) {
-    [[unroll]] for (uint s = 0; s < OWN_VECTORS; s++) next_keys[s] = load_vector(KEY_TYPE, args.keys, page, cell, s);
+    [[unroll]] for (uint s = 0; s < OWN_VECTORS; s++) fetched[s] = load_vector(KEY_TYPE, args.keys, page, cell, s);
 }
 
 void prefetch_values(uint page, uint cell) {
     [[unroll]] for (uint s = 0; s < OWN_VECTORS; s++) {
-        next_values[s] = load_vector(VALUE_TYPE, args.values, page, cell, s);
+        fetched[FIRST_VALUE + s] = load_vector(VALUE_TYPE, args.values, page, cell, s);
     }
 }
 
@@ -158,7 +172,7 @@ void stage_page(uint page, bool values) {
     const uint own_key = place.position - page * PAGE_TOKENS;  // may wrap
     [[unroll]] for (uint s = 0; s < OWN_VECTORS; s++) {
         const uint i = s * LANES + gl_SubgroupInvocationID, key = i / HEAD_VECTORS;
-        const uvec4 halves = values ? cached_halves(VALUE_TYPE, next_values[s]) : cached_halves(KEY_TYPE, next_keys[s]);
+        const uvec4 halves = cached_halves(values ? VALUE_TYPE : KEY_TYPE, fetched[values ? FIRST_VALUE + s : s]);
         if (key < PAGE_TOKENS) slabs[slab + key * HALVES_STRIDE + i % HEAD_VECTORS] = halves;
     }
     subgroup_sync();
@@ -265,20 +279,24 @@ void main() {
     // In this order the heads' loads overlap those of the page list, and their narrowing those of the first page.
     make_heads();
     prefetch_keys(page, cell);
-    prefetch_values(page, cell);
+    if (FETCHES_BOTH) prefetch_values(page, cell);
+    if (NORM) normalise_heads();
     share_heads(split == 0 && first_query == 0, own_cell);
     const float scale = narrow_queries();
 
     [[unroll]] for (uint j = 0; j < HEAD_SIZE / M; j++) mixed[j] = Sums(0);
     [[dont_unroll]] for (uint round = first_round; round < end_round; round++, page += SUBGROUPS) {
+        const uint this_cell = cell;
         cell = next_cell;
         next_cell = first_cell(page + 2 * SUBGROUPS);
         stage_page(page, false);
-        prefetch_keys(page + SUBGROUPS, cell);
+        if (FETCHES_BOTH) prefetch_keys(page + SUBGROUPS, cell);
+        if (!FETCHES_BOTH) prefetch_values(page, this_cell);
         score_page();
         const float fade = weigh_page(page, scale);
         stage_page(page, true);
-        prefetch_values(page + SUBGROUPS, cell);
+        if (FETCHES_BOTH) prefetch_values(page + SUBGROUPS, cell);
+        if (!FETCHES_BOTH) prefetch_keys(page + SUBGROUPS, cell);
         mix_page(subgroupAny(fade != 1));
     }
     leave_results();

@@ -19,11 +19,14 @@ layout(push_constant) uniform Args {
     GRID_SLICE;
 } args;
 
+const uint OWN_HEADS = (THREADS + HEAD_THREADS - 2) / HEAD_THREADS + 1;  // the most that a workgroup can touch
 #include "attention/cache.glsl"
 #include "attention/cache_write.glsl"
 #include "attention/hadamard.glsl"
 #include "attention/rotation.glsl"
 
+uint first_head() { return WORKGROUP.x * THREADS / HEAD_THREADS; }
+uint head_at(uint own) { return min(first_head() + own, HEADS - 1); }
 vec2 pair_to_cache(uint index) { return staged[index]; }
 
 void store(uint type, Address cache, uint cell, uint pair, vec2 x) {
@@ -42,7 +45,12 @@ void main() {
     // Looked up first, so that the load overlaps those of the values. It means nothing for a query.
     uint cell = 0;
     if (KV_HEADS > 0) cell = cell_of(place, place.position, (head - QUERY_HEADS) % max(KV_HEADS, 1));
-    vec2 x = make_pair(row, min(head, HEADS - 1), min(pair, HEAD_PAIRS - 1), place.position);
+    if (NORM) sum_squares(row);
+    vec2 x = make_pair(row, head - first_head(), min(pair, HEAD_PAIRS - 1), place.position);
+    if (NORM) {
+        barrier();
+        x = normalised(head - first_head(), x);
+    }
     if (KEY_TYPE >= Q8_0 || VALUE_TYPE >= Q8_0) {
         const vec2 transformed = hadamard(x);
         if (quantized(head < QUERY_HEADS + KV_HEADS ? KEY_TYPE : VALUE_TYPE)) x = transformed;

@@ -1,10 +1,9 @@
 #version 450
 // Steps 1 and 2 of ops::DeltaNet, and the factors of step 3. Grid: the heads of queries, keys and values; rows.
 #include "lib/common.glsl"
-#include "lib/activations.glsl"
-#include "lib/bits.glsl"
 #include "lib/reduce.glsl"
 #include "delta/layer.glsl"
+#include "delta/inputs.glsl"
 
 const uint OWN = CEIL_DIV(HEAD_SIZE, THREADS);
 shared uint own_run;
@@ -20,16 +19,10 @@ Run run_of(uint row) {
 }
 
 void store_factors(uint row, uint head, bool stores) {
-    const uint at = (row + 1) * input_width() - args.value_heads + head;
-    const float step = Floats(args.source).at[at] + Floats(args.step_bias).at[head];
-    const float rate = Floats(args.source).at[at - args.value_heads];
-    const float exponent = Floats(args.decays).at[head] * softplus(step);
-    const vec2 factors = vec2(exponent < -80 ? 0 : exp(exponent), sigmoid(rate));
-    // The clamps above could turn NaN into a number.
+    const vec2 factors = factors_of(row, head);
     const uint thread = gl_LocalInvocationID.x;
     if (stores && thread < 2) {
-        store_or_nan(args.factors, 2 * (row * args.value_heads + head) + thread, finite(step) && finite(rate),
-                     thread == 0 ? factors.x : factors.y);
+        OutFloats(args.factors).at[2 * (row * args.value_heads + head) + thread] = thread == 0 ? factors.x : factors.y;
     }
 }
 
@@ -41,15 +34,12 @@ void main() {
     float own[OWN], squares = 0;
     [[unroll]] for (uint i = 0; i < OWN; i++) {
         const uint channel = head * HEAD_SIZE + min(i * THREADS + thread, HEAD_SIZE - 1);
-        precise float sum = 0;
-        [[unroll]] for (uint t = 0; t < TAPS; t++) {
-            sum = fma(Floats(args.taps).at[channel * TAPS + t], channel_at(run, row - run.first_row + t, channel), sum);
-        }
-        own[i] = i * THREADS + thread < HEAD_SIZE ? silu(sum) : 0;
+        const float value = convolved(run, row - run.first_row, channel);
+        own[i] = i * THREADS + thread < HEAD_SIZE ? value : 0;
         squares += own[i] * own[i];
     }
     float scale = 1;
-    if (head < 2 * args.key_heads) scale = inverse_rms(workgroup_sum(squares), 1, 1e-6);
+    if (head < 2 * args.key_heads) scale = inverse_rms(workgroup_sum(squares), 1, HEAD_EPSILON);
     if (head < args.key_heads) scale *= inversesqrt(float(HEAD_SIZE));
     [[unroll]] for (uint i = 0; i < OWN; i++) {
         const uint dim = i * THREADS + thread;

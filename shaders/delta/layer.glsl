@@ -20,7 +20,7 @@ uint channels() { return 2 * args.key_heads * HEAD_SIZE + value_width(); }
 uint input_width() { return channels() + value_width() + 2 * args.value_heads; }
 uint memory_values() { return value_width() * HEAD_SIZE; }
 
-// A state that is absent has the address of one that exists, so that loads from it are valid.
+// A state that is absent has the address of `to`, or in a run without rows that of the first, so that loads are valid.
 struct Run {
     uint first_row, rows;
     bool from_zeros;
@@ -40,14 +40,16 @@ Run run_at(uint index) {
     uvec4 states;
     [[unroll]] for (uint i = 0; i < 4; i++) states[i] = Words(args.run_states).at[4 * index + i];
     const bvec3 present = bvec3(uvec3(notEqual(states.xyz, uvec3(NO_STATE))) * min(rows, 1));
-    const uvec3 valid = states.xyz * uvec3(present);
+    const uvec3 valid = mix(uvec3(present.y ? states.y : 0), states.xyz, present);
     return Run(Words(args.runs).at[2 * index], rows, !present.x, present.z ? states.w : 0, state_at(valid.x),
                state_at(valid.y), state_at(valid.z));
 }
 
-// A channel's input in a row, which is counted from the oldest in the run's starting state.
+// A channel's input in a row, which is counted from the oldest in the run's starting state. Nothing branches, so that
+// the loads of several calls can be issued together.
 float channel_at(Run run, uint place, uint channel) {
     const uint KEPT = TAPS - 1;
-    if (place >= KEPT) return Floats(args.source).at[(run.first_row + place - KEPT) * input_width() + channel];
-    return run.from_zeros ? 0 : OutFloats(run.from).at[memory_values() + place * channels() + channel];
+    const float given = Floats(args.source).at[(run.first_row + max(place, KEPT) - KEPT) * input_width() + channel];
+    const float kept = OutFloats(run.from).at[memory_values() + min(place, KEPT - 1) * channels() + channel];
+    return mix(mix(kept, 0, run.from_zeros), given, place >= KEPT);
 }

@@ -4,10 +4,12 @@
 #include "lib/common.glsl"
 #include "delta/layer.glsl"
 
-// Oldest first, so that the starting state can be the target.
+// All loads come first, since the starting state can be the target.
 void keep_latest_rows(Run run, Address state, uint after_rows, uint channel) {
+    float latest[TAPS - 1];
+    [[unroll]] for (uint t = 0; t < TAPS - 1; t++) latest[t] = channel_at(run, after_rows + t, channel);
     [[unroll]] for (uint t = 0; t < TAPS - 1; t++) {
-        OutFloats(state).at[memory_values() + t * channels() + channel] = channel_at(run, after_rows + t, channel);
+        OutFloats(state).at[memory_values() + t * channels() + channel] = latest[t];
     }
 }
 

@@ -8,6 +8,9 @@ layout(constant_id = 1) const uint COLUMNS = 32;
 layout(constant_id = 2) const bool ALIGNED = true;
 
 #include "experts/product.glsl"
+#include "lib/quads.glsl"
+#include "lib/tiles.glsl"
+#include "format.glsl"
 
 const uint TEAM = 8;      // slots
 const uint OUTPUTS = 16;  // THREADS / TEAM

@@ -1,5 +1,4 @@
-// What experts/product and experts/one_row share: their arguments and their epilogue. The includer declares COLUMNS
-// and ALIGNED.
+// What experts/product and experts/one_row share: their arguments and their epilogue.
 
 layout(push_constant) uniform Args {
     Address weights;  // rows `first_row` to `first_row + weight_rows` of the stacked experts
@@ -16,9 +15,6 @@ layout(push_constant) uniform Args {
 
 #include "experts/slots.glsl"
 #include "experts/stack.glsl"
-#include "lib/quads.glsl"
-#include "lib/tiles.glsl"
-#include "format.glsl"
 
 void store_product(uint slot, uint expert, uint column, float product) {
     const float scale = Floats(args.scales).at[args.has_scales != 0 ? min(expert, args.experts - 1) : 0];

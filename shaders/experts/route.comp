@@ -14,7 +14,8 @@ layout(push_constant) uniform Args {
 
 const uint MAX_EXPERTS = 1024;
 shared float logits[MAX_EXPERTS];
-shared uint orders[MAX_EXPERTS];  // of what is compared, by expert
+const uint AT_ONCE = 32;          // orders that a thread compares, so that their loads overlap
+shared uint orders[MAX_EXPERTS];  // of what is compared, by expert; those that fill up the last AT_ONCE beat none
 shared uint chosen[MAX_EXPERTS];  // experts, by slot
 
 float bias_of(uint expert) { return args.bias != Address(0) ? Floats(args.bias).at[expert] : 0; }
@@ -45,24 +46,28 @@ void main() {
         const float bias = bias_of(e), key = (by_scores ? score_of(e, spread) : logits[e]) + bias;
         orders[e] = finite(logits[e]) && finite(bias) ? order_of(floatBitsToUint(key)) : 0;
     }
+    if (thread < (MAX_EXPERTS - args.experts) % AT_ONCE) orders[args.experts + thread] = 1;
     barrier();
 
     bool valid = true;  // known to every thread that has an expert
     for (uint e = thread; e < args.experts; e += THREADS) {
         const uint own = orders[e];
-        uint slot = 0;
-        for (uint other = 0; other < args.experts; other++) {
-            const uint order = orders[other];
-            valid = valid && order != 0;
-            slot += uint(order > own || order == own && other < e);
+        uint slot = 0, least = own;
+        for (uint first = 0; first < args.experts; first += AT_ONCE) {
+            [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
+                const uint order = orders[first + i];
+                least = min(least, order);
+                slot += uint(order > own - uint(first + i < e));  // of equals, the lower id wins
+            }
         }
+        valid = least != 0;
         chosen[valid ? slot : e] = e;
     }
     barrier();
 
     if (args.gates_chosen != 0) spread = spread_of(true);
     float total = 0;
-    for (uint s = 0; s < args.used; s++) total += score_of(chosen[s], spread);
+    for (uint s = 0; s < args.used && args.renormalises != 0; s++) total += score_of(chosen[s], spread);
     const float factor = args.scale / (args.renormalises != 0 ? total + 1e-20 : 1);
     for (uint s = thread; s < args.used; s += THREADS) {
         OutWords(args.ids).at[start + s] = chosen[s];

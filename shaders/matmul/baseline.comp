@@ -6,7 +6,7 @@
 
 layout(constant_id = 1) const uint COLUMNS = 32;
 layout(constant_id = 2) const bool ALIGNED = true;
-layout(constant_id = 3) const bool GATED = false;
+layout(constant_id = 3) const uint GATE = 0;
 layout(constant_id = 4) const uint TOKENS = 1;
 layout(constant_id = 5) const bool PRECISE = false;  // nor does the rounding, which is otherwise up to the compiler
 

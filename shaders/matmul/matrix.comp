@@ -6,7 +6,7 @@
 #include "matmul/fragments.glsl"
 
 layout(constant_id = 16) const uint COLUMNS = 32;
-layout(constant_id = 17) const bool GATED = false;
+layout(constant_id = 17) const uint GATE = 0;
 layout(constant_id = 18) const uint A_TILES = 2;  // matrices of M outputs in a subgroup; if GATED, half are the gate's
 layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a subgroup
 layout(constant_id = 20) const uint SPLIT = 1;    // subgroups that share out the columns of the same outputs

@@ -11,10 +11,10 @@
 
 layout(constant_id = 2) const uint COLUMNS = 32;
 layout(constant_id = 3) const bool ALIGNED = true;
-layout(constant_id = 4) const bool GATED = false;
+layout(constant_id = 4) const uint GATE = 0;
 layout(constant_id = 5) const bool NORM = false;
 layout(constant_id = 6) const uint TILES = 2;   // in a pass; if GATED, half of them are the gate's
-layout(constant_id = 7) const uint PASSES = 1;  // over 1 only if one round covers a whole row
+layout(constant_id = 7) const uint PASSES = 1;  // over 1 only if the activations of all rounds fit the registers
 layout(constant_id = 8) const uint TOKENS = 1;
 
 #include "lib/quads.glsl"
@@ -23,6 +23,7 @@ layout(constant_id = 8) const uint TOKENS = 1;
 
 const uint OUTPUT_TILES = GATED ? TILES / 2 : TILES;
 const uint PASS_OUTPUTS = OUTPUT_TILES * TILE_ROWS, OUTPUTS = PASSES * PASS_OUTPUTS;
+const uint ROUNDS = CEIL_DIV(BLOCKS, SUBGROUPS * SLOTS);
 const uint OWN_RESULTS = CEIL_DIV(TOKENS * OUTPUTS, THREADS);
 
 shared float partial[SUBGROUPS][TOKENS][PASSES * TILES * TILE_ROWS];
@@ -46,12 +47,16 @@ void prefetch_weights(uint round, uint pass) {
     }
 }
 
-void prefetch(uint round) {
+void prefetch_inputs(uint round) {
     const uint quad = first_block(round) * 8 + gl_SubgroupInvocationID;
     [[unroll]] for (uint t = 0; t < TOKENS; t++) {
         quads[t] = load_quad(args.source, TOKENS == 1 ? first_token : min(first_token + t, args.tokens - 1), quad);
     }
     if (NORM) factors = load_quad(args.factors, 0, quad);
+}
+
+void prefetch(uint round) {
+    prefetch_inputs(round);
     prefetch_weights(round, 0);
 }
 
@@ -82,7 +87,7 @@ void walk_along_rows() {
     [[dont_unroll]] for (uint next = 1;; next++) {
         take_weights();
         [[unroll]] for (uint t = 0; t < TOKENS; t++) add_products(t, narrow(t));
-        if (next >= CEIL_DIV(BLOCKS, SUBGROUPS * SLOTS)) break;
+        if (next >= ROUNDS) break;
         prefetch(next);
     }
     leave_sums(0);
@@ -90,12 +95,19 @@ void walk_along_rows() {
 
 // The activations are narrowed once, and the weights are read in the order in which they lie.
 void walk_over_tiles() {
-    Activations x[TOKENS];
-    [[unroll]] for (uint t = 0; t < TOKENS; t++) x[t] = narrow(t);
+    const uint KEPT = PASSES > 1 ? ROUNDS : 1;
+    Activations x[KEPT * TOKENS];
+    [[unroll]] for (uint round = 0; round < KEPT; round++) {
+        if (round > 0) prefetch_inputs(round);
+        [[unroll]] for (uint t = 0; t < TOKENS; t++) x[round * TOKENS + t] = narrow(t);
+    }
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
-        take_weights();
-        if (pass + 1 < PASSES) prefetch_weights(0, pass + 1);
-        [[unroll]] for (uint t = 0; t < TOKENS; t++) add_products(t, x[t]);
+        [[unroll]] for (uint round = 0; round < KEPT; round++) {
+            take_weights();
+            const uint next_pass = pass + (round + 1) / KEPT;
+            if (next_pass < PASSES) prefetch_weights((round + 1) % KEPT, next_pass);
+            [[unroll]] for (uint t = 0; t < TOKENS; t++) add_products(t, x[round * TOKENS + t]);
+        }
         leave_sums(pass);
     }
 }

@@ -1,6 +1,10 @@
 // What the matmul kernels share: their arguments, the way to a block of weights, and the epilogue.
 // A row of the weights gives one *output*; a row of the activations is one *token*.
-// The includer declares COLUMNS and GATED.
+// The includer declares COLUMNS and GATE.
+#include "lib/activations.glsl"
+
+const uint NO_GATE = 0, SILU_GATE = 1, GELU_GATE = 2;
+const bool GATED = GATE != NO_GATE;
 
 layout(push_constant) uniform Args {
     Address weights;
@@ -49,7 +53,8 @@ vec2 load_addends(uint token, uint output_index) {
 // `up` counts only if GATED. Every pipeline rounds this alike.
 float epilogue(float product, float up, vec2 addends) {
     precise const float scaled = product * args.weight_scale;
-    precise const float result = GATED ? silu(scaled) * (up * args.up_scale) : scaled + addends.x + addends.y;
+    precise const float opened = GATE == GELU_GATE ? activate(GELU, scaled) : silu(scaled);
+    precise const float result = GATED ? opened * (up * args.up_scale) : scaled + addends.x + addends.y;
     return result;
 }
 

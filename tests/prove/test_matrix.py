@@ -18,20 +18,20 @@ MATRIX_RUNGS = ["the matrix product", "matrix attention", "decode attention"]
 # By width, the rungs that run and those that are rejected. Subgroups of 4 lanes leave only chunks; lavapipe's
 # matrices crash unless it has 8; and at 1024 bits it reports 32 lanes and runs 16.
 WIDTHS = {
-    128: ({"baseline", "chunks"}, []),
-    256: ({"baseline", "chunks", "subgroups", "matrices", "best"}, []),
-    512: ({"baseline", "chunks", "subgroups"}, MATRIX_RUNGS),
+    128: ({"baseline", "delta"}, []),
+    256: ({"baseline", "delta", "subgroups", "matrices", "best"}, []),
+    512: ({"baseline", "delta", "subgroups"}, MATRIX_RUNGS),
     1024: ({"baseline"}, ["the one-row product", *MATRIX_RUNGS]),
 }
 
 # By profile, the width that is nearest to such a device's subgroups, and the rungs that run.
 PROFILES = {
     "baseline": (128, {"baseline"}),
-    "no-matrix": (256, {"baseline", "chunks", "subgroups"}),
-    "intel-igpu": (256, {"baseline", "chunks"}),
+    "no-matrix": (256, {"baseline", "delta", "subgroups"}),
+    "intel-igpu": (256, {"baseline", "delta"}),
     "adreno702": (512, {"baseline"}),
-    "adreno750": (512, {"baseline", "chunks", "subgroups"}),
-    "mali": (512, {"baseline", "chunks", "subgroups"}),
+    "adreno750": (512, {"baseline", "delta", "subgroups"}),
+    "mali": (512, {"baseline", "delta", "subgroups"}),
     "pi5": (512, {"baseline"}),
 }
 NOT_FOR_OPS = {"rows/copy", "rows/tally", "matmul/probe", "control/aligned_store"}

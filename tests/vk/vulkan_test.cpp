@@ -163,11 +163,11 @@ protected:
 
 TEST_F(OnDevice, APipelineMustMatchItsModuleAndTheFeatures) {
     const auto copy = spirv_of("rows/copy");
-    EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 32); }, fails_with("20 bytes of arguments"));
-    EXPECT_THAT([&] { Pipeline(device, "copy", copy, {}, 24); }, fails_with("takes 1 constants"));
+    EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 24); }, fails_with("20 bytes of arguments"));
+    EXPECT_THAT([&] { Pipeline(device, "copy", copy, {}, 20); }, fails_with("takes 1 constants"));
     EXPECT_THAT([&] { Pipeline(device, "probe", spirv_of("matmul/probe"), {}, 16); }, fails_with("not enabled"));
     threads[0] = device.snapshot().limits.threads + 1;
-    EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 24); }, fails_with("threads, and the device allows"));
+    EXPECT_THAT([&] { Pipeline(device, "copy", copy, threads, 20); }, fails_with("threads, and the device allows"));
 }
 
 // The control for every test that relies on the layer being silent.
@@ -179,7 +179,7 @@ TEST_F(OnDevice, AValidationMessageStopsTheNextSubmission) {
     threads[0] = boastful.limits.threads *= 2;
     const Device wider(instance, boastful);
     try {
-        const Pipeline too_wide(wider, "copy", spirv_of("rows/copy"), threads, 24);
+        const Pipeline too_wide(wider, "copy", spirv_of("rows/copy"), threads, 20);
     } catch (const Error& refused) {  // the driver may or may not object too
         GTEST_LOG_(INFO) << refused.what();
     }

@@ -145,6 +145,8 @@ void add_rotated_attention(Cases& cases) {
                                                                   .magnitude = 1.1F}}) {
         cases.push_back(rotated_attention_case(shape));
     }
+    cases.push_back(rotated_attention_case(  // as in Qwen3.5
+        {.heads = {12, 2, 256}, .runs = runs, .pairing = RopePairs::kHalves, .head_norms = true, .pairs = 32}));
     cases.push_back(rotated_attention_case(
         {.heads = {4, 2, 64}, .runs = runs, .pairing = RopePairs::kHalves, .axes = RopeAxes::kInterleaved},
         {.window = 150, .soft_cap = 2.5F, .sinks = true}));

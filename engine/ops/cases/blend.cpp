@@ -72,6 +72,7 @@ void add_blend_cases(std::vector<Case>& cases) {
              {.width = 129, .result = kOverInput},
              {.width = 9001, .soft_cap = 30, .result = kOverInput},
              {.width = 4099, .norm = true, .weight = true, .addend = true, .result = kOverAddend},
+             {.width = 9001, .norm = true, .result = kOverInput},
              {.width = 257, .row_scales = true, .addend = true, .result = kOverAddend},
              {.heads = 3, .width = 100, .gap = 77, .norm = true, .result = kOverInput},
              {.heads = 2, .width = 1025, .gap = 3, .addend = true},

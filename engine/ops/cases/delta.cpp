@@ -37,7 +37,7 @@ DeltaNet make_delta_net(const DeltaShape& shape, const std::vector<uint32_t>& le
         const size_t i = runs.size();
         RunStates own{order[3 * i], order[3 * i + (i % 3 == 0 ? 0 : 1)], RunStates::kNone,
                       1 + random.below(std::max(length, 1U))};
-        if (length > 1) own.snapshot = order[3 * i + 2];
+        if (length > 1 || (length == 1 && i % 4 == 3)) own.snapshot = order[3 * i + 2];
         if (i % 3 == 1) {
             own.from = RunStates::kNone;
         } else {
@@ -61,7 +61,8 @@ DeltaNet make_delta_net(const DeltaShape& shape, const std::vector<uint32_t>& le
             .states = trial.updated(states),
             .out = out,
             .rows = rows,
-            .run_count = static_cast<uint32_t>(runs.size())};
+            .run_count = static_cast<uint32_t>(runs.size()),
+            .single_rows = std::ranges::all_of(lengths, [](uint32_t length) { return length == 1; })};
 }
 
 double state_error(const DeltaShape& shape, std::span<const float> found, std::span<const float> wanted) {
@@ -95,12 +96,14 @@ void add_delta_cases(std::vector<Case>& cases) {
     for (const DeltaShape& shape :
          {DeltaShape{2, 6, 8, 4}, {3, 3, 36, 2}, {1, 2, 128, 4}, {1, 1, 132, kMaxDeltaTaps}}) {
         cases.push_back(delta_case(shape, {1}));
+        cases.push_back(delta_case(shape, {1, 1, 1, 1, 1}));
         cases.push_back(delta_case(shape, {2, 1, 1, 19, 2, 3, 0}));
     }
     cases.push_back(delta_case({2, 6, 8, 4}, {700, 3}));
     cases.push_back(delta_case({2, 6, 8, 4}, std::vector<uint32_t>(131, 1)));
     cases.push_back(delta_case({2, 4, 128, 4}, {9, 1, 2}));
     cases.push_back(delta_case({1, 1, kMaxDeltaHeadSize, 3}, {5}));
+    cases.push_back(delta_case({1, 2, kMaxDeltaHeadSize, 3}, {1, 1}));
     // Runs that are long enough for chunks.
     cases.push_back(delta_case({1, 2, 128, 4}, {150, 1, 0, 32, 33, 31, 64}));
     cases.push_back(delta_case({16, 48, 128, 4}, {70}));

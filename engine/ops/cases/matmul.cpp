@@ -17,7 +17,7 @@ constexpr float kTinyInput = 1e-7F;
 constexpr double kWholeNumberTolerance = 0.25;  // absolute; a term is at least 1
 
 std::string describe(const MatmulShape& shape) {
-    static constexpr std::array kEpilogues{"", " residual", " gate"};
+    static constexpr std::array kEpilogues{"", " residual", " gate", " GELU gate"};
     static constexpr std::array kData{"",
                                       ", outliers",
                                       ", tiny rows",

@@ -28,7 +28,7 @@ protected:
 
     vk::Snapshot device{.kind = vk::DeviceKind::kDiscrete, .cores = 132, .limits = {1024, 49152}};
     ops::DeltaShape shape{16, 48, 128, 4};
-    Ladder ladder{.delta_chunks = true};
+    Ladder ladder{.fast_delta = true};
     Tuning tuning;
 };
 
@@ -75,7 +75,7 @@ protected:
     static constexpr ops::DeltaShape kShape{1, 2, 64, 4};
 
     void expect_right(const ops::Case& test, const DeltaTiling& tiling = kUsual) {
-        ASSERT_TRUE(executor->ladder().delta_chunks);
+        ASSERT_TRUE(executor->ladder().fast_delta);
         EXPECT_NO_THROW(expect_known_answer(*executor, {test, executor->ladder(), {.delta = tiling}}));
     }
 

@@ -49,6 +49,8 @@ TEST(Tilings, ChangeNoResult) {
     for (ops::MatmulShape shape : shapes) {
         executor->set_tuning({.one_row = OneRowTiling{.subgroups = 7, .tiles = 4, .passes = 1}});
         expect_pass(*executor, ops::matmul_case(shape));
+        executor->set_tuning({.one_row = OneRowTiling{.subgroups = 15, .tiles = 6, .passes = 2}});  // in several rounds
+        expect_pass(*executor, ops::matmul_case(shape));
         shape.rows = 2;
         const uint32_t whole_row = ceil_div(shape.columns / 4, executor->snapshot().features.subgroup_size);
         const uint32_t fewest = shape.epilogue == ops::Epilogue::kSiluGate ? 2 : 1;  // tiles of weights
@@ -85,6 +87,9 @@ TEST(Tilings, ChangeNoResultOfExperts) {
         executor->set_tuning({.experts = tiling});
         expect_pass(*executor, ops::expert_case(formats::q4_k, shape, false));
     }
+    executor->set_tuning(
+        {.expert_gate = CrewTiling{.split = 3, .tiles = 6}, .expert_down = CrewTiling{.split = 5, .tiles = 3}});
+    expect_pass(*executor, ops::expert_block_case({&formats::q4_k, &formats::q6_k, 1280, 512}));
 }
 
 // One that a sound kernel failed would keep the device from every model with that op.
@@ -99,7 +104,9 @@ TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
                   ops::expert_case(formats::q4_k, {.rows = 30, .narrows = true, .columns = 768}, false),
                   ops::expert_case(formats::q6_k, {.rows = 30, .outputs = 8, .narrows = true, .columns = 768}, false),
                   ops::sum_experts_case(1, 2, 8, true), ops::layer_norm_case(8, true, true), ops::silu_gate_case(2, 9),
-                  ops::blend_case({.width = 8}), ops::delta_case({1, 1, 128, 4}, {1}),
+                  ops::blend_case({.width = 8}), ops::blend_case({.width = 3840, .norm = true}),
+                  ops::expert_block_case({&formats::mxfp4, &formats::q4_k, 2880, 768}),
+                  ops::delta_case({1, 1, 128, 4}, {2}), ops::delta_case({1, 1, 128, 4}, {1}),
                   ops::delta_case({1, 1, 128, 4}, {64}), ops::delta_case({1, 1, 8, 4}, {1}),
                   ops::rotation_case({.heads = {2, 0, 64}, .runs = {{0, 1}}, .head_norms = true, .pairs = 0}),
                   ops::attention_case({.heads = {2, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 512}})});

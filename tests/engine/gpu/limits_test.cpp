@@ -32,7 +32,7 @@ vk::Snapshot card_with(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_
 
 /// Every rung that the features nominate. Lanes take the lines of a matrix in turn, and share out their elements.
 Ladder ladder_of(const vk::Snapshot& device) {
-    Ladder ladder{.one_row = why_no_subgroups(device).empty(), .delta_chunks = true};
+    Ladder ladder{.one_row = why_no_subgroups(device).empty(), .fast_delta = true};
     if (!why_no_matrices(device).empty()) return ladder;
     const vk::MatrixShape shape = usable_shapes(device).front();
     const uint32_t elements = shape.m * shape.k / device.features.subgroup_size;
@@ -85,6 +85,14 @@ ops::ExpertMatmul experts_of(const Format& format, uint32_t outputs, uint32_t co
     return {{&format, 32 * outputs, columns, {0, 1}, true}, {}, ample, true, ample, ample, rows, 32, 4, {}, true};
 }
 
+/// Likewise.
+ops::ExpertBlock block_of(const Format& format, uint32_t hidden, uint32_t width, uint32_t rows) {
+    const ops::Region ample{0, 1 << 30};
+    const ops::ExpertWeights gate{experts_of(format, hidden, width, rows).weights};
+    const ops::ExpertWeights down{experts_of(format, width, hidden, rows).weights};
+    return {gate, gate, down, {}, 1, 0, true, ample, ample, ample, ample, ample, ample, ample, rows, 32, 4};
+}
+
 std::vector<ops::Op> attention_ops() {
     std::vector<ops::Op> ops;
     for (const ops::Heads heads : {ops::Heads{9, 3, 64}, {32, 32, 80}, {64, 2, 128}, {8, 4, 256}, {16, 1, 512}}) {
@@ -119,6 +127,14 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
         const ops::Region any{0, uint64_t{1} << 30};
         ops.emplace_back(
             ops::DeltaNet{{16, 48, head_size, 4}, any, any, any, {any, 1}, any, any, any, any, any, 512, 1});
+        ops.emplace_back(
+            ops::DeltaNet{{16, 48, head_size, 4}, any, any, any, {any, 1}, any, any, any, any, any, 1, 1, true});
+        ops.emplace_back(ops::Blend{.norm = ops::RmsNorm{},
+                                    .in = any,
+                                    .out = any,
+                                    .rows = 1,
+                                    .width = 40 * head_size,
+                                    .stride = 40 * head_size});
     }
     for (const Format* format : all_formats()) {
         for (const uint32_t rows : {1, 2, 8, 300}) {
@@ -126,6 +142,7 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
             ops.emplace_back(product_of(*format, 512, 14336, rows, false));
             ops.emplace_back(product_of(*format, 14336, 4096, rows, true));
             ops.emplace_back(experts_of(*format, 768, 2048, rows));
+            ops.emplace_back(block_of(*format, 2048, 4096, rows));
         }
     }
     for (const vk::Snapshot& device : invented_devices()) {
@@ -215,7 +232,7 @@ uint32_t count_of(kernels::Subgroups subgroups) { return subgroups.threads / sub
 std::vector<int> visits_of(const kernels::OneRowProduct::Constants& c) {
     const uint32_t slots = c.subgroups.lanes / kTileRows;
     const uint32_t blocks = ceil_div(c.columns, kBlockColumns);
-    const uint32_t rounds = c.passes > 1 ? 1 : ceil_div(blocks, count_of(c.subgroups) * slots);
+    const uint32_t rounds = ceil_div(blocks, count_of(c.subgroups) * slots);
     std::vector<int> visits(size_t{blocks} * kTileRows);
     for (uint32_t turn = 0; turn < rounds * count_of(c.subgroups); ++turn) {
         for (uint32_t lane = 0; lane < c.subgroups.lanes; ++lane) {

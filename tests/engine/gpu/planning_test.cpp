@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "engine/base/error.h"
 #include "engine/gpu/hazards.h"
 #include "engine/gpu/known_answers.h"
 #include "engine/gpu/lowering.h"
@@ -106,7 +107,7 @@ const Ladder kFullLadder{.one_row = true,
                          .subnormal_halves = true,
                          .matrix_attention = kSixteens,
                          .decode_attention = kSixteens,
-                         .delta_chunks = true,
+                         .fast_delta = true,
                          .matrix_experts = true};
 
 /// The highest and the lowest, in both modes.
@@ -164,6 +165,29 @@ std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
     };
 }
 
+ops::ExpertBlock expert_block(Addresses& at, uint32_t rows) {
+    const auto weights = [&](const Format& format, uint32_t outputs, uint32_t columns) {
+        return ops::ExpertWeights{at.matrix(format, 33 * outputs, columns), at.region(), at.region()};
+    };
+    return {weights(formats::q4_k, 256, 768),
+            weights(formats::q4_k, 256, 768),
+            weights(formats::q6_k, 768, 256),
+            ops::Activation::kGeluQuick,
+            7,
+            1,
+            true,
+            at.region(),
+            at.region(),
+            at.region(),
+            at.region(),
+            at.region(),
+            at.region(),
+            at.region(),
+            rows,
+            33,
+            3};
+}
+
 std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     Addresses at;
     const auto norm = [&] { return ops::RmsNorm{at.region(), 0}; };
@@ -180,6 +204,10 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
     decode.run_count = rows;
     decode.max_run = 1;
     decode.rotation = rotation;
+    const auto delta_net = [&](uint32_t runs, bool single_rows) {
+        return ops::DeltaNet{{16, 48, 128, 4}, at.region(), at.region(), at.region(), norm(), at.region(), at.region(),
+                             at.region(),      at.region(), at.region(), rows,        runs,   single_rows};
+    };
     const ops::Patches patches{at.region(), rows, 1, {}, {9, 3, 1, 1}, {9, 3, 1, 1}};
     std::vector<ops::Op> all{
         ops::Embed{at.matrix(formats::q4_k, 1000, 4096), at.region(), at.region(), at.region(), rows},
@@ -199,18 +227,10 @@ std::vector<ops::Op> one_of_each_op(uint32_t rows) {
         ops::Sample{at.region(), at.region(), at.region(), at.region(), at.region(), at.region(), rows, 1000},
         ops::Score{at.region(), at.region(), at.region(), rows, 1000},
         ops::RotateAndCache{{32, 0, 128}, norm(), {}, {}, {}, 1, at.region(), at.region(), cache, rows},
-        ops::DeltaNet{{16, 48, 128, 4},
-                      at.region(),
-                      at.region(),
-                      at.region(),
-                      norm(),
-                      at.region(),
-                      at.region(),
-                      at.region(),
-                      at.region(),
-                      at.region(),
-                      rows,
-                      ceil_div(rows, 100U)},
+        delta_net(ceil_div(rows, 100U), false),
+        delta_net(rows, true),
+        expert_block(at, rows),
+        ops::Blend{.norm = norm(), .in = at.region(), .out = at.region(), .rows = rows, .width = 3839, .stride = 3839},
         ops::Im2Col{patches, true, at.region()},
         ops::Conv2d{patches, 5, true, at.region(), at.region(), at.region()},
         ops::Pool2d{patches, ops::Pooling::kAverage, at.region()},
@@ -236,7 +256,7 @@ TEST(Lowering, DeclaresEveryAddressThatItPasses) {
                     for (const uint64_t word : words) {
                         // Two 32-bit arguments can look like an address, but not like an aligned one.
                         if (word < uint64_t{1} << 32 || word >= Addresses::kWeights || word % 4096 != 0) continue;
-                        if (word < Addresses::kScratch && word >> 32 > 96) continue;
+                        if (word < Addresses::kScratch && word >> 32 > 120) continue;
                         EXPECT_TRUE(declares(stage, word)) << launch.pipeline.shader << " " << std::hex << word;
                         ++checked;
                     }
@@ -307,6 +327,7 @@ TEST(KnownAnswers, RunTheVeryPipelinesOfAModel) {
     gate.typical = 1;
     const ops::Matrix odd_head = at.matrix(formats::q6_k, 49153, 512);
     largest.emplace_back(ops::Matmul{{gate, gate}, {}, {}, ops::Epilogue::kSiluGate, at.region(), at.region(), 200});
+    largest.emplace_back(ops::Matmul{{gate, gate}, {}, {}, ops::Epilogue::kGeluGate, at.region(), at.region(), 3});
     largest.emplace_back(ops::Matmul{{odd_head}, {}, {}, ops::Epilogue::kStore, at.region(), at.region(), 20});
     for (const Ladder& ladder : ladders()) {
         std::set<PipelineKey> wanted;
@@ -392,6 +413,31 @@ TEST(Lowering, GivesExpertsMatricesOnlyWhereTheySuit) {
     EXPECT_EQ(shader([](auto& op, auto&) { op.out.address += 4; }), "experts/product");
     EXPECT_EQ(shader([](auto&, auto& ladder) { ladder.matrix_experts = false; }), "experts/product");
     EXPECT_EQ(shader([](auto&, auto& ladder) { ladder.matrix_products.clear(); }), "experts/product");
+}
+
+TEST(Lowering, RunsABlockOfExpertsInTwoDispatchesOnlyWhereThoseSuit) {
+    Addresses at;
+    const auto is_fused = [&](const std::function<void(ops::ExpertBlock&, Ladder&)>& change) {
+        ops::ExpertBlock op = expert_block(at, 10);
+        Ladder ladder = kFullLadder;
+        change(op, ladder);
+        return lowered({op}, ladder).size() == 2;
+    };
+    EXPECT_TRUE(is_fused([](auto&, auto&) {}));
+    EXPECT_FALSE(is_fused([](auto& op, auto&) { op.rows = 11; }));
+    EXPECT_FALSE(is_fused([](auto&, auto& ladder) { ladder.deterministic = true; }));
+    EXPECT_FALSE(is_fused([](auto&, auto& ladder) { ladder.one_row = false; }));
+    EXPECT_FALSE(is_fused([](auto& op, auto&) { op.up->matrix.format = &formats::q5_k; }));
+    EXPECT_FALSE(is_fused([](auto& op, auto&) { op.up->scales = {}; }));
+}
+
+TEST(Lowering, RefusesABlockOfExpertsWhoseMatricesDisagree) {
+    Addresses at;
+    ops::ExpertBlock op = expert_block(at, 1);
+    op.up.reset();
+    EXPECT_THAT(
+        [&] { lowered({op}); },
+        testing::ThrowsMessage<Error>(testing::HasSubstr("ExpertBlock::gate is 8448 x 768, but must be 16896 x 768")));
 }
 
 TEST(Lowering, SortsSlotsAndNarrowsInputsAgainOnlyIfTheyMayHaveChanged) {

@@ -22,7 +22,7 @@ inline models::Model llama3_8b(uint32_t context = 131072) {
     model.weights.layers.assign(
         32, {.input = {.segments = {matrix(4096, 4096), matrix(1024, 4096), matrix(1024, 4096)}},
              .output = {.segments = {matrix(4096, 4096)}},
-             .gate_up = {.segments = {matrix(14336, 4096), matrix(14336, 4096)}, .joins_gate = true},
+             .gate_up = {.segments = {matrix(14336, 4096), matrix(14336, 4096)}, .epilogue = ops::Epilogue::kSiluGate},
              .down = {.segments = {matrix(4096, 14336)}}});
     return model;
 }

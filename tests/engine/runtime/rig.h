@@ -43,10 +43,11 @@ inline std::shared_ptr<const models::Model> tiny_model() {
                    .rotations = {{.frequencies = {1U << 29, 1U << 27, 1U << 25, 1U << 23}}}};
     model.weights = {.embeddings = matrix(kVocabulary), .output_norm = ones};
     for (uint32_t i = 0; i < kLayers; ++i) {
-        model.weights.layers.push_back({.input = {ones, {matrix(kWidth), matrix(8), matrix(8)}},
-                                        .output = {.segments = {matrix(kWidth)}},
-                                        .gate_up = {ones, {matrix(kWidth), matrix(kWidth)}, {}, true},
-                                        .down = {.segments = {matrix(kWidth)}}});
+        model.weights.layers.push_back(
+            {.input = {ones, {matrix(kWidth), matrix(8), matrix(8)}},
+             .output = {.segments = {matrix(kWidth)}},
+             .gate_up = {ones, {matrix(kWidth), matrix(kWidth)}, {}, ops::Epilogue::kSiluGate},
+             .down = {.segments = {matrix(kWidth)}}});
     }
     return std::make_shared<const models::Model>(std::move(model));
 }

@@ -30,15 +30,17 @@ void check_case(const Case& test, const std::function<void(const Kind&)>& fault 
     const std::unique_ptr<Executor> kernels = cpu::make_executor(1);
     Delegate device;
     Trial trial(device);
-    const Op op = test.stage(trial);
+    Op op = test.stage(trial);
     trial.run(op);  // only fills the buffers
     device.handler = [&](const Op& one) {
         kernels->run(kernels->compile({one}));
         fault(std::get<Kind>(one));
     };
     ResultChecker checker(device, 1);
-    if (const auto* product = std::get_if<ExpertMatmul>(&op)) {
-        checker.add_weights(product->weights, bytes_of(product->weights.data), "layer 0");
+    if (auto* block = std::get_if<ExpertBlock>(&op)) {
+        block->for_each_weights([&](const ExpertWeights& weights) {
+            checker.add_weights(weights.matrix, bytes_of(weights.matrix.data), "layer 0");
+        });
     }
     checker.run({&op, 1});
 }
@@ -65,8 +67,9 @@ TEST(ResultChecker, JudgesAMixtureOfExperts) {
     add_route_cases(routes);
     expect_only_the_fault_found<Route>(routes.back(), [](auto& op) { spoil(op.weights); });
     expect_only_the_fault_found<Route>(routes.back(), [](auto& op) { element<uint32_t>(op.ids, 6 * op.used) ^= 1; });
-    const Case product = expert_case(formats::q4_0, {.rows = 3, .bias = true, .scales = true, .narrows = true}, false);
-    expect_only_the_fault_found<ExpertMatmul>(product, [](auto& op) { spoil(op.out); });
+    for (const BlockShape& shape : {BlockShape{}, BlockShape{.joined = true, .residual = false}}) {
+        expect_only_the_fault_found<ExpertBlock>(expert_block_case(shape), [](auto& op) { spoil(op.out); });
+    }
     expect_only_the_fault_found<SumExperts>(sum_experts_case(3, 4, 65, true), [](auto& op) { spoil(op.out); });
 }
 

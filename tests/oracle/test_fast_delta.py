@@ -1,4 +1,4 @@
-"""Qwen3.5's prompts reach the chunked delta net, and take the scan where they must."""
+"""Qwen3.5 reaches the fast kernels of the delta net, and takes the scan where it must."""
 
 import re
 
@@ -31,20 +31,25 @@ def run(driver, qwen, tmp_path, monkeypatch):
         events = faults.events(tmp_path, "ran")
         main = events[-1][0]
         ran = {details.split()[1] for process, details in events if process == main}
-        return ran & {"delta_scan", "delta_carry"}, re.findall(r"slower kernels in place of (.*?):", result.stderr)
+        return ran & {"delta_scan", "delta_carry", "delta_step"}, re.findall(
+            r"slower kernels in place of (.*?):", result.stderr
+        )
 
     return checked
 
 
 @pytest.mark.parametrize("flags", [[], ONE_STEP], ids=["small-steps", "one-step"])
-def test_prompts_take_chunks_and_decoding_the_scan(run, flags):
-    assert run(flags) == ({"delta_scan", "delta_carry"}, [])
+def test_prompts_take_chunks_and_decoding_the_single_step(run, flags):
+    kernels, dropped = run(flags)
+    assert (kernels - {"delta_scan"}, dropped) == ({"delta_carry", "delta_step"}, [])  # a prompt's end may be short
 
 
 def test_deterministic_prompts_take_the_scan(run):
     assert run([*ONE_STEP, "--deterministic"]) == ({"delta_scan"}, [])
 
 
-@pytest.mark.parametrize("fault", [{"corrupt": "delta_solve"}, {"fail": "delta_carry"}], ids=["corrupt", "fail"])
-def test_a_bad_kernel_leaves_prompts_to_the_scan(run, fault):
-    assert run(ONE_STEP, **fault) == ({"delta_scan"}, ["the chunked delta net"])
+@pytest.mark.parametrize(
+    "fault", [{"corrupt": "delta_solve"}, {"fail": "delta_carry"}, {"corrupt": "delta_step"}], ids=str
+)
+def test_a_bad_kernel_leaves_all_to_the_scan(run, fault):
+    assert run(ONE_STEP, **fault) == ({"delta_scan"}, ["the fast delta net"])
