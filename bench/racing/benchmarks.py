@@ -87,17 +87,21 @@ def bench_peer(host: Host, results: Results, rows: list[Row]) -> None:
         results.offer(row, PEER, max(line["samples_ts"]), flags=f"-ub {line['n_ubatch']}", runs=line["samples_ts"])
 
 
+def batched_peer(host: Host, row: Row, counts: list[int]) -> Iterator[Json]:
+    """Yield a line for each count of sequences."""
+    command: list[object] = ["llama-batched-bench", "-m", host.path_of(row.model), "-dev", host.device]
+    command += ["-ngl", 99, "-fa", "on", "-c", PEER_BATCH_CONTEXT, "--output-format", "jsonl"]
+    return peer_lines(host, [*command, "-npp", row.depth, "-ntg", row.output, "-npl", listed(counts)])
+
+
 def curve_peer(host: Host, results: Results, rows: list[Row]) -> None:
     """Each count up to 8 has pipelines of its own. Running those once puts them in the driver's cache, so that the
     peer's server does not compile them while it is timed."""
     by_count = {row.sequences: row for row in rows}
     timed = {1, *by_count}
     counts = sorted([*timed, *(timed | set(range(1, 9)))])
-    command: list[object] = ["llama-batched-bench", "-m", host.path_of(rows[0].model), "-dev", host.device]
-    command += ["-ngl", 99, "-fa", "on", "-c", PEER_BATCH_CONTEXT, "--output-format", "jsonl"]
-    command += ["-npp", rows[0].depth, "-ntg", rows[0].output, "-npl", listed(counts)]
     runs: dict[int, list[float]] = {}
-    for line in peer_lines(host, command):
+    for line in batched_peer(host, rows[0], counts):
         count = line["pl"]
         runs.setdefault(count, []).append(line["speed_tg"])
         if len(runs[count]) == 2:  # a first run alone would be unfair

@@ -30,7 +30,8 @@ class Host:
     child_seconds: float
 
     def path_of(self, model: Model) -> Path:
-        return self.work / f"{model.shape}-{model.quant}{'-pure' if model.pure else ''}.gguf"
+        variant = ("-pure" if model.pure else "") + (f"-{model.layers}-layers" if model.layers else "")
+        return self.work / f"{model.shape}-{model.quant}{variant}.gguf"
 
     def caches(self, side: str) -> Path:
         return self.work / "caches" / side

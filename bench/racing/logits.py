@@ -4,7 +4,7 @@ import random
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from racing.results import Json, Results
 from racing.table import CURVE, OURS, Model
 
 LOWEST_VOCABULARY = 2048  # of the models that race
+SHORT, TOGETHER, ALONE = 4, 4, 12  # tokens: see mixed_run()
 
 Place = tuple[int, int]  # a sequence and a position in it
 Logits = dict[Place, NDArray[np.float32]]
@@ -70,6 +71,35 @@ def batches(model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrin
     return [Check(f"Prefill of {len(prompts)} prompts at once", "baseline", ours, oracle, ends), *reversed(checks)]
 
 
+def mixed_run(model: Model, device: str, prompt: int, sequences: int) -> Run:
+    """A long prompt beside short ones, then steps of all the sequences, and then steps of the first alone."""
+    lengths = ((SHORT, TOGETHER + ALONE), (prompt, TOGETHER), *[(SHORT, TOGETHER)] * (sequences - 2))
+    return Run(model, lengths, ("--device", device, "-ub", "2048"))
+
+
+def against_the_cpu(model: Model, device: str, prompt: int, sequences: int) -> list[Check]:
+    ours, oracle = (mixed_run(model, name, prompt, sequences) for name in (device, "none"))
+    ends = [(index, length - 1) for index, (length, _) in enumerate(ours.lengths)]
+    works = {
+        f"Prefill {prompt:,}, beside short prompts": ends,
+        f"Decode, {sequences} sequences": [(index, end + 1 + step) for index, end in ends for step in range(TOGETHER)],
+        "Decode, 1 sequence": [(0, SHORT + TOGETHER + step) for step in range(ALONE)],
+    }
+    return [Check(work, "CPU", ours, oracle, places) for work, places in works.items()]
+
+
+def check_each_op(host: Host, results: Results, run: Run) -> None:
+    """The reference takes each op's inputs from the device, so a near tie between experts cannot part the two."""
+    entry: Json = {"model": str(run.model), "work": f"Each op of {run.model.layers} layers", "against": "reference"}
+    try:
+        entry |= {"rows": len(compute(host, replace(run, flags=(*run.flags, "--check-results")))), "ops_agree": True}
+    except RaceError as error:
+        entry |= {"ops_agree": False} if "diverges" in str(error) else {"error": str(error)}
+        raise
+    finally:
+        results.logits.append(entry)
+
+
 def compute(host: Host, run: Run) -> Logits:
     flags = list(run.flags)
     for index, (prompt, decoded) in enumerate(run.lengths):
@@ -94,6 +124,10 @@ def check_logits(host: Host, results: Results, models: list[Model], shrink: int,
     baseline = (*gpu, "--device-profile", "baseline")
     checks = [prefill(models[0], gpu, baseline, shrink), *batches(models[0], gpu, baseline, shrink)]
     checks += [check for model in models for check in one_sequence(model, gpu, baseline, shrink)]
+    run_checks(host, results, checks, jobs)
+
+
+def run_checks(host: Host, results: Results, checks: list[Check], jobs: int) -> None:
     slow_first = dict.fromkeys([check.oracle for check in checks] + [check.ours for check in checks])
 
     pool = ThreadPoolExecutor(jobs)

@@ -19,11 +19,16 @@ def generate(host: Host, models: list[Model]) -> None:
         path = host.path_of(model)
         draft = path.with_suffix(".part")
         flags = ["--pure", "--same-layers"] if model.pure else []
+        flags += ["--layers", str(model.layers)] if model.layers else []
         host.run([sys.executable, ROOT / "tools/make_model.py", model.shape, model.quant, draft, *flags])
         draft.replace(path)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, [model for model in models if not host.path_of(model).exists()]))
+
+
+def has_experts(model: Model) -> bool:
+    return make_model.SHAPES[model.shape].experts > 0
 
 
 def tensors(model: Model) -> list[make_model.Tensor]:

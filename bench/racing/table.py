@@ -17,6 +17,7 @@ class Model:
     shape: str
     quant: str
     pure: bool = False  # with --pure and --same-layers
+    layers: int = 0  # 0: all
 
     def __str__(self) -> str:
         return f"{self.shape} {self.quant}"

@@ -128,3 +128,20 @@ def test_a_failing_peer_loses_no_other_figure(vkserve, tmp_path):
     assert "FAILED: single, llama.cpp: llama-bench exited with 3: no device" in done.stdout
     rows = json.loads((tmp_path / "race.json").read_text())["rows"]
     assert [row[OURS]["tokens_per_second"] > 0 for row in rows.values()] == [True] * 5
+
+
+@pytest.mark.parametrize(("complaint", "verdict"), [(None, "agree"), ("X diverges in layer 0", "DISAGREE")])
+def test_families_are_timed_and_their_ops_checked(vkserve, tmp_path, complaint, verdict):
+    (tmp_path / "vkserve").symlink_to(vkserve)
+    driver = tmp_path / "drive_logits"
+    real = f'exec {vkserve.parent / "drive_logits"} "$@"'
+    driver.write_text(f"#!/bin/sh\n{f'echo {complaint} >&2; exit 1' if complaint else real}\n")
+    driver.chmod(0o755)
+    command = [sys.executable, ROOT / "bench/families.py", "--build", tmp_path, "--work", tmp_path, "--tiny"]
+    done = subprocess.run([*command, "--device=none"], capture_output=True, text=True, timeout=300)
+
+    assert done.returncode == bool(complaint), done.stderr
+    assert f"| {verdict} |" in done.stdout
+    assert done.stdout.count("void: logits disagree") == (3 if complaint else 0)
+    rows = json.loads((tmp_path / "families.json").read_text())["rows"]
+    assert [row[OURS]["tokens_per_second"] > 0 for row in rows.values()] == [True] * 3
