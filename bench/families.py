@@ -53,15 +53,11 @@ def time_peer_batches(host: Host, results: Results, row: Row) -> None:
 
 def steps(host: Host, results: Results, rows: list[Row]) -> Iterator[Callable[[], None]]:
     raced = list(dict.fromkeys(row.model for row in rows))
-    slices = {model: replace(model, layers=CHECKED_LAYERS) for model in raced if models.has_experts(model)}
-    yield partial(models.generate, host, [*raced, *slices.values()])
+    checked = {model: replace(model, layers=CHECKED_LAYERS) if models.has_experts(model) else model for model in raced}
+    yield partial(models.generate, host, list(dict.fromkeys([*raced, *checked.values()])))
     for model in raced:
-        if model in slices:
-            run = logits.mixed_run(slices[model], host.device, PROMPT, SEQUENCES)
-            yield partial(logits.check_each_op, host, results, run)
-        else:
-            checks = logits.against_the_cpu(model, host.device, PROMPT, SEQUENCES)
-            yield partial(logits.run_checks, host, results, checks, jobs=2)
+        checks = logits.mixed_checks(checked[model], host.device, PROMPT, SEQUENCES)
+        yield partial(logits.run_checks, host, results, checks, jobs=2)
         for part in ("single", "batches"):
             yield partial(time_ours, host, results, [row for row in rows if (row.model, row.part) == (model, part)])
     if PEER in host.folders:

@@ -1,5 +1,6 @@
 """Checks of the logits of the kernels that the race times. Nothing here is timed, so it all runs side by side."""
 
+import math
 import random
 import tempfile
 from collections.abc import Sequence
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 
 from compare_logits import kl_divergences
 from racing.host import Host, RaceError
+from racing.models import has_experts
 from racing.results import Json, Results
 from racing.table import CURVE, OURS, Model
 
 LOWEST_VOCABULARY = 2048  # of the models that race
-SHORT, TOGETHER, ALONE = 4, 4, 12  # tokens: see mixed_run()
 
 Place = tuple[int, int]  # a sequence and a position in it
 Logits = dict[Place, NDArray[np.float32]]
@@ -71,33 +72,26 @@ def batches(model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrin
     return [Check(f"Prefill of {len(prompts)} prompts at once", "baseline", ours, oracle, ends), *reversed(checks)]
 
 
-def mixed_run(model: Model, device: str, prompt: int, sequences: int) -> Run:
-    """A long prompt beside short ones, then steps of all the sequences, and then steps of the first alone."""
-    lengths = ((SHORT, TOGETHER + ALONE), (prompt, TOGETHER), *[(SHORT, TOGETHER)] * (sequences - 2))
-    return Run(model, lengths, ("--device", device, "-ub", "2048"))
+def mixed_checks(model: Model, device: str, prompt: int, sequences: int) -> list[Check]:
+    """One run has a long prompt beside short ones, then steps of all the sequences, and then of the first alone.
 
-
-def against_the_cpu(model: Model, device: str, prompt: int, sequences: int) -> list[Check]:
-    ours, oracle = (mixed_run(model, name, prompt, sequences) for name in (device, "none"))
-    ends = [(index, length - 1) for index, (length, _) in enumerate(ours.lengths)]
+    Rounding decides near ties between experts, so two devices do not agree on such a model. Its oracle is the same
+    device, taking one op at a time while the reference judges each.
+    """
+    short, together, alone = 4, 4, 12
+    lengths = ((short, together + alone), (prompt, together), *[(short, together)] * (sequences - 2))
+    ours, oracle = (Run(model, lengths, ("--device", name, "-ub", "2048")) for name in (device, "none"))
+    against = "CPU"
+    if has_experts(model):
+        oracle = replace(ours, flags=(*ours.flags, "--check-results"))
+        against = f"reference, op by op in {model.layers} layers"
+    ends = [(index, length - 1) for index, (length, _) in enumerate(lengths)]
     works = {
         f"Prefill {prompt:,}, beside short prompts": ends,
-        f"Decode, {sequences} sequences": [(index, end + 1 + step) for index, end in ends for step in range(TOGETHER)],
-        "Decode, 1 sequence": [(0, SHORT + TOGETHER + step) for step in range(ALONE)],
+        f"Decode, {sequences} sequences": [(index, end + 1 + step) for index, end in ends for step in range(together)],
+        "Decode, 1 sequence": [(0, short + together + step) for step in range(alone)],
     }
-    return [Check(work, "CPU", ours, oracle, places) for work, places in works.items()]
-
-
-def check_each_op(host: Host, results: Results, run: Run) -> None:
-    """The reference takes each op's inputs from the device, so a near tie between experts cannot part the two."""
-    entry: Json = {"model": str(run.model), "work": f"Each op of {run.model.layers} layers", "against": "reference"}
-    try:
-        entry |= {"rows": len(compute(host, replace(run, flags=(*run.flags, "--check-results")))), "ops_agree": True}
-    except RaceError as error:
-        entry |= {"ops_agree": False} if "diverges" in str(error) else {"error": str(error)}
-        raise
-    finally:
-        results.logits.append(entry)
+    return [Check(work, against, ours, oracle, places) for work, places in works.items()]
 
 
 def compute(host: Host, run: Run) -> Logits:
@@ -139,10 +133,13 @@ def run_checks(host: Host, results: Results, checks: list[Check], jobs: int) -> 
             try:
                 return entry | compare(runs[check.oracle].result(), runs[check.ours].result(), check.places)
             except RaceError as error:
+                if "diverges" in str(error):  # the word of --check-results
+                    return entry | {"mean_kl": math.inf, "divergence": str(error)}
                 return entry | {"error": str(error)}
 
-        results.logits.extend(pool.map(judge, checks))
+        entries = list(pool.map(judge, checks))
     finally:
         pool.shutdown(cancel_futures=True)
-    if errors := [entry["error"] for entry in results.logits if "error" in entry]:
+    results.logits += entries
+    if errors := [entry[key] for entry in entries for key in ("error", "divergence") if key in entry]:
         raise RaceError(errors[0])

@@ -16,8 +16,7 @@ class Results:
     ceilings: dict[str, float | None] = field(default_factory=dict)  # gigabytes_per_second, teraflops
     rows: dict[str, Json] = field(default_factory=dict)  # by name: model, target, gap_limit_ms, and each side's figures
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # by side: sequences, tokens a second
-    # Each has model, work and against; then rows, mean_kl and largest_kl, or ops_agree, or error.
-    logits: list[Json] = field(default_factory=list)
+    logits: list[Json] = field(default_factory=list)  # model, work, against; then rows, mean_kl, largest_kl, or error
     servers: dict[str, Json] = field(default_factory=dict)  # by side: times to start, memory, idle CPU
     steps: list[Json] = field(default_factory=list)  # name, seconds, error
 

@@ -18,8 +18,6 @@ GIB = 1 << 30
 
 
 def agrees(check: Json) -> bool:
-    if "ops_agree" in check:
-        return bool(check["ops_agree"])
     return bool(check.get("mean_kl", KL_LIMIT) < KL_LIMIT)  # false for NaN too
 
 

@@ -127,8 +127,10 @@ void sweep_block(Executor& executor, const Block& block, const Counts& counts) {
         const auto title = [&](const char* what) { return fmt::format("{} {} {}", block.name, what, rows); };
         race(executor, title("gate"), ops, crew_variants(device, &Tuning::expert_gate, 1, 2));
         race(executor, title("down"), ops, crew_variants(device, &Tuning::expert_down, block.used, 1));
-        const ExpertsSize size{block.hidden, block.width, rows, block.experts, block.used};
+        const ExpertsSize size{block.hidden,  block.width, rows,
+                               block.experts, block.used,  !block.gate->codebook.empty()};
         if (executor.ladder().matrix_products.empty()) continue;
+        // This gives the down projection the gate's tiling too.
         race(executor, title("parts"), ops,
              {{"matrices", {.experts = expert_matrix_tiling(device, executor.ladder(), size)}}});
     }

@@ -213,12 +213,14 @@ KnownAnswer expert_matrix_product(const PipelineKey& key, const MatrixExpertProd
     return known;
 }
 
-/// Each of the two kernels has a case in which the other is small. The further case lacks what is optional.
+/// Each of the two kernels has a case in which the other is small. The further case lacks what is optional, and has
+/// a bad id.
 KnownAnswer expert_block(ops::BlockShape shape, const Tuning& tuning) {
     shape.experts = shape.rows * shape.used + 1;
     const ops::Case full = ops::expert_block_case(shape);
     shape.joined = true;
     shape.bias = shape.scales = shape.residual = false;
+    shape.bad_id = true;
     return {.test = full, .ladder = {.one_row = true}, .tuning = tuning, .further = {ops::expert_block_case(shape)}};
 }
 
@@ -253,22 +255,16 @@ std::optional<KnownAnswer> for_experts(const PipelineKey& key, const Ladder& lad
     return std::nullopt;
 }
 
-KnownAnswer blend(uint32_t threads) {
-    if (threads == kBaselineThreads) return all_of(ops::add_blend_cases);
-    const auto of_width = [](uint32_t width) {
-        return ops::blend_case({.heads = 2, .width = width, .norm = true, .weight = true, .addend = true});
-    };
-    return {.test = of_width(Blend::kBatch * threads - 3),
-            .ladder = {.one_row = true},
-            .further = {of_width(Blend::kBatch * threads + 3)}};
-}
-
 std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     if (const auto c = constants_of<Embed>(key)) return KnownAnswer{ops::embed_case(format_of(key), c->columns)};
     if (const auto c = constants_of<Norm>(key)) return KnownAnswer{ops::norm_case(5, 576, c->picks, c->normalises)};
     if (const auto c = constants_of<Hadamard>(key)) return KnownAnswer{ops::hadamard_case(3, 3 * c->block, c->block)};
     if (key.shader == "rows/glu") return all_of(ops::add_glu_cases);
-    if (const auto c = constants_of<Blend>(key)) return blend(c->threads);
+    if (const auto c = constants_of<Blend>(key)) {
+        KnownAnswer known = all_of(ops::add_blend_cases);
+        known.tuning.blend_threads = c->threads;
+        return known;
+    }
     if (key.shader == "rows/layer_norm") return KnownAnswer{ops::layer_norm_case(257, true, true)};
     if (const auto c = constants_of<DeltaCarry>(key)) {
         return KnownAnswer{ops::delta_case({2, 4, c->layer.head_size, c->layer.taps}, {3 * c->chunk_rows + 5, 9, 1}),

@@ -9,7 +9,8 @@ namespace {
 
 using kernels::kBaselineThreads;
 
-constexpr uint32_t kMostFusedPairs = 5;  // that a thread rotates in less time than a dispatch takes
+// If a thread of decode attention would rotate more pairs than this, a dispatch of their own is quicker.
+constexpr uint32_t kMostFusedPairs = 5;
 constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
 constexpr uint32_t kFirstSegment = 128;                      // positions at least, but for a software device
@@ -183,9 +184,9 @@ void Lowering::decode_attention(const ops::Attention& op, vk::MatrixShape shape,
                                         .scale = op.scale};
     Stage stage{.reads = reads_of(op), .writes = {op.out, parts, arrivals}};
     const uint32_t rotated_pairs = (std::min(heads.group, shape.n) + 2) * heads.head_size / 2;  // in a workgroup
-    const bool too_many =
+    const bool rotates_apart =
         device_.kind != vk::DeviceKind::kSoftware && rotated_pairs > kMostFusedPairs * constants.subgroups.threads;
-    if (op.rotation && op.cache.types == ops::CacheTypes{} && !too_many) {
+    if (op.rotation && op.cache.types == ops::CacheTypes{} && !rotates_apart) {
         take_rotation(*op.rotation, constants, args);
         constants.rotate = true;
         std::ranges::copy(reads_of(*op.rotation), std::back_inserter(stage.reads));

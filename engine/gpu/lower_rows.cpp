@@ -106,7 +106,8 @@ void Lowering::lower(const ops::Blend& op) {
     const ops::RmsNorm norm = op.norm.value_or(ops::RmsNorm{});
     // A norm keeps a head in one workgroup, which above the baseline grows until one batch covers it.
     const uint32_t wanted = op.norm && ladder_.one_row ? std::bit_ceil(ceil_div(op.width, kernels::Blend::kBatch)) : 1;
-    const uint32_t threads = std::clamp(wanted, kBaselineThreads, std::bit_floor(device_.limits.threads));
+    const uint32_t threads =
+        tuning_.blend_threads.value_or(std::clamp(wanted, kBaselineThreads, std::bit_floor(device_.limits.threads)));
     const uint32_t span = op.norm ? op.width : kernels::Blend::kBatch * threads;
     const bool row_scales = !op.row_scales.empty();
     const Launch blend =

@@ -27,6 +27,64 @@ uint32_t room(const vk::Snapshot& device) { return device.limits.shared_bytes - 
 /// The number, at most `most`, that takes `steps` most evenly in the fewest turns.
 uint32_t even_share(uint32_t steps, uint32_t most) { return ceil_div(steps, ceil_div(steps, most)); }
 
+/// Of the kernels with integer dot products, for a subgroup alone.
+uint32_t steps_along(const vk::Snapshot& device, uint32_t columns) {
+    return ceil_div(columns, kBlockColumns * device.features.subgroup_size / kTileRows);
+}
+
+uint32_t bits_of_a_weight(const Format& format) { return static_cast<uint32_t>(format.row_bytes(256) / 32); }
+
+/// What decides the tiling of the one-row product.
+struct RowWork {
+    uint32_t tokens;
+    uint32_t steps;
+    uint32_t tiles;
+    uint32_t tiles_per_core;
+    uint32_t bits;  // of a weight; wide ones fill the registers
+    uint32_t most_subgroups;
+
+    [[nodiscard]] bool is_tall() const { return tiles_per_core > 6; }
+    [[nodiscard]] uint32_t even_subgroups(uint32_t wanted) const {
+        return even_share(steps, std::min(wanted, most_subgroups));
+    }
+};
+
+RowWork row_work(const vk::Snapshot& device, const ProductSize& size) {
+    const uint32_t tiles = ceil_div(size.weight_rows(), kTileRows);
+    const uint32_t widest = shared_bytes(kOneRowTokens, {.subgroups = 1, .tiles = 4, .passes = 1});
+    return {.tokens = std::min(size.tokens, kOneRowTokens),
+            .steps = steps_along(device, size.columns),
+            .tiles = tiles,
+            .tiles_per_core = ceil_div(tiles, device.cores),
+            .bits = bits_of_a_weight(*size.format),
+            .most_subgroups = std::min(most_subgroups(device), room(device) / widest)};
+}
+
+/// A workgroup keeps a whole row's activations. As many as are resident at once share out the tiles.
+OneRowTiling tiling_in_passes(const vk::Snapshot& device, const RowWork& work) {
+    OneRowTiling tiling{.subgroups = work.even_subgroups(work.most_subgroups),
+                        .tiles = work.tokens == 1 ? 2U : 1U,
+                        .passes = kMostPasses};
+    while (tiling.passes > 1 && shared_bytes(work.tokens, tiling) > room(device)) --tiling.passes;
+    const uint32_t resident = device.cores * (work.most_subgroups / tiling.subgroups);
+    tiling.passes = even_share(ceil_div(work.tiles, tiling.tiles * resident), tiling.passes);
+    return tiling;
+}
+
+/// A workgroup takes a few tiles from their first column to their last.
+OneRowTiling tiling_along_rows(const RowWork& work, bool gated) {
+    const auto tiling = [&](uint32_t subgroups, uint32_t tiles) {
+        return OneRowTiling{.subgroups = work.even_subgroups(subgroups), .tiles = tiles, .passes = 1};
+    };
+    const uint32_t each = work.tiles_per_core;
+    if (work.bits >= 8) return each == 1 && !gated ? tiling(20, 1) : tiling(16, 2);  // the first suits a router
+    if (work.is_tall()) return tiling(8, work.bits <= 4 ? 4 : 2);
+    if (work.tokens > 1) return tiling(16, work.bits <= 4 && each > 2 ? 4 : 2);
+    // Pairs of tiles would leave some cores a workgroup more than others.
+    if (each > 2 && each % 2 == 1 && !gated) return tiling(24, each);
+    return tiling(each <= 2 ? 32 : 16, 2);
+}
+
 /// A *team* is the subgroups that share out the columns of the same outputs and tokens.
 struct Work {
     uint32_t teams;  // for each tile of tokens
@@ -128,7 +186,7 @@ constexpr uint32_t kMostUnsplitSteps = 20;  // with more, the last workgroups le
 constexpr uint32_t kRosterBytes = 8 * kMostTeamTiles * 16;  // see shaders/experts/matrix.comp
 
 /// An expert with s slots has about s / size + 1 / 2 teams, each of which takes size + kSlotsOfADecode. The least of
-/// that product gives the size. It does not depend on a matrix's shape, so a layer's products can share their teams.
+/// that product gives the size. A layer's products share their teams, unless only some have a codebook.
 MatrixTiling fastest_expert_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size) {
     if (is_software(device)) return plain_tiling(2, false);
 
@@ -164,42 +222,19 @@ uint32_t tiling_tokens(uint32_t tokens) {
 }
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size) {
-    const uint32_t columns_at_once = kBlockColumns * device.features.subgroup_size / kTileRows;
-    const uint32_t steps = ceil_div(size.columns, columns_at_once);  // for a subgroup alone
-    const uint32_t widest = shared_bytes(kOneRowTokens, {.subgroups = 1, .tiles = 4, .passes = 1});
-    const uint32_t most = std::min(most_subgroups(device), room(device) / widest);
-    const auto at_most = [&](uint32_t wanted) { return even_share(steps, std::min(wanted, most)); };
-    const uint64_t bits = size.format->row_bytes(256) / 32;  // of a weight; wide ones fill the registers
-    const uint32_t tiles = ceil_div(size.weight_rows(), kTileRows);
-    const uint32_t tiles_per_core = ceil_div(tiles, device.cores);
-    if (is_software(device)) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
-    if (tiles_per_core == 1 && !size.gated && bits >= 8) return {.subgroups = at_most(20), .tiles = 1, .passes = 1};
-    if (bits >= 8) return {.subgroups = at_most(16), .tiles = 2, .passes = 1};
-
-    const uint32_t tokens = std::min(size.tokens, kOneRowTokens);
-    const bool many = tiles_per_core > 6;
-    const uint32_t rounds = many && tokens == 1 && bits <= 4 ? 2 : 1;  // whose activations a lane can keep
-    if ((steps <= most || steps <= rounds * most * 3 / 4) && (tokens == 1 || !size.gated)) {
-        // A workgroup spans a whole row. As many as are resident at once share out the tiles.
-        OneRowTiling tiling{.subgroups = at_most(most), .tiles = tokens == 1 ? 2U : 1U, .passes = kMostPasses};
-        while (tiling.passes > 1 && shared_bytes(tokens, tiling) > room(device)) --tiling.passes;
-        const uint32_t resident = device.cores * (most / tiling.subgroups);
-        tiling.passes = even_share(ceil_div(tiles, tiling.tiles * resident), tiling.passes);
-        return tiling;
-    }
-    // Pairs of tiles would leave some cores a workgroup more than others.
-    if (tokens == 1 && !size.gated && (tiles_per_core == 3 || tiles_per_core == 5)) {
-        return {.subgroups = at_most(24), .tiles = tiles_per_core, .passes = 1};
-    }
-    const uint32_t subgroups = many ? 8 : (tiles_per_core <= 2 && tokens == 1 ? 32 : 16);
-    const bool shares_more = bits <= 4 && (many || (tokens > 1 && tiles_per_core > 2));
-    return {.subgroups = at_most(subgroups), .tiles = shares_more ? 4U : 2U, .passes = 1};
+    const RowWork work = row_work(device, size);
+    if (is_software(device)) return {.subgroups = work.even_subgroups(16), .tiles = 2, .passes = 1};
+    // With narrow weights and a quarter fewer subgroups, the registers hold the activations of two rounds.
+    const bool two_rounds = work.is_tall() && work.tokens == 1 && work.bits <= 4;
+    const bool spans = work.steps <= (two_rounds ? 2 * work.most_subgroups * 3 / 4 : work.most_subgroups);
+    if (spans && work.bits < 8 && (work.tokens == 1 || !size.gated)) return tiling_in_passes(device, work);
+    return tiling_along_rows(work, size.gated);
 }
 
 // The slots together have many tiles, so this is what one_row_tiling() gives a large matrix.
 CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns) {
-    const uint32_t steps = ceil_div(columns, kBlockColumns * device.features.subgroup_size / kTileRows);
-    const bool narrow = format.row_bytes(256) / 32 <= 4 && !is_software(device);
+    const uint32_t steps = steps_along(device, columns);
+    const bool narrow = bits_of_a_weight(format) <= 4 && !is_software(device);
     return {.split = even_share(steps, std::min(8U, most_subgroups(device))), .tiles = narrow ? 4U : 2U};
 }
 
@@ -207,8 +242,8 @@ CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint3
 std::optional<BlockTiling> block_tiling(const vk::Snapshot& device, const ops::ExpertBlock& op) {
     if (op.used > std::min(most_subgroups(device), 32U)) return std::nullopt;
     const uint32_t most = std::max(std::min(most_subgroups(device), 16U) / op.used, 1U);
-    const uint32_t steps = ceil_div(op.hidden_width(), kBlockColumns * device.features.subgroup_size / kTileRows);
-    const bool wide = op.down.matrix.format->row_bytes(256) / 32 >= 8 || is_software(device);
+    const uint32_t steps = steps_along(device, op.hidden_width());
+    const bool wide = bits_of_a_weight(*op.down.matrix.format) >= 8 || is_software(device);
     const uint32_t tiles = std::min(ceil_div(op.width(), kTileRows * device.cores), wide ? 2U : 4U);
     return BlockTiling{expert_tiling(device, *op.gate.matrix.format, op.width()), {even_share(steps, most), tiles}};
 }

@@ -99,6 +99,7 @@ struct Tuning {
     std::optional<DeltaTiling> delta;      // it must pass can_take()
     std::optional<MatrixTiling> experts;   // for shaders/experts/matrix.comp, which then takes even few slots
     std::optional<CrewTiling> expert_gate, expert_down;
+    std::optional<uint32_t> blend_threads;
 };
 
 /// The token count, at least this one, whose tilings a product gets.

@@ -50,7 +50,7 @@ struct Projection {
     [[nodiscard]] uint64_t bytes() const;
 };
 
-/// The weights of one ops::ExpertMatmul.
+/// See ops::ExpertWeights.
 struct ExpertProjection {
     StoredMatrix weights;
     Vector bias;

@@ -75,6 +75,7 @@ void recall_head(const DeltaNet& op, uint32_t row, uint32_t head, std::span<cons
 }  // namespace
 
 void check(const DeltaNet& op) {
+    if (op.single_rows) expect_range("with single rows, DeltaNet::run_count", op.run_count, op.rows, op.rows);
     const DeltaShape& shape = op.shape;
     expect_range("DeltaShape::value_heads", shape.value_heads, 1, kMaxDeltaHeads);
     expect_multiple("DeltaShape::value_heads", shape.value_heads, "the key heads", shape.key_heads);

@@ -27,12 +27,19 @@ float softplus(float x) {
     return max(x, 0) + 2 * z * series;
 }
 
+// (1 + tanh(u)) / 2 is sigmoid(2 * u). Every pipeline rounds this alike.
+float gelu(float x) {
+    const float bounded = clamp(x, -100, 100);
+    precise const float twice_u = 1.59576912 * bounded * (1 + 0.044715 * bounded * bounded);
+    precise const float result = x * sigmoid(twice_u);
+    return result;
+}
+
 float activate(uint activation, float x) {
     const float bounded = clamp(x, -100, 100);  // every factor below is 0 or 1 by then
     switch (activation) {
     case SILU: return x * sigmoid(bounded);
-    // (1 + tanh(u)) / 2 is sigmoid(2 * u).
-    case GELU: return x * sigmoid(1.59576912 * bounded * (1 + 0.044715 * bounded * bounded));
+    case GELU: return gelu(x);
     case GELU_ERF: return x * normal_cdf(bounded);
     case GELU_QUICK: return x * sigmoid(1.702 * bounded);
     case SIGMOID: return sigmoid(bounded);

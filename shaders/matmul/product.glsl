@@ -53,7 +53,7 @@ vec2 load_addends(uint token, uint output_index) {
 // `up` counts only if GATED. Every pipeline rounds this alike.
 float epilogue(float product, float up, vec2 addends) {
     precise const float scaled = product * args.weight_scale;
-    precise const float opened = GATE == GELU_GATE ? activate(GELU, scaled) : silu(scaled);
+    precise const float opened = GATE == GELU_GATE ? gelu(scaled) : silu(scaled);
     precise const float result = GATED ? opened * (up * args.up_scale) : scaled + addends.x + addends.y;
     return result;
 }

@@ -15,7 +15,7 @@ from lavapipe import GPU_ASSISTED, ROOT, shader_modules
 
 MATRIX_RUNGS = ["the matrix product", "matrix attention", "decode attention"]
 
-# By width, the rungs that run and those that are rejected. Subgroups of 4 lanes leave only chunks; lavapipe's
+# By width, the rungs that run and those that are rejected. Subgroups of 4 lanes leave only delta; lavapipe's
 # matrices crash unless it has 8; and at 1024 bits it reports 32 lanes and runs 16.
 WIDTHS = {
     128: ({"baseline", "delta"}, []),

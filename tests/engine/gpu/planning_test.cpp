@@ -360,6 +360,16 @@ TEST(Lowering, PreparesAFusedRotationToRunAloneToo) {
                 testing::Contains(testing::Field(&PipelineKey::shader, "attention/rotate")));
 }
 
+TEST(Lowering, RotatesManyLargeHeadsApartFromTheirAttention) {
+    const auto dispatches = [](ops::Heads heads) {
+        ops::Attention op{.heads = heads, .rows = 1, .run_count = 1, .max_run = 1, .max_context = 100};
+        op.rotation = ops::RotateAndCache{.heads = heads, .rows = 1};
+        return lowered({op}).size();
+    };
+    EXPECT_EQ(dispatches({32, 8, 128}), 1);
+    EXPECT_EQ(dispatches({24, 4, 256}), 2);
+}
+
 TEST(Lowering, JoinsAdjacentSegmentsOfOneFormat) {
     Addresses at;
     const ops::Matmul qkv{.segments = {at.matrix(formats::q4_k, 64, 256), at.matrix(formats::q4_k, 16, 256),
