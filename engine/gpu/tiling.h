@@ -56,7 +56,7 @@ struct MatrixTiling {
     uint32_t subgroups;
     uint32_t split;
     uint32_t a_tiles;
-    uint32_t b_tiles;
+    uint32_t b_tiles;  // at most 5
     uint32_t turns = 1;
     bool narrows = false;  // only for one token
 

@@ -134,5 +134,5 @@ void main() {
     fill_roster();
     load_format_tables();
     accumulate(part);
-    [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
+    store_all_sums(part);
 }

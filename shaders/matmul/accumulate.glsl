@@ -46,32 +46,49 @@ void prefetch_weights(uint step) {
 }
 
 // A matrix takes RUN columns of each block, from `start` on.
+void multiply_run(uint start) {
+    MatrixB b[B_TILES];
+    [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
+        const uint column = start % 8 + e % RUN;
+        b[j][e] = unpackFloat2x16(halves[j * B_UNITS + e / RUN][column / 2])[column % 2];
+    }
+    MatrixA a[A_TILES];
+    [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint e = 0; e < A_UNITS * RUN; e++) {
+        const uint column = start + e % RUN;
+        a[i][e] = pair_of(weights[i * A_UNITS + e / RUN], column / 2)[column % 2];
+    }
+    [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) {
+        sums[i] = coopMatMulAdd(a[i / B_TILES], b[i % B_TILES], sums[i]);
+    }
+}
+
+// Takes the halves that were prefetched, and prefetches these.
+void take_halves(uint step, uint group) {
+    [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) halves[i] = next_halves[i];
+    prefetch_halves(step, group);
+}
+
+void multiply_group(uint group) {
+    [[unroll]] for (uint column = 0; column < 8; column += RUN) multiply_run(8 * group + column);
+}
+
+// Spelled out, for the same reason as store_all_sums().
 void multiply_step(uint step) {
     const uint next_step = TURNS == 1 || step + PARTS < STEPS ? step + PARTS : step % PARTS + SPLIT;
     [[unroll]] for (uint i = 0; i < A_TILES * A_UNITS; i++) {
         weights[i] = as_halves(next_weights[i], i / A_UNITS >= OUTPUT_TILES);
     }
-    [[unroll]] for (uint start = 0; start < 32; start += RUN) {
-        if (start % 8 == 0) {
-            [[unroll]] for (uint i = 0; i < B_TILES * B_UNITS; i++) halves[i] = next_halves[i];
-            prefetch_halves(start == 24 ? next_step : step, (start / 8 + 1) % 4);
-        }
-        // By then most of this step's weights have left their registers, and the rest of it outlasts the loads.
-        if (start == (B_TILES > 2 ? 24 : 16)) prefetch_weights(next_step);
-        MatrixB b[B_TILES];
-        [[unroll]] for (uint j = 0; j < B_TILES; j++) [[unroll]] for (uint e = 0; e < B_UNITS * RUN; e++) {
-            const uint column = start % 8 + e % RUN;
-            b[j][e] = unpackFloat2x16(halves[j * B_UNITS + e / RUN][column / 2])[column % 2];
-        }
-        MatrixA a[A_TILES];
-        [[unroll]] for (uint i = 0; i < A_TILES; i++) [[unroll]] for (uint e = 0; e < A_UNITS * RUN; e++) {
-            const uint column = start + e % RUN;
-            a[i][e] = pair_of(weights[i * A_UNITS + e / RUN], column / 2)[column % 2];
-        }
-        [[unroll]] for (uint i = 0; i < A_TILES * B_TILES; i++) {
-            sums[i] = coopMatMulAdd(a[i / B_TILES], b[i % B_TILES], sums[i]);
-        }
-    }
+    take_halves(step, 1);
+    multiply_group(0);
+    take_halves(step, 2);
+    multiply_group(1);
+    take_halves(step, 3);
+    // By then most of this step's weights have left their registers, and the rest of it outlasts the loads.
+    if (B_TILES <= 2) prefetch_weights(next_step);
+    multiply_group(2);
+    take_halves(next_step, 0);
+    if (B_TILES > 2) prefetch_weights(next_step);
+    multiply_group(3);
 }
 
 #include "matmul/totals.glsl"

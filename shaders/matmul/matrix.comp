@@ -8,7 +8,7 @@
 layout(constant_id = 16) const uint COLUMNS = 32;
 layout(constant_id = 17) const uint GATE = 0;
 layout(constant_id = 18) const uint A_TILES = 2;  // matrices of M outputs in a subgroup; if GATED, half are the gate's
-layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a subgroup
+layout(constant_id = 19) const uint B_TILES = 1;  // matrices of N tokens in a subgroup; at most 5
 layout(constant_id = 20) const uint SPLIT = 1;    // subgroups that share out the columns of the same outputs
 layout(constant_id = 21) const bool SUBNORMAL = false;  // see matmul/halves.glsl
 layout(constant_id = 22) const bool ALIGNED = true;     // the results and the bias can be taken 16 bytes at a time
@@ -79,5 +79,5 @@ void main() {
     prefetch_halves(part, 0);
     load_format_tables();
     accumulate(part);
-    [[unroll]] for (uint j = 0; j < B_TILES; j++) store_sums(j, part);
+    store_all_sums(part);
 }

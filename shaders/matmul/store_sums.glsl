@@ -42,3 +42,13 @@ void store_sums(uint j, uint part) {
     }
     if (j + 1 < B_TILES) sync_parts();
 }
+
+// NVIDIA's driver leaves a loop here rolled once a format's decoder passes some size, whatever the hint. The sums then
+// live in memory, and the kernel is up to ten times slower.
+void store_all_sums(uint part) {
+    store_sums(0, part);
+    if (B_TILES > 1) store_sums(1, part);
+    if (B_TILES > 2) store_sums(2, part);
+    if (B_TILES > 3) store_sums(3, part);
+    if (B_TILES > 4) store_sums(4, part);
+}
