@@ -158,7 +158,9 @@ def test_auto_fits_the_budget_and_a_refusal_names_flags_that_work(plan):
 def test_one_card_through_two_drivers_counts_once_unless_both_are_listed(plan):
     _, output, log = plan("", hardware=1)
     assert layers_in(output) == {"Vulkan0": LAYERS} and "it is the same card as Vulkan0" in log
-    assert layers_in(plan("-ts 0,0", visible="1,0", hardware=1)[1]) == {"Vulkan0": 4, "Vulkan1": 3}
+    # Without a budget, each opening has the host's free memory at another moment, and an even split tips over.
+    _, output, _ = plan("-ts 0,0", visible="1,0", hardware=1, budget=1024 * MIB)
+    assert layers_in(output) == {"Vulkan0": 4, "Vulkan1": 3}
     assert layers_in(plan("", visible="", hardware=1)[1]) == {"CPU": LAYERS}
 
 
