@@ -17,6 +17,7 @@ import make_model
 SHAPE = make_model.Shape("llama", layers=2, width=64, ffn=64, heads=2, kv_heads=1, head_dim=32, vocab=300)
 TOKENS = 102  # more than the room that a request is promised at its start
 TOLERANCE = 0.02  # nats; narrowing to fp16 costs a few thousandths
+ROUNDS = 10  # at most; a CPU answers in milliseconds, so the requests of one round may miss each other
 CYCLES = ("abc", "xyz")
 DEVICES = {"cpu": "--device none", "vulkan": "--device Vulkan0", "split": "--device Vulkan0 -ngl 2"}
 
@@ -68,15 +69,18 @@ def test_preemption_cancellation_and_shared_prefixes_change_nothing(own_server, 
     restart("--device none -c 512 -np 1")
     alone = [complete(letters, cache_prompt=False) for letters in CYCLES]
     restart(f"{flags} -c 320 -np 4 -ub 32 -v")
-    with ThreadPoolExecutor() as pool:
-        left = pool.submit(leave_early, own_server, "JKL")
-        crowded = list(pool.map(complete, CYCLES))
-        left.result()
+    for _ in range(ROUNDS):
+        with ThreadPoolExecutor() as pool:
+            left = pool.submit(leave_early, own_server, "JKL")
+            crowded = list(pool.map(complete, CYCLES))
+            left.result()
 
-    for letters, reply, expected in zip(CYCLES, crowded, alone, strict=True):
-        assert [choice["text"] for choice in reply["choices"]] == 3 * [letters * (TOKENS // 3)]
-        np.testing.assert_allclose(logprobs_of(reply), logprobs_of(expected), rtol=0, atol=TOLERANCE)
-        assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] >= 2 * 32
+        for letters, reply, expected in zip(CYCLES, crowded, alone, strict=True):
+            assert [choice["text"] for choice in reply["choices"]] == 3 * [letters * (TOKENS // 3)]
+            np.testing.assert_allclose(logprobs_of(reply), logprobs_of(expected), rtol=0, atol=TOLERANCE)
+            assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] >= 2 * 32
+        if "the KV cache is full" in own_server.output:
+            break
     assert "the KV cache is full" in own_server.output
     loading, _, serving = own_server.output.rpartition("serving ")
     assert ("building " in loading) == ("Vulkan" in flags) and "building " not in serving, "kernels are built before"
