@@ -22,6 +22,9 @@ dependencies:
   - xxhash=0.8.3
   - libcurl=8.23.0
   - openssl=3.6.5
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - zlib=1.3.2
   - yaml=0.2.5
   - zstd=1.5.7
   - gtest=1.17.0

@@ -18,6 +18,8 @@ dependencies:
   - tokenizers=0.23.3
   - transformers=5.17.0
   - pytorch-cpu=2.13.0
+  - torchvision=0.28.0=cpu*
+  - pillow=12.3.0
   - llama.cpp=9222=cpu_mkl*
   - mesa-lavapipe=26.2.3
   - vulkan-validation-layers=1.4.341.0

@@ -12,6 +12,7 @@ struct Usage {
     double queue_seconds = 0;       // from submit() to leaving the queue
     double prompt_seconds = 0;      // from leaving the queue to the first token
     double generation_seconds = 0;  // from the first token to the latest
+    uint32_t encoded_tokens = 0;    // those of its images that went through the encoder for it
 };
 
 }  // namespace vkserve

@@ -3,16 +3,20 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/files/tensor_set.h"
+#include "engine/images/recipe.h"
 #include "engine/models/hyperparameters.h"
 #include "engine/models/open_options.h"
 #include "engine/models/weights.h"
 #include "engine/text/vocabulary.h"
 
 namespace vkserve::models {
+
+struct Projector;
 
 /// A model whose files are mapped and checked. Nothing of it is on a device yet.
 struct Model {
@@ -26,6 +30,8 @@ struct Model {
     Vocabulary vocabulary;                   // has at most hyper.vocabulary pieces
     std::shared_ptr<const TensorSet> files;  // keeps `weights` mapped
     std::vector<std::shared_ptr<const TensorSet>> adapter_files;
+    std::optional<images::Recipe> image_recipe;  // if it takes images
+    std::shared_ptr<const Projector> projector;  // likewise
 };
 
 /// Opens a GGUF file, a Hugging Face folder (config.json and safetensors), or a .safetensors file in such a folder.

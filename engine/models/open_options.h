@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct AdapterChoice {
 struct OpenOptions {
     const Format* quantize = nullptr;     // --quantize: Q8_0 or Q4_0, for matrices that are stored as floats
     std::vector<AdapterChoice> adapters;  // --lora, --lora-scaled
+    std::filesystem::path projector;      // --mmproj; empty: the model takes no images
+    uint32_t least_image_tokens = 0;      // --image-min-tokens; 0: the family's own
+    uint32_t most_image_tokens = 0;       // --image-max-tokens
 };
 
 }  // namespace vkserve::models

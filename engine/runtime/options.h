@@ -50,6 +50,7 @@ struct LoadOptions {
     std::bitset<models::kMaxLayers> host_experts;  // --cpu-moe: the layers whose experts stay in main memory
     bool full_windows = false;                     // --swa-full: layers with a window have as many pages as the others
     uint32_t states = 0;                           // recurrent ones, for a caller that takes no snapshots
+    bool offloads_projector = true;                // --mmproj-offload: a GPU encodes images, if it has room
     models::OpenOptions weights;
 };
 

@@ -10,6 +10,7 @@
 #include "engine/base/constraint.h"
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
+#include "engine/images/tile.h"
 
 namespace vkserve {
 
@@ -19,6 +20,14 @@ enum class Pooling : uint8_t { kNone, kMean, kFirst, kLast };
 /// Picks the token at a position from the likeliest ones. It runs on the engine's thread: it is quick, and never
 /// throws.
 using Chooser = std::function<Token(const Logprobs& likeliest, uint32_t position)>;
+
+/// A tile whose embeddings take the place of the prompt's tokens from `position` on, whatever those are.
+struct PromptImage {
+    uint32_t position = 0;
+    std::shared_ptr<const images::Tile> tile;
+
+    [[nodiscard]] uint32_t end() const { return position + tile->tokens(); }
+};
 
 /// One sequence to generate. Its maker checks that every token, those of the biases too, is in the vocabulary.
 struct Request {
@@ -37,6 +46,9 @@ struct Request {
     /// If set, it takes the place of `sampling`, and there is no constraint and no logprob. The sequence's steps cannot
     /// overlap, as each needs the choice from the one before.
     Chooser chooser;
+    /// In order, apart and within the prompt, as the model's images::Recipe makes them. They go with neither `pooling`
+    /// nor `scores_prompt`.
+    std::vector<PromptImage> images;
 };
 
 /// Throws Error if the request breaks a rule above, or a limit of base/sampling.h.
