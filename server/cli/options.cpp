@@ -67,7 +67,7 @@ Flags flags_of(Options& options) {
         {device_flags, placement_flags, compute_flags, governor_flags});
     add(is(Command::kSelftest), {device_flags, selftest_flags});
     add(!is(Command::kTokenize) && !is(Command::kCompare), {profile_flags});
-    add(generates, {dry_run_flags, sampling_flags, chat_flags});
+    add(generates, {image_flags, dry_run_flags, sampling_flags, chat_flags});
     add(serves, {server_flags, limit_flags});
     add(is(Command::kRun), {run_flags});
     add(is(Command::kBench), {bench_flags});

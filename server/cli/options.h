@@ -22,8 +22,9 @@ enum class Command : uint8_t { kServe, kRun, kDevices, kTokenize, kBench, kPerpl
 /// Where the model is: at `path`, or in `repository`.
 struct ModelSource {
     std::string path;
-    std::string repository;  // OWNER/NAME[:QUANT]
-    std::string file;        // in the repository
+    std::string repository;       // OWNER/NAME[:QUANT]
+    std::string file;             // in the repository
+    bool seeks_projector = true;  // there, unless one is named
 };
 
 /// What the command line, the environment and the config file say. Each command reads its own part.

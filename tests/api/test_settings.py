@@ -86,7 +86,7 @@ def test_a_flag_without_meaning_gets_one_line_and_a_neutral_value_none(start):
         "--no-jinja",
         "--grammar-file a.gbnf",
         "--ssl-key-file a.pem",
-        "LLAMA_ARG_MMPROJ=a.gguf",
+        "LLAMA_ARG_MMPROJ_URL=a.gguf",
         "LLAMA_ARG_CONTEXT_SHIFT=true",
         "LLAMA_ARG_NO_CONTEXT_SHIFT=0",
         "LLAMA_ARG_ROPE_FREQ_BASE=1e6",

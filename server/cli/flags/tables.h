@@ -18,6 +18,9 @@ Flags device_flags(Options& options);
 Flags placement_flags(Options& options);
 Flags dry_run_flags(Options& options);
 
+// image_flags.cpp
+Flags image_flags(Options& options);
+
 // governor_flags.cpp
 Flags governor_flags(Options& options);
 
