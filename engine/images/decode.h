@@ -19,6 +19,7 @@ struct Size {
 
 inline constexpr uint64_t kMaxFileBytes = uint64_t{32} << 20;
 inline constexpr uint64_t kMaxPixels = uint64_t{1} << 26;
+inline constexpr uint32_t kMaxSide = 65500;  // as libjpeg has it
 
 /// The size of what decode() would give, from the headers alone. The format is told by the content. Fails if it is
 /// another, which it names, or if the file is past a limit above.

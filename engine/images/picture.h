@@ -23,7 +23,7 @@ struct Layout {
 };
 
 /// It needs no pixels, so a prompt's length is known before anything is decoded. No tile has more than
-/// Recipe::most_tokens.
+/// Recipe::most_tokens. For kQwen, it fails if one side is more than 200 times the other.
 Layout lay_out(Size picture, const Recipe& recipe);
 
 /// Decodes a file and makes the tiles of its Layout. Fails as decode() does.
