@@ -71,11 +71,22 @@ def mistral3(config) -> dict:
     return llama(config) | head_lengths(config.head_dim)
 
 
+def sections(config) -> dict:
+    return {"rope.dimension_sections": [*config.rope_parameters["mrope_section"], 0]}
+
+
+def qwen2vl(config) -> dict:
+    return rope(config.rope_parameters) | sections(config)
+
+
+def qwen3vl(config) -> dict:
+    return qwen3(config) | sections(config)
+
+
 def qwen35(config) -> dict:
     return {
-        **qwen3(config),
+        **qwen3vl(config),
         **rotated(config),
-        "rope.dimension_sections": [*config.rope_parameters["mrope_section"], 0],
         "ssm.inner_size": config.linear_num_value_heads * config.linear_value_head_dim,
         "full_attention_interval": config.layer_types.index(GLOBAL) + 1,
     }
@@ -130,6 +141,10 @@ ARCHITECTURES = {
     "smollm3": ("smollm3", llama),
     "ministral3": ("mistral3", mistral3),
     "qwen3_moe": ("qwen3moe", qwen3),
+    "qwen2_vl_text": ("qwen2vl", qwen2vl),
+    "qwen2_5_vl_text": ("qwen2vl", qwen2vl),
+    "qwen3_vl_text": ("qwen3vl", qwen3vl),
+    "qwen3_vl_moe_text": ("qwen3vlmoe", qwen3vl),
     "qwen3_5_text": ("qwen35", qwen35),
     "qwen3_5_moe_text": ("qwen35moe", qwen35),
     "gpt_oss": ("gpt-oss", gpt_oss),

@@ -115,6 +115,7 @@ LAYOUTS = {
     "smollm3": llama,
     "mistral3": llama,
     "qwen3moe": qwen3moe,
+    "qwen3vlmoe": qwen3moe,
     "qwen35": qwen35,
     "qwen35moe": qwen35,
     "gpt-oss": gpt_oss,
