@@ -41,31 +41,39 @@ std::string next_query(std::string_view links) {
 
 class Fetch {
 public:
-    Fetch(const HubRequest& request, const std::string& repository, std::string quant)
+    Fetch(const HubRequest& request, const std::string& repository, std::string quant, bool wants_projector)
         : repository_(repository),
           quant_(std::move(quant)),
           file_(request.file),
+          wants_projector_(wants_projector),
           client_(request.cancelled),
           cache_(repository) {}
 
-    [[nodiscard]] std::filesystem::path run() const {
-        const Listing cached = find_cached();
+    [[nodiscard]] HubModel run() const {
+        const hub::File first = obtain().front();
+        if (!hub::is_gguf(first)) return {cache_.folder()};
+        return {cache_.folder() / first.path, wants_projector_ ? find_cached_projector(first) : ""};
+    }
+
+private:
+    /// Returns the model's files, which are then in the cache.
+    [[nodiscard]] Listing obtain() const {
+        Listing cached = find_cached();
         if (is_offline()) {
             if (cached.empty()) fail("it is not in {}, and HF_HUB_OFFLINE is set", cache_.folder().string());
-            return place_of(cached);
+            return cached;
         }
         try {
-            return place_of(update(cached));
+            return update(cached);
         } catch (const hub::Cancelled&) {
             throw;
         } catch (const std::runtime_error& error) {
             if (cached.empty() || find_cached() != cached) throw;
             spdlog::warn("using the cached copy of {}, since it cannot be updated: {}", repository_, error.what());
-            return place_of(cached);
+            return cached;
         }
     }
 
-private:
     /// The model's files if all are in the cache, and otherwise none.
     [[nodiscard]] Listing find_cached() const {
         try {
@@ -85,7 +93,10 @@ private:
         std::ranges::copy_if(cached, std::back_inserter(obsolete), [&](const hub::File& old) {
             return !hub::is_gguf(old) && std::ranges::count(listing, old.path, &hub::File::path) == 0;
         });
-        cache_.fetch(client_, files, obsolete, listing);
+        Listing wanted = files;
+        const Listing projectors = wants_projector_ ? hub::find_projectors(listing, files.front()) : Listing();
+        if (!projectors.empty()) wanted.push_back(projectors.front());
+        cache_.fetch(client_, wanted, obsolete, listing);
         return files;
     }
 
@@ -111,28 +122,41 @@ private:
         return listing;
     }
 
-    [[nodiscard]] std::filesystem::path place_of(const Listing& files) const {
-        return hub::is_gguf(files.front()) ? cache_.folder() / files.front().path : cache_.folder();
+    [[nodiscard]] std::filesystem::path find_cached_projector(const hub::File& model) const {
+        const Listing projectors = hub::find_projectors(cache_.saved_listing(), model);
+        for (const hub::File& file : projectors) {
+            if (cache_.has_any_version(file)) return cache_.folder() / file.path;
+        }
+        if (!projectors.empty()) {
+            spdlog::warn("{} is not in the cache, so the model will take no images", projectors.front().path);
+        }
+        return {};
     }
 
     std::string repository_;
     std::string quant_;
     std::string file_;
+    bool wants_projector_;
     hub::Client client_;
     hub::Cache cache_;
 };
 
-}  // namespace
-
-std::filesystem::path fetch_model(const HubRequest& request) {
+HubModel fetch_from_hub(const HubRequest& request, bool wants_projector) {
     const size_t colon = request.model.find(':');
     const std::string repository = request.model.substr(0, colon);
     if (!is_repository_name(repository)) fail("'{}' is not of the form OWNER/NAME[:QUANT]", printable(request.model));
+    const std::string quant = colon == std::string::npos ? "" : request.model.substr(colon + 1);
     try {
-        return Fetch(request, repository, colon == std::string::npos ? "" : request.model.substr(colon + 1)).run();
+        return Fetch(request, repository, quant, wants_projector).run();
     } catch (const std::runtime_error& error) {  // the file system's errors too
         fail("cannot fetch {}: {}", printable(request.model), error.what());
     }
 }
+
+}  // namespace
+
+std::filesystem::path fetch_model(const HubRequest& request) { return fetch_from_hub(request, false).model; }
+
+HubModel fetch_model_and_projector(const HubRequest& request) { return fetch_from_hub(request, true); }
 
 }  // namespace vkserve

@@ -18,4 +18,13 @@ struct HubRequest {
 /// Progress goes to standard error. docs/downloads.md lists the environment variables and the cache's layout.
 std::filesystem::path fetch_model(const HubRequest& request);
 
+struct HubModel {
+    std::filesystem::path model;      // as fetch_model() gives it
+    std::filesystem::path projector;  // for --mmproj; empty if there is none
+};
+
+/// The same, and also the image projector (`mmproj*.gguf`) that the repository has for a GGUF model. If the hub is out
+/// of reach and the cache has only the model, the projector is empty and a warning is logged.
+HubModel fetch_model_and_projector(const HubRequest& request);
+
 }  // namespace vkserve

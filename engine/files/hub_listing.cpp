@@ -8,6 +8,7 @@
 #include <cctype>
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "engine/base/error.h"
 #include "engine/base/json.h"
@@ -20,6 +21,7 @@ constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kSha1Digits = 40;
 
 constexpr std::array kPreferredQuants{"Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"};
+constexpr std::array kPreferredProjectors{"F16", "BF16", "Q8_0", "F32"};
 constexpr std::array<std::string_view, 12> kFolderFiles{"config.json",
                                                         "generation_config.json",
                                                         "tokenizer.json",
@@ -169,6 +171,19 @@ Listing choose_unchecked(const Listing& listing, std::string_view quant, std::st
     return folder_files(listing);
 }
 
+void check_listed(const File& file) {
+    if (!is_safe_path(file.path)) fail("the repository lists the unsafe path {}", printable(file.path));
+    if ((file.hash.size() != kSha256Digits && file.hash.size() != kSha1Digits) ||
+        file.hash.find_first_not_of("0123456789abcdef") != kNowhere) {
+        fail("the hub gives no hash for {}: if the repository is gated, set HF_TOKEN", file.path);
+    }
+}
+
+/// With its last slash; empty at the top.
+std::string_view folder_part(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
+
+std::string upper_name(const File& file) { return to_upper(file.path.substr(folder_part(file.path).size())); }
+
 }  // namespace
 
 Listing parse_listing(std::string_view json) {
@@ -198,14 +213,30 @@ std::string dump_listing(const Listing& listing) {
 
 Listing choose_files(const Listing& listing, std::string_view quant, std::string_view file) {
     Listing chosen = choose_unchecked(listing, quant, file);
-    for (const auto& [path, size, hash] : chosen) {
-        if (!is_safe_path(path)) fail("the repository lists the unsafe path {}", printable(path));
-        if ((hash.size() != kSha256Digits && hash.size() != kSha1Digits) ||
-            hash.find_first_not_of("0123456789abcdef") != kNowhere) {
-            fail("the hub gives no hash for {}: if the repository is gated, set HF_TOKEN", path);
-        }
-    }
+    std::ranges::for_each(chosen, check_listed);
     return chosen;
+}
+
+Listing find_projectors(const Listing& listing, const File& model) {
+    if (!is_gguf(model)) return {};
+    Listing projectors;
+    std::ranges::copy_if(listing, std::back_inserter(projectors), [&](const File& file) {
+        const std::string_view folder = folder_part(file.path);
+        return is_gguf(file) && upper_name(file).find("MMPROJ") != kNowhere && file.path != model.path &&
+               (folder.empty() || folder == folder_part(model.path)) && is_safe_path(file.path);
+    });
+    // Where a folder has several models, each one's name without its quant is in that of its projector.
+    const std::string name = upper_name(model);
+    const std::string stem = name.substr(0, name.rfind(quant_of(name).empty() ? "." : quant_of(name)));
+    std::ranges::stable_sort(projectors, {}, [&](const File& file) {
+        const std::string own_name = upper_name(file);
+        const auto format =
+            std::ranges::find_if(kPreferredProjectors, [&](auto tag) { return has_tag(own_name, tag); });
+        return std::tuple(folder_part(file.path) != folder_part(model.path), format, own_name.find(stem) == kNowhere,
+                          own_name.size());
+    });
+    std::ranges::for_each(projectors, check_listed);
+    return projectors;
 }
 
 bool is_gguf(const File& file) { return to_upper(file.path).ends_with(".GGUF"); }

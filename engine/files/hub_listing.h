@@ -29,6 +29,9 @@ std::string dump_listing(const Listing& listing);
 /// safe to append to a folder. `quant` and `file` may be empty.
 Listing choose_files(const Listing& listing, std::string_view quant, std::string_view file);
 
+/// The projectors beside a GGUF model or else at the top, the best first. Their paths are safe too.
+Listing find_projectors(const Listing& listing, const File& model);
+
 bool is_gguf(const File& file);
 
 /// Relative, and with no control character, backslash, or part that is empty or begins with a dot.

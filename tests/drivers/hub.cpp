@@ -1,9 +1,11 @@
 // drive_hub MODEL [FILE]: fetches a model and prints its path. SIGTERM cancels.
+// With WITH_PROJECTOR set, it fetches the projector too, and prints that path instead.
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "engine/base/error.h"
 #include "engine/files/hub.h"
@@ -17,7 +19,10 @@ int main(int argc, char** argv) {
     spdlog::set_default_logger(spdlog::stderr_logger_st("hub"));
     std::signal(SIGTERM, [](int) { terminated = 1; });
     try {
-        const auto path = vkserve::fetch_model({argv[1], argc > 2 ? argv[2] : "", [] { return terminated != 0; }});
+        const vkserve::HubRequest request{argv[1], argc > 2 ? argv[2] : "", [] { return terminated != 0; }};
+        const auto path = std::getenv("WITH_PROJECTOR") != nullptr
+                              ? vkserve::fetch_model_and_projector(request).projector
+                              : vkserve::fetch_model(request);
         fmt::print("{}\n", path.string());
     } catch (const vkserve::Error& error) {
         fmt::print(stderr, "{}\n", error.what());

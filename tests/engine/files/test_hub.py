@@ -100,6 +100,57 @@ def test_without_the_usual_quant_takes_one_that_runs(hub, client):
     assert client.fetch().name == "a-plain-model.gguf"
 
 
+def test_chooses_a_projector(hub, client):
+    model = "sub/m-large-Q4_K_M.gguf"
+    best_first = [
+        "sub/mmproj-F32.gguf",
+        "mmproj-m-large-f16.gguf",
+        "mmproj-m-f16.gguf",
+        "mmproj-BF16.gguf",
+        "m.mmproj-Q8_0.gguf",
+        "mmproj-model-F32.gguf",
+        "mmproj.gguf",
+    ]
+    hub.files = named(model, "other/mmproj-F16.gguf", "mmproj-F16.txt", ".mmproj-F16.gguf", *reversed(best_first))
+    assert client.fetch() == client.folder / model and client.held() == {model}
+    for count, path in enumerate(best_first, 1):
+        assert client.fetch(WITH_PROJECTOR="1") == client.folder / path
+        assert client.held() == {model, *best_first[:count]}
+        assert (client.folder / path).read_bytes() == hub.files.pop(path)
+    assert client.fetch(WITH_PROJECTOR="1") == Path() and "images" not in client.log
+
+
+def test_a_projector_is_no_model_and_serves_only_a_gguf(hub, client):
+    hub.files = named(*FOLDER, "model.safetensors", "mmproj-F16.gguf")
+    assert client.fetch() == client.folder
+    assert client.fetch(WITH_PROJECTOR="1") == Path() and "mmproj-F16.gguf" not in client.held()
+
+
+def test_a_projector_in_the_cache_or_missing_from_it(hub, client):
+    projector = client.folder / "mmproj-F32.gguf"
+    hub.files |= named(projector.name)
+    client.fetch()
+    assert client.fetch(WITH_PROJECTOR="1", HF_HUB_OFFLINE="1") == Path() and "will take no images" in client.log
+    hub.faults = ["corrupt"]
+    assert client.fetch(WITH_PROJECTOR="1") == Path() and "will take no images" in client.log
+    assert client.fetch(WITH_PROJECTOR="1") == projector
+
+    hub.files |= named("mmproj-F16.gguf")
+    client.fetch()
+    hub.downloads.clear()
+    assert client.fetch(WITH_PROJECTOR="1", HF_HUB_OFFLINE="1") == projector
+    hub.listing_faults = [503]
+    assert client.fetch(WITH_PROJECTOR="1") == projector and not hub.downloads
+
+
+def test_a_first_download_fails_with_its_projector(hub, client):
+    hub.files |= named("mmproj-F16.gguf")
+    hub.faults = [None, "corrupt"]
+    assert "mmproj-F16.gguf does not have the hash" in client.error(WITH_PROJECTOR="1")
+    assert client.fetch(WITH_PROJECTOR="1").name == "mmproj-F16.gguf"
+    assert hub.downloads.count((NAME, None)) == 1
+
+
 def test_safetensors_folder_and_its_update(hub, client):
     shards = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors", "model.safetensors.index.json"]
     hub.files = named(*FOLDER, *shards, "README.md", "consolidated.safetensors", "onnx/model.safetensors")
