@@ -4,6 +4,7 @@
 #include "engine/images/codecs.h"
 #include "engine/images/exif.h"
 #include "engine/images/formats.h"
+#include "engine/images/upright.h"
 
 namespace vkserve::images {
 namespace {
@@ -26,12 +27,14 @@ Header checked_header(std::string_view file) {
 
 Size measure(std::string_view file) {
     const auto [size, exif] = checked_header(file);
-    return read_orientation(exif).transpose ? Size{size.height, size.width} : size;
+    return read_orientation(exif).upright(size);
 }
 
-Bitmap decode(std::string_view file) {
+Upright decode_unturned(std::string_view file) {
     const Orientation orientation = read_orientation(checked_header(file).exif);
-    return turn_upright(format_of(file) == Format::kJpeg ? decode_jpeg(file) : decode_png(file), orientation);
+    return {format_of(file) == Format::kJpeg ? decode_jpeg(file) : decode_png(file), orientation};
 }
+
+Bitmap decode(std::string_view file) { return decode_unturned(file).to_bitmap(); }
 
 }  // namespace vkserve::images

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "engine/images/tile.h"
+#include "engine/images/decode.h"
 
 namespace vkserve::images {
 
@@ -12,6 +12,7 @@ struct Orientation {
     bool mirror_y = false;
     bool transpose = false;
 
+    [[nodiscard]] Size upright(Size stored) const { return transpose ? Size{stored.height, stored.width} : stored; }
     bool operator==(const Orientation&) const = default;
 };
 
@@ -20,7 +21,5 @@ inline constexpr std::string_view kExifPrefix{"Exif\0\0", 6};
 
 /// Data that are absent or malformed leave the picture as it is.
 Orientation read_orientation(std::string_view exif);
-
-Bitmap turn_upright(Bitmap stored, Orientation orientation);
 
 }  // namespace vkserve::images

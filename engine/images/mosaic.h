@@ -1,45 +1,30 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
-#include "engine/images/decode.h"
+#include "engine/images/row_source.h"
 
 namespace vkserve::images {
 
 /// A picture that is held as a grid of equal pieces.
-struct Mosaic {
-    uint32_t columns = 1;
-    std::vector<Bitmap> pieces;  // row by row
+class Mosaic final : public RowSource {
+public:
+    Mosaic(uint32_t columns, uint32_t rows, Size piece);
 
-    static Mosaic blank(uint32_t columns, uint32_t rows, Size piece) {
-        Mosaic mosaic{columns, std::vector<Bitmap>(size_t{columns} * rows)};
-        for (Bitmap& bitmap : mosaic.pieces) {
-            bitmap = {piece.width, piece.height, std::vector<uint8_t>(piece.pixels() * kChannels)};
-        }
-        return mosaic;
-    }
+    [[nodiscard]] Size size() const override { return {piece_.width * columns_, piece_.height * rows_}; }
+    void read_rows(uint32_t first, std::span<uint8_t* const> rows) const override;
+    void write_row(uint32_t y, const uint8_t* row);
 
-    [[nodiscard]] Size size() const {
-        return {pieces[0].width * columns, pieces[0].height * static_cast<uint32_t>(pieces.size() / columns)};
-    }
+    /// Row by row.
+    std::vector<Bitmap> pieces() && { return std::move(pieces_); }
 
-    void read_row(uint32_t y, uint8_t* row) const {
-        const size_t bytes = size_t{pieces[0].width} * kChannels;
-        const uint32_t height = pieces[0].height;
-        for (uint32_t i = 0; i < columns; ++i) {
-            std::copy_n(&pieces[y / height * columns + i].rgb[y % height * bytes], bytes, row + i * bytes);
-        }
-    }
-
-    void write_row(uint32_t y, const uint8_t* row) {
-        const size_t bytes = size_t{pieces[0].width} * kChannels;
-        const uint32_t height = pieces[0].height;
-        for (uint32_t i = 0; i < columns; ++i) {
-            std::copy_n(row + i * bytes, bytes, &pieces[y / height * columns + i].rgb[y % height * bytes]);
-        }
-    }
+private:
+    uint32_t columns_;
+    uint32_t rows_;
+    Size piece_;
+    std::vector<Bitmap> pieces_;
 };
 
 }  // namespace vkserve::images

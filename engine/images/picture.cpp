@@ -6,6 +6,7 @@
 #include "engine/images/crew.h"
 #include "engine/images/layout.h"
 #include "engine/images/resize.h"
+#include "engine/images/upright.h"
 
 namespace vkserve::images {
 namespace {
@@ -30,7 +31,7 @@ std::vector<Cut> plan_cuts(Size picture, const Layout& layout, const Recipe& rec
     std::vector<Cut> cuts;
     const auto add_cut = [&](uint32_t columns, uint32_t rows) {
         sizes.push_back({columns * layout.tile.width, rows * layout.tile.height});
-        cuts.push_back({Resize(sizes, filter), Mosaic::blank(columns, rows, layout.tile)});
+        cuts.push_back({Resize(sizes, filter), Mosaic(columns, rows, layout.tile)});
         sizes.erase(sizes.begin(), sizes.end() - 1);
     };
     if (layout.grid_columns > 0) add_cut(layout.grid_columns, layout.grid_rows);
@@ -47,28 +48,32 @@ std::vector<std::shared_ptr<const Tile>> make_tiles(std::string_view file, const
     cpu::ThreadPool& pool = crew.pool();
 
     // Decoding is serial, so whatever needs no pixels is done beside it.
-    Mosaic picture;
+    Upright picture;
     std::vector<Cut> cuts;
     std::string digest;
     pool.run(2, [&](uint32_t task, uint32_t /*thread*/) {
-        if (task == 0) return picture.pieces.push_back(decode(file));
-        cuts = plan_cuts(size, layout, recipe);
-        digest = sha256(file);
+        if (task == 0) {
+            picture = decode_unturned(file);
+        } else {
+            cuts = plan_cuts(size, layout, recipe);
+            digest = sha256(file);
+        }
     });
 
-    const Mosaic* source = &picture;
+    const RowSource* source = &picture;
     for (Cut& cut : cuts) {
         const uint32_t bands = pool.threads();
         pool.run(bands, [&](uint32_t band, uint32_t /*thread*/) { cut.resize.run(*source, cut.tiles, band, bands); });
         source = &cut.tiles;
     }
 
+    const uint32_t columns = layout.tile.width / recipe.token_side();
+    const uint32_t rows = layout.tile.height / recipe.token_side();
     std::vector<std::shared_ptr<const Tile>> tiles;
     for (Cut& cut : cuts) {
-        for (Bitmap& pixels : cut.tiles.pieces) {
-            tiles.push_back(std::make_shared<const Tile>(
-                Tile{std::move(pixels), layout.tile.width / recipe.token_side(),
-                     layout.tile.height / recipe.token_side(), fmt::format("{}:{}", digest, tiles.size())}));
+        for (Bitmap& pixels : std::move(cut.tiles).pieces()) {
+            const std::string key = fmt::format("{}:{}", digest, tiles.size());
+            tiles.push_back(std::make_shared<const Tile>(Tile{std::move(pixels), columns, rows, key}));
         }
     }
     return tiles;

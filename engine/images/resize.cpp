@@ -1,5 +1,7 @@
 #include "engine/images/resize.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 
@@ -8,7 +10,7 @@
 namespace vkserve::images {
 namespace {
 
-constexpr uint32_t kBlockRows = 16;  // that a pass across takes at once
+constexpr uint32_t kBlockRows = 16;  // that are transposed at once
 constexpr size_t kPaddedPixel = 4;   // bytes, so that one move copies it
 constexpr size_t kColumnBytes = kBlockRows * kPaddedPixel;
 static_assert(kColumnBytes % kLineMultiple == 0);
@@ -52,15 +54,18 @@ private:
 
 class StoredRows : public Rows {
 public:
-    StoredRows(const Mosaic& mosaic, uint32_t window) : Rows(mosaic.size(), window), mosaic_(mosaic) {}
+    StoredRows(const RowSource& source, uint32_t window) : Rows(source.size(), window), source_(source) {}
 
 private:
     uint32_t make(uint32_t y) override {
-        mosaic_.read_row(y, slot(y).data());
-        return 1;
+        const uint32_t count = std::min(kBlockRows, size().height - y);
+        std::array<uint8_t*, kBlockRows> rows{};
+        for (uint32_t i = 0; i < count; ++i) rows[i] = slot(y + i).data();
+        source_.read_rows(y, std::span(rows).first(count));
+        return count;
     }
 
-    const Mosaic& mosaic_;
+    const RowSource& source_;
 };
 
 class ResizedDown : public Rows {
@@ -140,7 +145,7 @@ Resize::Resize(const std::vector<Size>& sizes, Filter filter) {
     }
 }
 
-void Resize::run(const Mosaic& from, Mosaic& to, uint32_t band, uint32_t bands) const {
+void Resize::run(const RowSource& from, Mosaic& to, uint32_t band, uint32_t bands) const {
     const auto window_of = [&](size_t pass) {
         return pass < passes_.size() && !passes_[pass].is_across ? passes_[pass].taps.widest() : 1;
     };

@@ -23,7 +23,7 @@ public:
     Resize(const std::vector<Size>& sizes, Filter filter);
 
     /// Fills one of `bands` equal ranges of rows. Threads may run different bands at once.
-    void run(const Mosaic& from, Mosaic& to, uint32_t band, uint32_t bands) const;
+    void run(const RowSource& from, Mosaic& to, uint32_t band, uint32_t bands) const;
 
 private:
     std::vector<Pass> passes_;

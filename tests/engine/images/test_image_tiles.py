@@ -1,6 +1,7 @@
 """Tiles against transformers' image processors that resize with Pillow, to the bit."""
 
 import hashlib
+import io
 import random
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from image_driver import GEMMA, QWEN, SMOLVLM, Driver, Recipe, RefusedError, noise, saved
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 BYTES = {"do_rescale": False, "do_normalize": False}
 SIZES = [(1, 1), (2, 3), (64, 64), (97, 61), (128, 96), (333, 1001), (640, 480), (900, 5), (5, 900)]
@@ -89,11 +90,13 @@ def test_the_longest_sides(images: Driver, size: tuple[int, int]) -> None:
     check(images, size, Recipe(SMOLVLM, 8, 2, 32, 128, most_tokens=4))
 
 
-def test_a_picture_is_turned_before_it_is_cut(images: Driver) -> None:
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_picture_is_turned_before_it_is_cut(images: Driver, orientation: int) -> None:
     picture, exif, recipe = noise(97, 31), Image.Exif(), Recipe(SMOLVLM, 8, 2, 32, 128, most_tokens=4)
-    exif[0x0112] = 6
-    pixels, _ = images.tiles(saved(picture, "PNG", exif=exif), recipe)
-    assert_array_equal(pixels, by_transformers(picture.transpose(Image.Transpose.ROTATE_270), recipe))
+    exif[0x0112] = orientation
+    file = saved(picture, "PNG", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    assert_array_equal(images.tiles(file, recipe)[0], by_transformers(upright, recipe))
 
 
 def test_an_error_leaves_the_threads(images: Driver) -> None:
