@@ -8,8 +8,9 @@ ARG BASE=debian:13-slim
 FROM $BASE AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends \
         cmake dpkg-dev file g++ git glslc ninja-build pkgconf \
-        libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libpcre2-dev libspdlog-dev \
-        libssl-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-dev libzstd-dev nlohmann-json3-dev
+        libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libjpeg-dev libpcre2-dev \
+        libpng-dev libspdlog-dev libssl-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-dev libzstd-dev \
+        nlohmann-json3-dev
 COPY . /source
 WORKDIR /source
 # Each compiler takes up to 1.5 GiB. Empty: as many as there are cores.

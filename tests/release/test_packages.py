@@ -87,7 +87,13 @@ def test_the_tarball_downloads_with_the_systems_certificates(debian):
 
 def test_the_tarball_has_the_licences_of_its_libraries(packages):
     listing = run("tar", "-tf", *packages.glob("*.tar.gz"))
-    for library, package in [("libcurl.so", "libcurl-"), ("libspdlog.so", "spdlog-"), ("libyaml", "yaml-")]:
+    for library, package in [
+        ("libcurl.so", "libcurl-"),
+        ("libjpeg.so", "libjpeg-turbo-"),
+        ("libpng16.so", "libpng-"),
+        ("libspdlog.so", "spdlog-"),
+        ("libyaml", "yaml-"),
+    ]:
         assert f"/lib/vkserve/{library}" in listing and f"/share/doc/vkserve/libraries/{package}" in listing
     assert "libvulkan" not in listing and "/etc/" not in listing
 
