@@ -19,7 +19,7 @@ void Generation::Channel::note_time(const schedule::Update& update, Clock::time_
     const double age = std::chrono::duration<double>(now - submitted_).count();
     if (update.started_at) {
         usage.cached_tokens = *update.started_at;
-        usage.queue_seconds = age;
+        usage.queue_seconds = std::chrono::duration<double>(first_encoded_.value_or(now) - submitted_).count();
     }
     const bool embedded = pooling_ && update.finish == Finish::kLength;
     if (update.drawn && ++usage.generated_tokens > 1) {
@@ -52,6 +52,12 @@ void Generation::Channel::count(const schedule::Update& update, Clock::time_poin
         counters.generation_seconds += after.generation_seconds;
     }
     counters.longest_sequence = std::max(counters.longest_sequence, after.prompt_tokens + after.generated_tokens);
+}
+
+void Generation::Channel::note_encoding(uint32_t tokens, Clock::time_point began) {
+    if (!first_encoded_) first_encoded_ = std::max(began, submitted_);
+    const std::lock_guard lock(mutex_);
+    events_.usage.encoded_tokens += tokens;
 }
 
 void Generation::Channel::pool(const std::vector<float>& state) {

@@ -27,6 +27,9 @@ public:
 
     [[nodiscard]] Usage usage() const;
 
+    /// Some of its images have been encoded, in a batch that began then. That counts as time for its prompt.
+    void note_encoding(uint32_t tokens, Clock::time_point began);
+
     /// `error` is the cause, if the update is one.
     void post(schedule::Update update, Clock::time_point now, std::string error = {});
     Events take(std::chrono::milliseconds timeout);
@@ -45,6 +48,7 @@ private:
     // The engine thread's alone. These gather until the whole prompt has run.
     std::vector<Logprobs> prompt_logprobs_;
     std::vector<float> embedding_;
+    std::optional<Clock::time_point> first_encoded_;
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;

@@ -34,6 +34,10 @@ constexpr const char* kPreemptionMessage =
 constexpr int kPatienceDivisor = 4;
 constexpr std::chrono::microseconds kLeastPatience{500};
 
+// The image encoder takes turns with the language model. Its turn is as long as the other's was, and at least this.
+constexpr std::chrono::milliseconds kSharedEncoderTurn{15};
+constexpr std::chrono::milliseconds kLoneEncoderTurn{100};  // with nothing running: only arrivals wait for its end
+
 /// The longest that a cancellation goes unseen while the engine can only wait for masks.
 constexpr std::chrono::milliseconds kLongestDoze{10};
 
@@ -44,6 +48,7 @@ class Engine::Loop {
 public:
     Loop(std::unique_ptr<Runner> runner, Options options)
         : runner_(std::move(runner)),
+          encoder_(runner_->image_encoder()),
           scheduler_(runner_->limits()),
           capacity_(uint64_t{options.max_queued} + limits().sequences),
           on_failure_(std::move(options.on_failure)),
@@ -57,6 +62,8 @@ public:
             fail("this model is an encoder: it gives embeddings, and cannot generate text");
         }
         check_request(request, limits().context);
+        if (!request.images.empty() && encoder_ == nullptr) fail("this model takes no images");
+        for (const PromptImage& image : request.images) encoder_->check(*image.tile);
         auto channel = std::make_shared<Generation::Channel>(request);
         const std::lock_guard lock(mutex_);
         if (failure_ || stopping_) {
@@ -116,6 +123,11 @@ private:
         bool postponed = false;                    // see Scheduler::postpone()
     };
 
+    struct Encoding {
+        Clock::time_point began;   // of the batch
+        Clock::time_point paused;  // at the end of its latest turn
+    };
+
     /// Under the lock, after a failure or a stop.
     void turn_away(Generation::Channel& channel) const {
         const Finish finish = failure_ ? Finish::kError : Finish::kEngineStopped;
@@ -143,6 +155,7 @@ private:
     bool take_arrivals() {
         const bool idle = active_.empty() && scheduler_.steps_in_flight() == 0;
         std::unique_lock lock(mutex_);
+        if (idle) encoding_.reset();
         if (idle) work_arrived_.wait(lock, [this] { return stopping_ || !arrivals_.empty(); });
         if (stopping_) return false;
         for (Arrival& arrival : arrivals_) {
@@ -172,12 +185,37 @@ private:
             scheduler_.apply(runner_->collect());
             step_time_ += Clock::now() - start;
             deliver_updates();
+            encode_images();
+        } else if (encode_images()) {
+            return;
         } else if (std::ranges::any_of(active_, [](const auto& entry) { return entry.second.postponed; })) {
             doze([this] { return masks_found_ != masks_seen_; });
         } else if (!active_.empty()) {
             scheduler_.audit();  // names the cause, if that is a leak
             fail("internal error: none of {} requests can run", active_.size());
         }
+    }
+
+    /// Gives the encoder a turn. Returns false if no request waits for it.
+    bool encode_images() {
+        const std::vector<SharedTile> wanted =
+            encoder_ != nullptr ? scheduler_.wanted_tiles() : std::vector<SharedTile>();
+        if (wanted.empty()) {
+            encoding_.reset();
+            return false;
+        }
+        const Clock::time_point now = Clock::now();
+        if (!encoding_) encoding_ = {now, now};
+        const Clock::duration least = scheduler_.running() > 0 ? kSharedEncoderTurn : kLoneEncoderTurn;
+        const std::vector<SharedEmbedding> done = encoder_->step(wanted, std::max(least, now - encoding_->paused));
+        encoding_->paused = Clock::now();
+        for (const SharedEmbedding& embedding : done) {
+            for (const RequestId id : scheduler_.supply(embedding)) {
+                active_.at(id).channel->note_encoding(embedding->tokens, encoding_->began);
+            }
+        }
+        if (!done.empty()) encoding_->began = encoding_->paused;
+        return true;
     }
 
     void heed_callers_and_masks() {
@@ -297,6 +335,8 @@ private:
 
     // The engine thread's alone, apart from what never changes.
     std::unique_ptr<Runner> runner_;
+    ImageEncoder* const encoder_;  // the runner's, or null
+    std::optional<Encoding> encoding_;
     schedule::Scheduler scheduler_;
     std::unordered_map<RequestId, Active> active_;  // the unfinished requests
     /// Of the latest submit() and of collecting since. Where draws wait for masks, that is as long as a forward pass:

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "engine/gpu/fragments.h"
+#include "engine/ops/cache.h"
 #include "vk/snapshot.h"
 
 namespace vkserve::gpu::kernels {
@@ -66,6 +67,24 @@ struct Norm {
         uint32_t width;
         float epsilon;
     };
+};
+
+struct TableKernel {
+    static constexpr uint32_t kF32 = ops::kCacheTypeNames.size();
+    struct Constants {
+        Workgroup workgroup;
+        uint32_t type, head_size;
+    };
+    struct Args {
+        Address table, indices, rows;
+        uint32_t table_rows, width;
+    };
+};
+struct GetRows : TableKernel {
+    static constexpr std::string_view kShader = "rows/get_rows";
+};
+struct SetRows : TableKernel {
+    static constexpr std::string_view kShader = "rows/set_rows";
 };
 
 struct Blend {

@@ -8,6 +8,7 @@
 #include "engine/gpu/attention_kernels.h"
 #include "engine/gpu/delta_kernels.h"
 #include "engine/gpu/expert_kernels.h"
+#include "engine/gpu/image_kernels.h"
 #include "engine/ops/cases/trial.h"
 #include "engine/quant/tiles.h"
 
@@ -283,6 +284,19 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     return std::nullopt;
 }
 
+std::optional<KnownAnswer> for_images(const PipelineKey& key) {
+    std::vector<ops::Case> cases;
+    if (const auto c = constants_of<Im2Col>(key)) ops::add_patch_cases(cases, c->halves);
+    if (key.shader == Pool::kShader) cases = {ops::pooling_case()};
+    if (const auto c = constants_of<GetRows>(key) ? constants_of<GetRows>(key) : constants_of<SetRows>(key)) {
+        const bool plain = c->type == GetRows::kF32;
+        ops::add_table_cases(cases, plain ? std::nullopt : std::optional(static_cast<ops::CacheType>(c->type)),
+                             plain ? 129 : c->head_size);
+    }
+    if (cases.empty()) return std::nullopt;
+    return KnownAnswer{.test = cases.front(), .further = {cases.begin() + 1, cases.end()}};
+}
+
 void expect_pass(Executor& executor, const ops::Case& test, double slack) {
     ops::CaseResult result = test.run(executor);
     result.tolerance += slack;
@@ -305,6 +319,7 @@ std::optional<KnownAnswer> known_answer_for(const PipelineKey& key, std::span<co
     if (auto found = for_product(key, op, ladder)) return found;
     if (auto found = for_attention(key, ladder)) return found;
     if (auto found = for_experts(key, ladder)) return found;
+    if (auto found = for_images(key)) return found;
     return for_rows(key);
 }
 

@@ -13,24 +13,6 @@ using kernels::Flag;
 using kernels::kBaselineThreads;
 using kernels::Workgroup;
 
-struct TableKernel {
-    static constexpr uint32_t kF32 = ops::kCacheTypeNames.size();
-    struct Constants {
-        Workgroup workgroup;
-        uint32_t type, head_size;
-    };
-    struct Args {
-        Address table, indices, rows;
-        uint32_t table_rows, width;
-    };
-};
-struct GetRowsKernel : TableKernel {
-    static constexpr std::string_view kShader = "rows/get_rows";
-};
-struct SetRowsKernel : TableKernel {
-    static constexpr std::string_view kShader = "rows/set_rows";
-};
-
 struct LayerNormKernel {
     static constexpr std::string_view kShader = "rows/layer_norm";
     using Constants = Workgroup;
@@ -86,13 +68,13 @@ Launch table_launch(const auto& op, ops::Region rows, uint32_t in_thread) {
 }  // namespace
 
 void Lowering::lower(const ops::GetRows& op) {
-    stages_.push_back({{table_launch<GetRowsKernel>(op, op.out, 1)}, {op.table.data, op.indices}, {op.out}});
+    stages_.push_back({{table_launch<kernels::GetRows>(op, op.out, 1)}, {op.table.data, op.indices}, {op.out}});
 }
 
 void Lowering::lower(const ops::SetRows& op) {
     uint32_t in_thread = 1;
     if (op.table.type) in_thread = ops::quantized(*op.table.type) ? ops::kCacheBlock : 2;
-    stages_.push_back({{table_launch<SetRowsKernel>(op, op.in, in_thread)}, {op.in, op.indices}, {op.table.data}});
+    stages_.push_back({{table_launch<kernels::SetRows>(op, op.in, in_thread)}, {op.in, op.indices}, {op.table.data}});
 }
 
 void Lowering::lower(const ops::LayerNorm& op) {

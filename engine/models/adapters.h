@@ -24,6 +24,7 @@ public:
         RowPick pick;
     };
 
+    Adapters() = default;
     /// Fails if one is not an adapter for this architecture.
     Adapters(std::span<const AdapterChoice> choices, const Description& description);
 

@@ -54,6 +54,11 @@ StoredMatrix Binder::matrix(Name name, uint32_t rows, uint32_t columns) {
     return {tensor.format, rows, columns, tensor.bytes};
 }
 
+StoredMatrix Binder::filters(Name name, std::string_view suffix, uint32_t count, uint32_t channels, uint32_t side) {
+    const FileTensor& tensor = take(name, suffix, {side, side, channels, count});
+    return {tensor.format, count, channels * side * side, tensor.bytes};
+}
+
 StoredMatrix Binder::scaled_matrix(Name name, uint32_t rows, uint32_t columns) {
     StoredMatrix found = matrix(name, rows, columns);
     if (has(name, "scale")) found.scale = vector(name, {1}, "scale").front();

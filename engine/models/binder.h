@@ -35,6 +35,8 @@ public:
     };
 
     Binder(const TensorSet& tensors, const Description& description, const OpenOptions& options, std::string file);
+    /// For a GGUF file whose weights stay as they are.
+    explicit Binder(const Gguf& file) : tensors_(file.tensors()), file_(file.name()) {}
 
     /// Names have this prefix from now on.
     void enter(std::string prefix) { prefix_ = std::move(prefix); }
@@ -48,6 +50,8 @@ public:
 
     /// As it is in the file.
     StoredMatrix matrix(Name name, uint32_t rows, uint32_t columns);
+    /// Those of a convolution over square patches, with a row for each.
+    StoredMatrix filters(Name name, std::string_view suffix, uint32_t count, uint32_t channels, uint32_t side);
     /// With its scale, if it has one. That of its inputs serves only engines that quantize those to 4 bits.
     StoredMatrix scaled_matrix(Name name, uint32_t rows, uint32_t columns);
     /// A matrix with a row for each token, which --quantize takes down to Q8_0 only.
@@ -72,8 +76,8 @@ private:
     Vector joined_biases(const std::vector<Segment>& segments);
 
     const TensorSet& tensors_;
-    bool is_gguf_;
-    const Format* quantize_;
+    bool is_gguf_ = true;
+    const Format* quantize_ = nullptr;
     Adapters adapters_;
     std::string file_;
     std::string prefix_;

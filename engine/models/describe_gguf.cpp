@@ -99,6 +99,9 @@ Description describe_gguf(const Gguf& file) {
     if (file.find<std::string_view>("general.type") == "adapter") {
         fail("{}: this is an adapter; give it with --lora, beside its model", file.name());
     }
+    if (file.find<std::string_view>("general.architecture") == "clip") {
+        fail("{}: this is a projector; give it with --mmproj, beside its model", file.name());
+    }
     const Architecture& architecture =
         find_architecture(&Architecture::name, file.get<std::string_view>("general.architecture"), file.name());
     const GgufSettings settings(file, architecture);

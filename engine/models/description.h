@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,12 +26,14 @@ struct Description {
     std::string file;  // that it came from, for messages
     FileKind kind = FileKind::kGguf;
     const Architecture* architecture = nullptr;
-    Hyperparameters hyper;           // without the rotations, and from GGUF without the vocabulary
-    std::vector<Rope> ropes;         // which become those; any divisors among the tensors are for the first
-    uint32_t doubtful_window = 0;    // one that is stated for layers that we do not know; 0: none
-    uint32_t short_context = 0;      // see Rotation
-    uint32_t prediction_layers = 0;  // after the others, for guessing later tokens; they are not used
-    bool may_be_tied = false;        // the embeddings serve as the output matrix if there is no other
+    Hyperparameters hyper;                 // without the rotations, and from GGUF without the vocabulary
+    std::vector<Rope> ropes;               // which become those; any divisors among the tensors are for the first
+    uint32_t doubtful_window = 0;          // one that is stated for layers that we do not know; 0: none
+    uint32_t short_context = 0;            // see Rotation
+    uint32_t prediction_layers = 0;        // after the others, for guessing later tokens; they are not used
+    bool may_be_tied = false;              // the embeddings serve as the output matrix if there is no other
+    std::optional<RopeSections> sections;  // which matter only with images: text is the same along every axis
+    uint32_t deep_image_planes = 0;        // those of an ImageEmbedding after the first
 };
 
 /// Fails, naming `file` and `what`, unless the value is from 1 to `most`. Returns it.

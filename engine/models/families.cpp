@@ -56,6 +56,11 @@ void share_caches(const GgufSettings& settings, std::vector<LayerShape>& layers)
     }
 }
 
+void read_sections(const GgufSettings& settings, Description& description, bool interleaved) {
+    const auto counts = settings.get<std::vector<uint32_t>>("rope.dimension_sections", {});
+    if (counts.size() >= 3) description.sections = {{counts[0], counts[1], counts[2]}, interleaved};
+}
+
 }  // namespace
 
 void refine_gemma3(const GgufSettings& settings, Description& description) {
@@ -116,9 +121,17 @@ void refine_phi3(const GgufSettings& settings, Description& description) {
     for (LayerShape& layer : description.hyper.layers) layer.window = window;
 }
 
+void refine_qwen2vl(const GgufSettings& settings, Description& description) {
+    read_sections(settings, description, /*interleaved=*/false);
+}
+
+void refine_qwen3vl(const GgufSettings& settings, Description& description) {
+    read_sections(settings, description, /*interleaved=*/true);
+    description.deep_image_planes = settings.count("n_deepstack_layers", 0);
+}
+
 void refine_qwen35(const GgufSettings& settings, Description& description) {
-    // Text has the same coordinate along every axis, so the sections make no difference to it.
-    std::ignore = settings.get<std::vector<int32_t>>("rope.dimension_sections", {});
+    read_sections(settings, description, /*interleaved=*/true);
     const ops::DeltaShape delta{.key_heads = settings.count("ssm.group_count"),
                                 .value_heads = settings.count("ssm.time_step_rank"),
                                 .head_size = settings.count("ssm.state_size"),

@@ -11,6 +11,8 @@ void refine_gemma4(const GgufSettings& settings, Description& description);
 void refine_gpt_oss(const GgufSettings& settings, Description& description);
 void refine_mistral3(const GgufSettings& settings, Description& description);
 void refine_phi3(const GgufSettings& settings, Description& description);
+void refine_qwen2vl(const GgufSettings& settings, Description& description);
+void refine_qwen3vl(const GgufSettings& settings, Description& description);
 void refine_qwen35(const GgufSettings& settings, Description& description);
 void refine_smollm3(const GgufSettings& settings, Description& description);
 

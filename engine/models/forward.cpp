@@ -43,8 +43,23 @@ void embed(Pass& pass, const StoredWeights& weights) {
     if (weights.layer_inputs) embed_layer_inputs(pass, *weights.layer_inputs);
 }
 
+/// The first plane replaces the images' rows of the residual stream, and a later one adds to them.
+void take_in_images(Pass& pass, uint32_t plane) {
+    const uint32_t rows = pass.shape.image_rows;
+    const uint32_t width = pass.hyper.width;
+    const ops::Table residual{.data = pass.residual(), .rows = pass.rows, .width = width};
+    ops::Region given = entries(pass.work.images, (plane - pass.part.first_layer) * rows, rows, width);
+    if (plane > 0) {
+        const ops::Region sums = entries(pass.work.branch, 0, rows, width);
+        pass.add(ops::GetRows{residual, pass.inputs.image_rows, sums, rows});
+        pass.add(ops::Blend{.in = given, .addend = sums, .out = sums, .rows = rows, .width = width, .stride = width});
+        given = sums;
+    }
+    pass.add(ops::SetRows{residual, pass.inputs.image_rows, given, rows});
+}
+
 /// Otherwise the picks are the rows, in order.
-bool drops_rows(const StepShape& shape) { return shape.sampled != shape.rows() || shape.longer.rows > 0; }
+bool drops_rows(const StepShape& shape) { return shape.sampled != shape.rows() || shape.has_prompt(); }
 
 ops::Region pick(Pass& pass, ops::Region from, ops::Region to, uint32_t width) {
     const ops::Region picked = entries(to, 0, pass.shape.sampled, width);
@@ -71,6 +86,7 @@ void run_layer(Pass& pass, uint32_t layer, const StoredLayer& weights) {
     const LayerShape& shape = pass.hyper.layers[layer];
     const bool picks = layer + 1 == pass.hyper.layer_count() && last_layer_picks(pass);
     const bool caches_only = picks && pass.shape.sampled == 0;
+    if (pass.shape.image_rows > 0 && layer < pass.hyper.images.planes) take_in_images(pass, layer);
     mix_positions(pass, layer, weights, caches_only);
     if (caches_only) return;
     ops::Region mixed = pass.work.attended;
@@ -128,7 +144,12 @@ void sample(Pass& pass) {
 
 std::vector<ops::Op> forward(const Model& model, const LoadedPart& part, const StepShape& shape,
                              const StepInputs& inputs) {
-    Pass pass{model.hyper, part, part.workspace, shape, inputs, shape.rows(), part.workspace.residual};
+    Pass pass{{part, model.hyper.norm_epsilon, shape.rows()},
+              model.hyper,
+              part.workspace,
+              shape,
+              inputs,
+              part.workspace.residual};
     const bool draws = part.head && shape.sampled > 0;
     if (shape.phase != Phase::kDraws) {
         if (part.embeddings) embed(pass, model.weights);

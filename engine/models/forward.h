@@ -28,13 +28,17 @@ enum class Phase : uint8_t { kWhole, kLogits, kDraws };
 /// All that the ops of a step depend on. Whatever else changes from step to step is in StepInputs.
 struct StepShape {
     RunGroup single;            // the runs of one row, which come first
-    RunGroup longer;            // the rest
+    RunGroup longer;            // the others, but for these:
+    RunGroup mutual;            // images whose rows see each other, which come last
+    uint32_t image_rows = 0;    // in any group
     uint32_t sampled = 0;       // rows that draw a token
     bool scored = false;        // some of them want logprobs
     bool keeps_states = false;  // every row passes the last layer, and stays in Workspace::residual
     Phase phase = Phase::kWhole;
 
-    [[nodiscard]] uint32_t rows() const { return single.rows + longer.rows; }
+    [[nodiscard]] uint32_t rows() const { return single.rows + longer.rows + mutual.rows; }
+    [[nodiscard]] uint32_t runs() const { return single.runs + longer.runs + mutual.runs; }
+    [[nodiscard]] bool has_prompt() const { return rows() > single.rows; }
     auto operator<=>(const StepShape&) const = default;
 };
 
@@ -42,7 +46,7 @@ struct StepShape {
 struct StepInputs {
     ops::Region tokens;  // Token [rows]
     ops::Region places;  // RowPlace [rows]
-    ops::Region runs;    // RowRun [single.runs + longer.runs], counting rows from the start of their group
+    ops::Region runs;    // RowRun [runs()], counting rows from the start of their group
     ops::Region picks;   // u32 [sampled]: the rows that draw
     ops::Region draws;   // Draw [sampled]
     ops::Region lists;   // the page lists, logit biases and recent tokens; each is indexed in its own type
@@ -51,6 +55,8 @@ struct StepInputs {
     ops::Region run_states;     // RunStates, one for each of `runs`
     ops::Region query_scales;   // f32 [rows]: see QueryGrowth
     ops::Region positions;      // Token [rows]: rows of Positions::table
+    ops::Region coordinates;    // u32 [rows][3]: see ImageIntake::has_axes
+    ops::Region image_rows;     // u32 [image_rows]: which those are
 };
 
 /// Room for the largest step. What the part does not need is empty.
@@ -58,6 +64,7 @@ struct Workspace {
     ops::Region latest;        // Token [2][slots]; scored rows leave their tokens in the second half
     ops::Region residual;      // [rows][width]
     ops::Region layer_inputs;  // [rows][layers][layer_input_width]; passes from part to part with the residual
+    ops::Region images;        // [planes][image_rows][width], for the planes that the part's layers take in
     ops::Region qkv;           // the result of a layer's input projection
     ops::Region queries;
     ops::Region attended;

@@ -13,7 +13,7 @@ namespace vkserve::models {
 /// Arguments of ops::RotateAndCache, with any scaling worked in.
 struct Rotation {
     ops::RopePairs pairing = ops::RopePairs::kAdjacent;
-    std::vector<uint32_t> frequencies;  // [pairs], in 2^-32 turns per position
+    std::vector<uint32_t> frequencies;  // [Hyperparameters::rope_axes()][pairs], in 2^-32 turns per position
     float magnitude = 1;
     // LongRoPE has a second table, for servers whose sequences stay within the context of the first training.
     std::vector<uint32_t> short_frequencies;
@@ -69,6 +69,15 @@ struct QueryGrowth {
     uint32_t period = 1;
 };
 
+/// How a language model takes in images. Without a projector, it has no planes.
+struct ImageIntake {
+    uint32_t planes = 0;         // see ImageEmbedding; fewer than the layers
+    uint32_t mutual_tokens = 0;  // unless 0, an image's rows see each other, and are this many
+    /// Rotations follow time, height and width. An image spreads over the last two, and the text goes on after its
+    /// longer side.
+    bool has_axes = false;
+};
+
 struct Hyperparameters {
     std::vector<LayerShape> layers;
     uint32_t width = 0;       // of the residual stream
@@ -84,7 +93,9 @@ struct Hyperparameters {
     bool normalises_values = false;  // each value head, without a weight
     uint32_t layer_input_width = 0;  // of the embedding that a token has for each layer, beside the usual one
     bool encodes = false;            // attention goes both ways, layer norms follow the residuals, and there is no head
+    ImageIntake images;
 
+    [[nodiscard]] uint32_t rope_axes() const { return images.has_axes ? 3 : 1; }
     [[nodiscard]] uint32_t layer_count() const { return static_cast<uint32_t>(layers.size()); }
     [[nodiscard]] uint32_t layer_inputs_width() const { return layer_count() * layer_input_width; }
 

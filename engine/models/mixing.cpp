@@ -5,7 +5,6 @@
 namespace vkserve::models {
 namespace {
 
-/// In both kinds of mixing, `first` counts both rows and runs, since only runs of one row come before a group.
 class Mixer {
 public:
     Mixer(Pass& pass, uint32_t layer, const StoredLayer& weights)
@@ -24,18 +23,24 @@ public:
             return;
         }
         adjust_heads();
-        if (step_.longer.rows == 0 && shape_.has_cache() && !caches_only) {
-            ops::Attention decoding = attention(step_.single, 0);
+        if (!step_.has_prompt() && shape_.has_cache() && !caches_only) {
+            ops::Attention decoding = attention(step_.single);
             decoding.rotation = rotation();
             return pass_.add(decoding);
         }
         pass_.add(rotation());
         if (caches_only) return;
-        if (step_.single.rows > 0) pass_.add(attention(step_.single, 0));
-        if (step_.longer.rows > 0) pass_.add(attention(step_.longer, step_.single.rows));
+        if (step_.single.rows > 0) pass_.add(attention(step_.single));
+        if (step_.longer.rows > 0) pass_.add(attention(step_.longer, step_.single.rows, step_.single.runs));
+        if (const RunGroup& mutual = step_.mutual; mutual.rows > 0) {
+            ops::Attention both_ways = attention(mutual, step_.rows() - mutual.rows, step_.runs() - mutual.runs);
+            both_ways.causal = false;
+            pass_.add(both_ways);
+        }
     }
 
 private:
+    /// `first` counts both rows and runs, since only runs of one row come before a group.
     [[nodiscard]] ops::DeltaNet delta_net(const ops::DeltaShape& delta, const RunGroup& group, uint32_t first) const {
         return {
             .shape = delta,
@@ -93,18 +98,20 @@ private:
             op.pairing = rotation.pairing;
             op.frequencies = pass_.part.frequencies[*shape_.rotation];
             op.magnitude = rotation.magnitude;
+            op.axes = pass_.hyper.rope_axes();
+            op.coordinates = pass_.inputs.coordinates;
         }
         return op;
     }
 
-    [[nodiscard]] ops::Attention attention(const RunGroup& group, uint32_t first) const {
+    [[nodiscard]] ops::Attention attention(const RunGroup& group, uint32_t first = 0, uint32_t first_run = 0) const {
         return {
             .heads = shape_.heads,
             .scale = shape_.score_scale,
             .fused = pass_.part.fused_attention,
             .queries = entries(pass_.work.queries, first, group.rows, shape_.query_width()),
             .cache = cache(first, group.rows),
-            .runs = entries<ops::RowRun>(pass_.inputs.runs, first, group.runs),
+            .runs = entries<ops::RowRun>(pass_.inputs.runs, first_run, group.runs),
             .out = entries(pass_.work.attended, first, group.rows, shape_.query_width()),
             .rows = group.rows,
             .run_count = group.runs,

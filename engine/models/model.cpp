@@ -9,6 +9,7 @@
 #include "engine/files/gguf.h"
 #include "engine/files/safetensors.h"
 #include "engine/models/description.h"
+#include "engine/models/open_projector.h"
 #include "engine/models/tensors.h"
 
 namespace vkserve::models {
@@ -46,12 +47,20 @@ std::shared_ptr<const Model> complete(Model model, Description description, cons
     binder.refuse_unused();
     model.adapter_files = binder.adapters().files();
 
+    if (!options.projector.empty()) {
+        model.projector = open_projector(options, description);
+        model.image_recipe = model.projector->recipe;
+    }
+
     model.architecture = description.architecture->name;
     model.hyper = description.hyper;
     model.hyper.context = usable_context(description);
     for (const Rope& rope : description.ropes) {
         std::optional<Rotation> rotation = make_rotation(rope, description.short_context);
         if (!rotation) fail("{}: the RoPE base or scaling is not a positive number", description.file);
+        if (model.hyper.images.has_axes && description.sections) {
+            rotation->frequencies = spread_over_axes(rotation->frequencies, *description.sections);
+        }
         model.hyper.rotations.push_back(*std::move(rotation));
     }
     for (const FileTensor& tensor : model.files->all()) {

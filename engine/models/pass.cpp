@@ -15,7 +15,7 @@ ops::LayerNorm norm_of_residual(const Pass& pass, const ClosingNorm& closing) {
 
 }  // namespace
 
-ops::Region Pass::project(const Projection& projection, ops::Region from, ops::Region to, bool accumulates) {
+ops::Region OpList::project(const Projection& projection, ops::Region from, ops::Region to, bool accumulates) {
     ops::Matmul product{.norm = norm(projection.norm),
                         .bias = loaded(projection.bias),
                         .epilogue = accumulates ? ops::Epilogue::kResidual : projection.epilogue,
@@ -25,8 +25,8 @@ ops::Region Pass::project(const Projection& projection, ops::Region from, ops::R
     for (const StoredMatrix& segment : projection.segments) product.segments.push_back(loaded(segment));
     add(product);
     if (!projection.adapter.empty()) {
-        project(projection.adapter.front(), from, work.low_rank);
-        project(projection.adapter.back(), work.low_rank, to, /*accumulates=*/true);
+        project(projection.adapter.front(), from, part.workspace.low_rank);
+        project(projection.adapter.back(), part.workspace.low_rank, to, /*accumulates=*/true);
     }
     return product.out;
 }

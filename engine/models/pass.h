@@ -22,15 +22,11 @@ inline ops::Region after(ops::Region array, uint64_t values) {
     return array.slice(values * sizeof(float), array.bytes - values * sizeof(float));
 }
 
-struct Pass {
-    const Hyperparameters& hyper;
+/// Ops over some rows, with a part's weights.
+struct OpList {
     const LoadedPart& part;
-    const Workspace& work;
-    const StepShape& shape;
-    const StepInputs& inputs;
-    // These two change when the pass drops the rows that do not draw.
+    float norm_epsilon;
     uint32_t rows;
-    ops::Region residual_buffer;
     std::vector<ops::Op> ops;
 
     void add(ops::Op op) { ops.push_back(std::move(op)); }
@@ -38,7 +34,6 @@ struct Pass {
     [[nodiscard]] ops::Region all_rows(ops::Region buffer, uint32_t width) const {
         return entries(buffer, 0, rows, width);
     }
-    [[nodiscard]] ops::Region residual() const { return all_rows(residual_buffer, hyper.width); }
 
     [[nodiscard]] const ops::Matrix& loaded(const StoredMatrix& matrix) const { return part.matrices.at(&matrix); }
     [[nodiscard]] ops::Region loaded(const Vector& vector) const {
@@ -46,11 +41,21 @@ struct Pass {
     }
     [[nodiscard]] std::optional<ops::RmsNorm> norm(const Vector& weight) const {
         if (weight.empty()) return std::nullopt;
-        return ops::RmsNorm{loaded(weight), hyper.norm_epsilon};
+        return ops::RmsNorm{loaded(weight), norm_epsilon};
     }
 
     /// Multiplies the first rows of one buffer into those of another, and returns the latter.
     ops::Region project(const Projection& projection, ops::Region from, ops::Region to, bool accumulates = false);
+};
+
+struct Pass : OpList {
+    const Hyperparameters& hyper;
+    const Workspace& work;
+    const StepShape& shape;
+    const StepInputs& inputs;
+    ops::Region residual_buffer;  // changes, as `rows` does, when the pass drops the rows that do not draw
+
+    [[nodiscard]] ops::Region residual() const { return all_rows(residual_buffer, hyper.width); }
 
     /// Adds a Blend over whole rows of the residual stream's width.
     void blend(ops::Blend op);

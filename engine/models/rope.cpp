@@ -60,6 +60,20 @@ double yarn_magnitude(double factor, double strength) {
     return factor <= 1 ? 1 : 1 + (0.1 * strength * std::log(factor));
 }
 
+std::vector<uint32_t> spread_over_axes(const std::vector<uint32_t>& frequencies, const RopeSections& sections) {
+    const auto axis_of = [&](size_t pair) -> size_t {
+        const std::array<uint32_t, 3>& counts = sections.pairs;
+        if (sections.interleaved) return pair / 3 < counts.at(pair % 3) ? pair % 3 : 0;
+        if (pair < counts[0]) return 0;
+        return pair - counts[0] < counts[1] ? 1 : 2;
+    };
+    std::vector<uint32_t> spread(sections.pairs.size() * frequencies.size());
+    for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+        spread[axis_of(pair) * frequencies.size() + pair] = frequencies[pair];
+    }
+    return spread;
+}
+
 std::optional<Rotation> make_rotation(const Rope& rope, uint32_t short_context) {
     double magnitude = rope.magnitude;
     if (const auto* yarn = std::get_if<YarnScaling>(&rope.scaling)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <variant>
@@ -34,6 +35,15 @@ struct YarnScaling {
 };
 
 double yarn_magnitude(double factor, double strength = 1);
+
+/// How many pairs follow time, height and width.
+struct RopeSections {
+    std::array<uint32_t, 3> pairs{};
+    bool interleaved = false;  // they are dealt out in turn, and time has the rest; otherwise they are consecutive
+};
+
+/// From one table of frequencies to one for each axis.
+std::vector<uint32_t> spread_over_axes(const std::vector<uint32_t>& frequencies, const RopeSections& sections);
 
 /// Rotary position embedding, as files describe it.
 struct Rope {

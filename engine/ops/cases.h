@@ -135,6 +135,11 @@ Case rotated_attention_case(const RotationShape& shape, const Scoring& scoring =
 
 void add_attention_cases(std::vector<Case>& cases);
 void add_image_cases(std::vector<Case>& cases);
+/// Those of them that are like an image encoder's.
+void add_patch_cases(std::vector<Case>& cases, bool halves);
+Case pooling_case();
+/// A GetRows, and then a SetRows.
+void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, uint32_t width);
 
 Case embed_case(const Format& format, uint32_t columns);
 Case norm_case(uint32_t rows, uint32_t width, bool picks, bool normalises = true);

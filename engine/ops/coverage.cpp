@@ -61,7 +61,7 @@ Label label(const Conv2d& op) { return of_patches("CONV_2D", op.patches, op.half
 Label label(const Pool2d& op) { return of_patches("POOL_2D", op.patches, false); }
 
 Label label(const Im2Col& op) {
-    return of_patches(op.patches.depth.inputs > 1 ? "IM2COL_3D" : "IM2COL", op.patches, op.halves);
+    return of_patches(op.patches.has_depth() ? "IM2COL_3D" : "IM2COL", op.patches, op.halves);
 }
 
 Label label(const Glu& op) {

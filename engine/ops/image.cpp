@@ -23,7 +23,7 @@ void check_axis(std::string_view op, std::string_view axis, const Slide& slide) 
     expect("taps", slide.taps, 1);
     expect("stride", slide.stride, 1);
     expect("padding", slide.padding, 0);
-    expect("dilation", slide.dilation, 1);
+    expect("dilation", slide.dilation, 0);
     const uint32_t padded = slide.inputs + 2 * slide.padding;
     const uint64_t span = uint64_t{slide.taps - 1} * slide.dilation + 1;
     if (span > padded) fail("{}: a kernel that spans {} does not fit a padded {} of {}", op, span, axis, padded);
@@ -39,7 +39,7 @@ void check_patches(std::string_view op, const Patches& patches) {
 
 void check_flat_patches(std::string_view op, const Patches& patches) {
     check_patches(op, patches);
-    if (patches.depth.inputs != 1 || patches.depth.padding != 0) fail("{}: the images must have no depth", op);
+    if (patches.has_depth() || patches.depth.padding != 0) fail("{}: the images must have no depth", op);
 }
 
 /// Of an array of f32 or f16, in whole words.

@@ -15,6 +15,7 @@ inline constexpr uint32_t kMaxPoolTaps = 4096;   // along each axis
 
 /// How a kernel moves along one axis. The defaults describe an axis that an image lacks.
 /// At output o, tap t of the kernel lies on input o * stride + t * dilation - padding, or on the padding.
+/// With a dilation of 0 all taps lie on one input, as on a picture that stands for every frame of a video.
 struct Slide {
     uint32_t inputs = 1;
     uint32_t taps = 1;
@@ -36,6 +37,7 @@ struct Patches {
     Slide height;
     Slide width;
 
+    [[nodiscard]] bool has_depth() const { return depth.inputs > 1 || depth.taps > 1; }
     [[nodiscard]] uint32_t per_image() const { return depth.outputs() * height.outputs() * width.outputs(); }
     [[nodiscard]] uint32_t total() const { return count * per_image(); }
     [[nodiscard]] uint32_t values() const { return channels * depth.taps * height.taps * width.taps; }

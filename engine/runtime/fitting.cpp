@@ -110,7 +110,8 @@ private:
 
     static std::optional<size_t> site_of(const ChosenGpu& gpu, const Plan& plan) {
         for (size_t i = 0; i < plan.sites.size(); ++i) {
-            if (plan.sites[i].device == gpu.device.name && plan.sites[i].role != Role::kStreams) return i;
+            const Site& site = plan.sites[i];
+            if (site.device == gpu.device.name && site.role != Role::kStreams && site.role != Role::kImages) return i;
         }
         return std::nullopt;
     }
@@ -143,7 +144,7 @@ private:
 
     /// In proportion to the room that each GPU has for its rows, once all else is there.
     [[nodiscard]] Plan even_rows(const Plan& dealt, const Attempt& attempt) const {
-        const Site whole{.part = dealt.sites.back().part, .role = Role::kRows};
+        const Site whole{.part = place_layers({&attempt.gpu_layers, 1}).gpus.front(), .role = Role::kRows};
         const auto split_bytes = static_cast<double>(footprint_of(model_, whole, dealt.limits, {}).weights);
         std::vector<float> rooms;
         for (const ChosenGpu& gpu : machine_.gpus) {
@@ -219,12 +220,24 @@ private:
     }
 
     [[nodiscard]] Plan plan_on(std::vector<Site> sites, const Attempt& attempt) const {
+        if (model_.projector) sites.push_back(image_site());
         Plan plan = plan_memory(model_, sites, options_, attempt.least_context);
         const uint32_t least = options_.least_streamed_rows > 0 ? options_.least_streamed_rows : kLeastStreamedRows;
         if (std::erase_if(sites, [](const Site& site) { return site.role == Role::kStreams; }) == 0) return plan;
         if (plan.limits.step_tokens < least) return plan_memory(model_, sites, options_, attempt.least_context);
         plan.least_streamed_rows = least;
         return plan;
+    }
+
+    /// The main GPU, or else the first that has a share of the model.
+    [[nodiscard]] Site image_site() const {
+        Site site = cpu_site({});
+        if (options_.offloads_projector && !machine_.gpus.empty()) {
+            const auto rank = [](const ChosenGpu& gpu) { return std::pair(gpu.is_main, gpu.proportion > 0); };
+            site = gpu_site(*std::ranges::max_element(machine_.gpus, {}, rank), {});
+        }
+        site.role = Role::kImages;
+        return site;
     }
 
     [[nodiscard]] Site cpu_site(const Part& part) const {
@@ -260,6 +273,11 @@ std::optional<Plan> plan_that_fits(const models::Model& model, const Machine& ma
     return std::nullopt;
 }
 
+LoadOptions with_encoder_on_cpu(LoadOptions options) {
+    options.offloads_projector = false;
+    return options;
+}
+
 /// Single changes to the options, each of which has been tried.
 std::vector<std::string> find_remedies(const models::Model& model, const Machine& machine, const LoadOptions& options,
                                        const Plan& refused) {
@@ -286,6 +304,9 @@ std::vector<std::string> find_remedies(const models::Model& model, const Machine
     without_experts.host_experts.set();
     if (model.hyper.experts.count > 0 && plan_that_fits(model, machine, without_experts)) {
         remedies.emplace_back("--cpu-moe");
+    }
+    if (model.projector && plan_that_fits(model, machine, with_encoder_on_cpu(options))) {
+        remedies.emplace_back("--no-mmproj-offload");
     }
     Machine by_memory = machine;
     for (ChosenGpu& gpu : by_memory.gpus) gpu.proportion = 0;
@@ -315,6 +336,9 @@ bool Machine::has_proportions() const {
 
 Plan fit_model(const models::Model& model, const Machine& machine, const LoadOptions& options) {
     Plan plan = Fitter(model, machine, options).best();
+    if (model.projector && options.gpu_layers == kAutoLayers && (!fits(plan) || plan.gpu_layers() == 0)) {
+        plan = Fitter(model, machine, with_encoder_on_cpu(options)).best();
+    }
     if (!fits(plan)) fail("{}. {}", find_shortage(plan), advise(model, machine, options, plan));
     return plan;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/integers.h"
+#include "engine/models/image_pass.h"
 #include "engine/quant/tiles.h"
 #include "engine/runtime/packed_step.h"
 #include "engine/runtime/workspace.h"
@@ -83,10 +84,33 @@ uint64_t workspace_bytes(const models::Model& model, const Part& part, const Run
     return total;
 }
 
+/// With the copy of a product's input that an executor may make.
+std::vector<uint64_t> encoder_buffers(const models::Projector& projector, const Runner::Limits& limits) {
+    std::vector<uint64_t> sizes;
+    const models::ImageWorkspace work =
+        make_image_workspace(projector, encoder_limits(projector, limits),
+                             [&](uint64_t bytes) { return ops::Region{.bytes = sizes.emplace_back(bytes)}; });
+    sizes.push_back(work.wide[0].bytes + kScratchHeaderBytes);
+    return sizes;
+}
+
+Footprint encoder_footprint(const models::Model& model, const Site& site, const Runner::Limits& limits) {
+    const models::Projector& projector = *model.projector;
+    Footprint footprint{.weights = projector.position_side > 0 ? tiled_bytes(projector.positions) : 0,
+                        .step = kFixedScratchBytes};
+    for (const models::Projection* projection : projector.projections()) footprint.weights += tiled_bytes(*projection);
+    for (const uint64_t bytes : encoder_buffers(projector, limits)) footprint.step += bytes;
+    if (site.free_host_bytes > 0) {
+        footprint.step += sizeof(float) * limits.cached_image_tokens * model.hyper.images.planes * model.hyper.width;
+    }
+    return footprint;
+}
+
 }  // namespace
 
 Footprint footprint_of(const models::Model& model, const Site& site, const Runner::Limits& limits,
                        ops::CacheTypes types) {
+    if (site.role == Role::kImages) return encoder_footprint(model, site, limits);
     uint64_t step = scratch_bytes(model.hyper, site.part, limits);
     if (site.role != Role::kRows) step += workspace_bytes(model, site.part, limits);
     if (site.role == Role::kStreams) return {.step = step + streamed_weight_bytes(model, site.part)};
@@ -114,7 +138,9 @@ CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheT
 }
 
 // Scratch memory is one buffer, in which a copy has summaries and counters beside it.
-uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits) {
+uint64_t largest_step_buffer(const models::Model& model, const Site& site, const Runner::Limits& limits) {
+    if (site.role == Role::kImages) return std::ranges::max(encoder_buffers(*model.projector, limits));
+    const Part& part = site.part;
     const uint64_t copy =
         std::max(copied_input_bytes(model.hyper, limits), copied_logit_bytes(model.hyper, part, limits));
     uint64_t largest = std::max(copy + copy / 32 + kScratchHeaderBytes, max_input_bytes(limits, model.hyper));

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "engine/models/image_batch.h"
 #include "engine/models/model.h"
 #include "engine/runtime/plan.h"
 
@@ -20,7 +21,12 @@ struct CacheUnits {
 };
 CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheTypes types);
 
-uint64_t largest_step_buffer(const models::Model& model, const Part& part, const Runner::Limits& limits);
+uint64_t largest_step_buffer(const models::Model& model, const Site& site, const Runner::Limits& limits);
+
+/// An encoder is narrower than a language model, so a block has twice the rows of a step.
+inline models::ImageLimits encoder_limits(const models::Projector& projector, const Runner::Limits& limits) {
+    return image_limits(projector, 2 * limits.step_tokens);
+}
 
 /// The bytes of the largest input and result of a product, on a site that has some rows of the matrices.
 struct ExchangeBytes {

@@ -13,6 +13,7 @@
 #include "engine/runtime/fitting.h"
 #include "engine/runtime/footprint.h"
 #include "engine/runtime/host_experts.h"
+#include "engine/runtime/image_stage.h"
 #include "engine/runtime/row_split.h"
 #include "engine/runtime/staged_runner.h"
 #include "engine/runtime/streaming.h"
@@ -62,6 +63,9 @@ Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptio
         spdlog::warn("GPU memory is too small for the whole model, so the CPU runs a part of it, as with -ngl {}",
                      plan.gpu_layers());
     }
+    if (model.projector && options.offloads_projector && !machine.gpus.empty() && !plan.sites.back().gpu) {
+        spdlog::warn("GPU memory is too small for the image encoder, so the CPU runs it, as with --no-mmproj-offload");
+    }
     return plan;
 }
 
@@ -84,6 +88,11 @@ public:
         std::vector<std::unique_ptr<ops::Executor>> executors;
         for (const Site& site : plan().sites) executors.push_back(site.gpu ? open_gpu(site) : open_host());
 
+        std::unique_ptr<ImageStage> encoder;
+        if (model_->projector) {
+            encoder = bring_up_encoder(plan().sites.back(), std::move(executors.back()));
+            executors.pop_back();
+        }
         std::vector<std::unique_ptr<Stage>> stages;
         for (size_t first = 0; first < executors.size();) {
             Relay::Members members;
@@ -95,7 +104,7 @@ public:
             stages.push_back(bring_up(sites, std::move(members)));
             first += sites.size();
         }
-        return make_staged_runner(std::move(stages), deployment_, pipelining());
+        return make_staged_runner(std::move(stages), deployment_, pipelining(), std::move(encoder));
     }
 
 private:
@@ -133,7 +142,8 @@ private:
     [[nodiscard]] std::unique_ptr<ops::Executor> open_gpu(const Site& site) const {
         std::unique_ptr<ops::Executor> opened = gpu::open_device(site.device, site.profile, options_.deterministic);
         auto& executor = dynamic_cast<gpu::Executor&>(*opened);
-        executor.set_release([files = model_->files](std::span<const std::byte> piece) { files->release(piece); });
+        const auto& files = site.role == Role::kImages ? model_->projector->files : model_->files;
+        executor.set_release([files](std::span<const std::byte> piece) { files->release(piece); });
         if (auto governor = governor_of(site)) executor.govern(std::move(governor));
         return opened;
     }
@@ -156,6 +166,27 @@ private:
         return make_row_split(std::move(members), duties);
     }
 
+    [[nodiscard]] bool is_hardware(const Site& site) const { return site.gpu && !report_of(site).software; }
+
+    void prove(const Site& site, ops::Executor& executor, const std::vector<ops::Op>& largest) {
+        if (!site.gpu) return;
+        gpu::prove_kernels(executor, site.profile, largest);
+        for (const auto& [rung, reason] : dynamic_cast<gpu::Executor&>(executor).ladder().rejected) {
+            deployment_.rejections[fmt::format("{}: {}", site.device, rung)] = reason;
+        }
+    }
+
+    [[nodiscard]] std::unique_ptr<ImageStage> bring_up_encoder(const Site& site,
+                                                               std::unique_ptr<ops::Executor> executor) {
+        auto encoder =
+            std::make_unique<ImageStage>(model_, std::move(executor), site, plan().limits, options_.flash_attention);
+        prove(site, encoder->executor(), encoder->largest_ops());
+        encoder->warm_up(is_hardware(site));
+        encoder->executor().save_kernels();
+        if (options_.check_results) encoder->check_results(options_.threads);
+        return encoder;
+    }
+
     /// `sites` are a home and those that serve it.
     [[nodiscard]] std::unique_ptr<Stage> bring_up(std::span<const Site> sites, Relay::Members members) {
         std::vector<ops::Executor*> executors;
@@ -167,15 +198,9 @@ private:
         const std::vector<ops::Op> largest = largest_ops(*stage, plan().limits);
         auto* relay = dynamic_cast<Relay*>(&stage->executor());
         const auto divided = relay != nullptr ? relay->divide(largest) : std::vector(1, largest);
-        for (size_t i = 0; i < sites.size(); ++i) {
-            if (!sites[i].gpu) continue;
-            gpu::prove_kernels(*executors[i], sites[i].profile, divided[i]);
-            for (const auto& [rung, reason] : dynamic_cast<gpu::Executor&>(*executors[i]).ladder().rejected) {
-                deployment_.rejections[fmt::format("{}: {}", sites[i].device, rung)] = reason;
-            }
-        }
-        const auto is_hardware = [this](const Site& site) { return site.gpu && !report_of(site).software; };
-        warm_up(*stage, plan().limits, std::ranges::all_of(sites, is_hardware));
+        for (size_t i = 0; i < sites.size(); ++i) prove(sites[i], *executors[i], divided[i]);
+        warm_up(*stage, plan().limits,
+                std::ranges::all_of(sites, [this](const Site& site) { return is_hardware(site); }));
         stage->executor().save_kernels();
         if (options_.check_results) stage->check_results(home.part, options_.threads);
         return stage;

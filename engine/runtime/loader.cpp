@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/models/projector.h"
 #include "engine/runtime/host_experts.h"
 #include "engine/runtime/workspace.h"
 
@@ -43,6 +44,18 @@ public:
         return std::move(loaded_);
     }
 
+    models::LoadedPart load(const models::Projector& projector) && {
+        files_ = projector.files.get();
+        for (const models::Projection* projection : projector.projections()) load(*projection);
+        for (const models::ImageNorm* norm : projector.norms()) {
+            load(norm->weight);
+            load(norm->bias);
+        }
+        if (projector.position_side > 0) load(projector.positions, &ops::Executor::load_table);
+        loaded_.frequencies = {copy(projector.frequencies)};
+        return std::move(loaded_);
+    }
+
 private:
     using Way = decltype(&ops::Executor::load);
 
@@ -68,7 +81,7 @@ private:
         ops::Matrix& matrix = loaded_.matrices[&stored] =
             (holder.*way)(*stored.format, stored.rows, stored.columns, data);
         matrix.scale = stored.scale;
-        if (is_copied) model_.files->release(data);
+        if (is_copied) files_->release(data);
     }
 
     /// Its segments come one after another, as a GPU wants them.
@@ -108,6 +121,7 @@ private:
     }
 
     const models::Model& model_;
+    const TensorSet* files_ = model_.files.get();  // that the weights are in
     const Site& site_;
     ops::Executor& executor_;
     std::deque<models::Bytes>& made_;
@@ -119,6 +133,11 @@ private:
 models::LoadedPart load_part(const models::Model& model, const Site& site, const Runner::Limits& limits,
                              ops::CacheTypes cache_types, ops::Executor& executor, std::deque<models::Bytes>& made) {
     return Loader(model, site, executor, made).load(limits, cache_types);
+}
+
+models::LoadedPart load_projector(const models::Model& model, const Site& site, ops::Executor& executor,
+                                  std::deque<models::Bytes>& made) {
+    return Loader(model, site, executor, made).load(*model.projector);
 }
 
 }  // namespace vkserve::runtime

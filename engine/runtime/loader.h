@@ -13,4 +13,8 @@ namespace vkserve::runtime {
 models::LoadedPart load_part(const models::Model& model, const Site& site, const Runner::Limits& limits,
                              ops::CacheTypes cache_types, ops::Executor& executor, std::deque<models::Bytes>& made);
 
+/// The weights of Model::projector, likewise.
+models::LoadedPart load_projector(const models::Model& model, const Site& site, ops::Executor& executor,
+                                  std::deque<models::Bytes>& made);
+
 }  // namespace vkserve::runtime

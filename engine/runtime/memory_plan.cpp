@@ -26,6 +26,7 @@ constexpr uint32_t kMaxCacheTokens = 1U << 30;
 
 constexpr uint32_t kFewestSequences = 4;    // that windows and recurrent states may bring the default down to
 constexpr uint32_t kTypicalContext = 2048;  // tokens that the default cache holds for every sequence at once
+constexpr uint32_t kCachedImageTokens = 8192;
 
 /// Memory that some sites draw on together.
 struct Pool {
@@ -93,7 +94,7 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& 
     const uint32_t step_tokens = std::min({given_or(options.micro_batch, defaults.micro_batch),
                                            given_or(options.batch, kMaxStepTokens), kMaxStepTokens, cache_tokens});
     Runner::Limits limits{
-        .step_tokens = std::max(step_tokens, sequences),
+        .step_tokens = std::max(step_tokens, sequences + hyper.images.mutual_tokens),
         .sequences = sequences,
         .pages = ceil_div(cache_tokens, kPageTokens),
         .context = std::min({cache_tokens, hyper.context, hyper.encodes ? step_tokens : UINT32_MAX}),
@@ -101,6 +102,9 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& 
         .states =
             hyper.is_recurrent() ? given_or(options.states, 2 * sequences + 4) : 0,  // each one's own, and snapshots
         .encodes = hyper.encodes,
+        .whole_images = hyper.images.mutual_tokens > 0,
+        .cached_image_tokens =
+            hyper.images.planes > 0 ? std::max(kCachedImageTokens, options.weights.most_image_tokens) : 0,
     };
     if (limits.window > 0) limits.window_pages = options.full_windows ? limits.pages : window_pages_for(limits);
     return limits;
@@ -131,9 +135,8 @@ Defaults within_regions(const models::Model& model, std::span<const Site> sites,
                         uint32_t cache_tokens, Defaults defaults) {
     const auto fits = [&](const Defaults& tried) {
         const Runner::Limits limits = limits_for(cache_tokens, model.hyper, options, tried);
-        return std::ranges::all_of(sites, [&](const Site& site) {
-            return largest_step_buffer(model, site.part, limits) <= site.largest_region;
-        });
+        return std::ranges::all_of(
+            sites, [&](const Site& site) { return largest_step_buffer(model, site, limits) <= site.largest_region; });
     };
     while (defaults.sequences > 1 && !fits({defaults.sequences, 1})) defaults.sequences /= 2;
     while (defaults.micro_batch > 1 && !fits(defaults)) defaults.micro_batch /= 2;
@@ -179,8 +182,14 @@ void check_regions(const models::Model& model, const Site& site, const Runner::L
             site.device, format_bytes(site.largest_region), format_bytes(limits.pages * page),
             limits.pages * kPageTokens, site.largest_region / page * kPageTokens);
     }
-    const uint64_t step = largest_step_buffer(model, site.part, limits);
+    const uint64_t step = largest_step_buffer(model, site, limits);
     if (step <= site.largest_region) return;
+    if (site.role == Role::kImages) {
+        fail(
+            "{} allows {} in one buffer, but the image encoder needs one of {}. Lower --image-max-tokens or -ub, or "
+            "use --no-mmproj-offload.",
+            site.device, format_bytes(site.largest_region), format_bytes(step));
+    }
     fail("{} allows {} in one buffer, but a step of {} tokens and {} sequences needs one of {}. Lower -ub or -np.",
          site.device, format_bytes(site.largest_region), limits.step_tokens, limits.sequences, format_bytes(step));
 }
@@ -214,7 +223,8 @@ Plan plan_memory(const models::Model& model, std::span<const Site> sites, const 
         check_cache_type("-ctk", options.cache_types.keys, layer.heads.size);
         check_cache_type("-ctv", options.cache_types.values, layer.heads.size);
     }
-    const bool on_gpus = std::ranges::all_of(sites, &Site::gpu);
+    const bool on_gpus =
+        std::ranges::all_of(sites, [](const Site& site) { return site.gpu || site.role == Role::kImages; });
     Plan plan = plan_with(on_gpus ? kGpuDefaults : kModestDefaults, model, sites, options, least_context);
     if (on_gpus && !find_shortage(plan).empty())
         plan = plan_with(kModestDefaults, model, sites, options, least_context);

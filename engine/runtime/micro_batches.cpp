@@ -19,7 +19,8 @@ Chunk cut_off(Chunk& chunk, uint32_t rows) {
                 .tokens = chunk.tokens.first(rows),
                 .pages = chunk.pages,
                 .window_pages = chunk.window_pages,
-                .recurrent = chunk.recurrent};
+                .recurrent = chunk.recurrent,
+                .images = chunk.images};
     chunk.position += rows;
     chunk.tokens = chunk.tokens.subspan(rows);
     StateUse& rest = chunk.recurrent;

@@ -7,6 +7,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
+#include "engine/runtime/chunk_images.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -21,7 +22,7 @@ models::StepInputs lay_out(const models::StepShape& shape, const models::Hyperpa
         end += round_up(bytes, kArrayAlignment);
         return region;
     };
-    const uint32_t runs = shape.single.runs + shape.longer.runs;
+    const uint32_t runs = shape.runs();
     models::StepInputs inputs{
         .tokens = next(shape.rows() * sizeof(Token)),
         .places = next(shape.rows() * sizeof(ops::RowPlace)),
@@ -32,6 +33,8 @@ models::StepInputs lay_out(const models::StepShape& shape, const models::Hyperpa
         .run_states = next(hyper.is_recurrent() ? runs * sizeof(ops::RunStates) : 0),
         .query_scales = next(hyper.query_growth ? shape.rows() * sizeof(float) : 0),
         .positions = next(hyper.encodes ? shape.rows() * sizeof(Token) : 0),
+        .coordinates = next(hyper.images.has_axes ? sizeof(uint32_t) * hyper.rope_axes() * shape.rows() : 0),
+        .image_rows = next(shape.image_rows * sizeof(uint32_t)),
     };
     inputs.lists = next(0);
     return inputs;
@@ -51,6 +54,12 @@ uint32_t first_window_page(const Chunk& chunk, uint32_t window) {
 uint32_t draws_of(const Chunk& chunk) { return chunk.sampling != nullptr ? chunk.draws : 0; }
 
 uint32_t logit_rows(const Chunk& chunk) { return static_cast<uint32_t>(chunk.targets.size()) + draws_of(chunk); }
+
+/// The parts of a chunk that attention takes as one run each.
+std::vector<Stretch> runs_of(const Chunk& chunk, const Runner::Limits& limits) {
+    if (limits.whole_images) return stretches_of(chunk);
+    return {{chunk.position, static_cast<uint32_t>(chunk.tokens.size())}};
+}
 
 void require(bool holds, std::string_view problem) {
     if (!holds) fail("invalid step: {}", problem);
@@ -72,6 +81,18 @@ void check_memories(const Chunk& chunk, const Runner::Limits& limits) {
                 "a snapshot is out of range");
     }
     require(!limits.encodes || (chunk.position == 0 && logit_rows(chunk) == 0), "an encoder only takes whole texts");
+}
+
+void check_embeddings(const Chunk& chunk, const Runner::Limits& limits, const models::Hyperparameters& hyper) {
+    if (chunk.images.empty()) return;
+    for (const auto& [position, rows, image, lag] : stretches_of(chunk)) {
+        if (image == nullptr) continue;
+        const size_t values = size_t{hyper.images.planes} * image->tile->tokens() * hyper.width;
+        require(image->embedding && values > 0 && image->embedding->values.size() == values,
+                "an image has no embedding for this model");
+        require(!limits.whole_images || position + rows == image->end(), "a chunk ends within an image");
+    }
+    require(logit_rows(chunk) + chunk.states <= 1, "a chunk with images has several results");
 }
 
 void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t vocabulary) {
@@ -103,18 +124,23 @@ void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t voca
 models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& limits) {
     models::StepShape shape;
     for (const Chunk& chunk : chunks) {
-        const auto rows = static_cast<uint32_t>(chunk.tokens.size());
-        models::RunGroup& group = rows == 1 ? shape.single : shape.longer;
-        group.rows += rows;
-        group.runs += 1;
-        group.max_run = std::max(group.max_run, std::bit_ceil(rows));
-        group.max_context = std::clamp(std::bit_ceil(end_position(chunk)), group.max_context, limits.context);
+        for (const auto& [position, rows, image, lag] : runs_of(chunk, limits)) {
+            models::RunGroup& of_text = rows == 1 ? shape.single : shape.longer;
+            models::RunGroup& group = image != nullptr ? shape.mutual : of_text;
+            group.rows += rows;
+            group.runs += 1;
+            group.max_run = std::max(group.max_run, std::bit_ceil(rows));
+            group.max_context = std::clamp(std::bit_ceil(position + rows), group.max_context, limits.context);
+        }
+        for (const Stretch& stretch : stretches_of(chunk))
+            shape.image_rows += stretch.image != nullptr ? stretch.rows : 0;
         shape.sampled += logit_rows(chunk);
         shape.scored |= !chunk.targets.empty() || (chunk.sampling != nullptr && chunk.sampling->logprobs);
         shape.keeps_states |= chunk.states > 0 || limits.encodes;
         if (chunk.masked) shape.phase = models::Phase::kLogits;
     }
-    shape.longer.max_run = std::min(shape.longer.max_run, shape.longer.rows);
+    for (models::RunGroup* group : {&shape.longer, &shape.mutual})
+        group->max_run = std::min(group->max_run, group->rows);
     return shape;
 }
 
@@ -128,34 +154,34 @@ uint64_t scramble(uint64_t x) {
 
 class Packer {
 public:
-    Packer(const models::StepShape& shape, uint32_t slots, const models::Hyperparameters& hyper)
+    Packer(const models::StepShape& shape, const Runner::Limits& limits, const models::Hyperparameters& hyper)
         : hyper_(hyper),
+          limits_(limits),
           step_{.shape = shape},
-          slots_(slots),
           mask_words_(mask_words(hyper.vocabulary)),
           layout_(lay_out(shape, hyper)),
-          longer_{.first = shape.single.rows, .row = shape.single.rows, .run = shape.single.runs} {
+          longer_{.first = shape.single.rows, .run = shape.single.runs},
+          mutual_{.first = shape.rows() - shape.mutual.rows, .run = shape.runs() - shape.mutual.runs} {
         step_.inputs.resize(layout_.lists.address);
     }
 
     void add(const Chunk& chunk) {
-        const auto rows = static_cast<uint32_t>(chunk.tokens.size());
-        Cursor& at = rows == 1 ? single_ : longer_;
-        const uint32_t first_page = append(used_pages(chunk));
-        add_extras(chunk, at);
-        put(layout_.runs, at.run++, ops::RowRun{at.row - at.first, rows});
-        for (uint32_t i = 0; i < rows; ++i, ++at.row) {
-            put(layout_.tokens, at.row, resolve(chunk.tokens[i], chunk));
-            put(layout_.places, at.row, ops::RowPlace{chunk.position + i, first_page});
-            at.attended += chunk.position + i + 1;
+        const FirstPages pages{append(used_pages(chunk)),
+                               layout_.window_places.empty() ? 0 : append_window_pages(chunk)};
+        chunk_rows_.clear();
+        for (const Stretch& run : runs_of(chunk, limits_)) {
+            Cursor& of_text = run.rows == 1 ? single_ : longer_;
+            add_run(chunk, run, pages, run.image != nullptr ? mutual_ : of_text);
         }
+        if (hyper_.images.planes > 0) add_images(chunk);
         step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
 
-        uint32_t row = at.row - logit_rows(chunk) - chunk.states;
+        const uint32_t end = chunk_rows_.back() + 1;  // the rows with results are of the last run
+        uint32_t row = end - logit_rows(chunk) - chunk.states;
         for (uint32_t i = 0; i < chunk.states; ++i) step_.results.push_back({Result::Kind::kState, row++});
         for (const Token target : chunk.targets) pick(row++, forced_draw(target), /*scored=*/true);
         if (chunk.sampling == nullptr) return;
-        for (ops::Draw draw = make_draw(chunk); row < at.row; ++draw.slot) pick(row++, draw, chunk.sampling->logprobs);
+        for (ops::Draw draw = make_draw(chunk); row < end; ++draw.slot) pick(row++, draw, chunk.sampling->logprobs);
     }
 
     PackedStep finish() && {
@@ -170,27 +196,54 @@ private:
     /// Where the next chunk of a RunGroup goes.
     struct Cursor {
         uint32_t first = 0;  // the group's first row
-        uint32_t row = 0;
+        uint32_t row = first;
         uint32_t run = 0;
         uint64_t attended = 0;  // positions, by all its rows so far
     };
 
-    /// The inputs that only some models have.
-    void add_extras(const Chunk& chunk, const Cursor& at) {
+    /// Where a chunk's page lists start.
+    struct FirstPages {
+        uint32_t whole;
+        uint32_t window;
+    };
+
+    void add_run(const Chunk& chunk, const Stretch& run, FirstPages pages, Cursor& at) {
         static_assert(kNoState == ops::RunStates::kNone);
         const auto [from, to, snapshot, snapshot_rows] = chunk.recurrent;
         if (!layout_.run_states.empty())
             put(layout_.run_states, at.run, ops::RunStates{from, to, snapshot, snapshot_rows});
-        const bool has_window = !layout_.window_places.empty();
-        const uint32_t first_page = has_window ? append_window_pages(chunk) : 0;
-        for (uint32_t row = at.row, position = chunk.position; position < end_position(chunk); ++row, ++position) {
-            if (has_window) put(layout_.window_places, row, ops::RowPlace{position, first_page});
-            if (const auto& growth = hyper_.query_growth) {
-                const uint32_t periods = position / growth->period;
-                put(layout_.query_scales, row, 1 + growth->strength * std::log1p(static_cast<float>(periods)));
+        put(layout_.runs, at.run++, ops::RowRun{at.row - at.first, run.rows});
+        for (uint32_t position = run.position; position < run.position + run.rows; ++position, ++at.row) {
+            put(layout_.tokens, at.row, resolve(chunk.tokens[position - chunk.position], chunk));
+            put(layout_.places, at.row, ops::RowPlace{position, pages.whole});
+            add_extras(chunk, at.row, {position, pages.window});
+            at.attended += position + 1;
+            chunk_rows_.push_back(at.row);
+        }
+    }
+
+    /// The inputs of a row that only some models have.
+    void add_extras(const Chunk& chunk, uint32_t row, ops::RowPlace in_window) {
+        const uint32_t position = in_window.position;
+        if (!layout_.window_places.empty()) put(layout_.window_places, row, in_window);
+        if (const auto& growth = hyper_.query_growth) {
+            const uint32_t periods = position / growth->period;
+            put(layout_.query_scales, row, 1 + growth->strength * std::log1p(static_cast<float>(periods)));
+        }
+        if (hyper_.encodes)
+            put(layout_.positions, row, position + (position >= chunk.second_text ? hyper_.context : 0));
+    }
+
+    void add_images(const Chunk& chunk) {
+        for (const Stretch& stretch : stretches_of(chunk)) {
+            const PromptImage* image = stretch.image;
+            for (uint32_t i = 0; i < stretch.rows; ++i) {
+                const uint32_t row = chunk_rows_[stretch.position - chunk.position + i];
+                if (hyper_.images.has_axes) put(layout_.coordinates, row, stretch.coordinates_of(i));
+                if (image != nullptr) put(layout_.image_rows, image_rows_++, row);
             }
-            if (hyper_.encodes)
-                put(layout_.positions, row, position + (position >= chunk.second_text ? hyper_.context : 0));
+            if (image != nullptr)
+                step_.images.push_back({image->embedding, stretch.position - image->position, stretch.rows});
         }
     }
 
@@ -232,7 +285,7 @@ private:
     /// resists.
     ops::Draw forced_draw(Token target) {
         const LogitBias bias{target, 1e30F};
-        return {.first_bias = append<LogitBias>({&bias, 1}), .bias_count = 1, .slot = slots_ + picked_};
+        return {.first_bias = append<LogitBias>({&bias, 1}), .bias_count = 1, .slot = limits_.sequences + picked_};
     }
 
     ops::Draw make_draw(const Chunk& chunk) {
@@ -262,13 +315,16 @@ private:
     }
 
     const models::Hyperparameters& hyper_;
+    const Runner::Limits& limits_;
     PackedStep step_;
-    uint32_t slots_;
     uint32_t mask_words_;
     uint32_t picked_ = 0;  // rows
+    uint32_t image_rows_ = 0;
+    std::vector<uint32_t> chunk_rows_;  // the step's row for each of the latest chunk's
     models::StepInputs layout_;
     Cursor single_;
     Cursor longer_;
+    Cursor mutual_;
 };
 
 }  // namespace
@@ -276,12 +332,15 @@ private:
 PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits,
                      const models::Hyperparameters& hyper) {
     require(!chunks.empty() && chunks.size() <= limits.sequences, "no chunks or too many");
-    for (const Chunk& chunk : chunks) check_chunk(chunk, limits, hyper.vocabulary);
+    for (const Chunk& chunk : chunks) {
+        check_chunk(chunk, limits, hyper.vocabulary);
+        check_embeddings(chunk, limits, hyper);
+    }
     const models::StepShape shape = shape_of(chunks, limits);
     require(shape.rows() <= limits.step_tokens, "too many tokens");
     require(shape.sampled <= limits.sequences, "too many draws");
 
-    Packer packer(shape, limits.sequences, hyper);
+    Packer packer(shape, limits, hyper);
     for (const Chunk& chunk : chunks) packer.add(chunk);
     return std::move(packer).finish();
 }
@@ -291,14 +350,16 @@ models::StepInputs locate_inputs(ops::Region block, const models::StepShape& sha
     models::StepInputs at = lay_out(shape, hyper);
     at.lists.bytes = block.bytes - at.lists.address;
     for (ops::Region* array : {&at.tokens, &at.places, &at.runs, &at.picks, &at.draws, &at.lists, &at.window_places,
-                               &at.run_states, &at.query_scales, &at.positions}) {
+                               &at.run_states, &at.query_scales, &at.positions, &at.coordinates, &at.image_rows}) {
         array->address += block.address;
     }
     return at;
 }
 
 uint64_t max_input_bytes(const Runner::Limits& limits, const models::Hyperparameters& hyper) {
-    const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = limits.sequences},
+    const uint32_t runs = limits.whole_images ? limits.step_tokens : limits.sequences;
+    const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = runs},
+                                    .image_rows = hyper.images.planes > 0 ? limits.step_tokens : 0,
                                     .sampled = limits.sequences};
     const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t) * (limits.window > 0 ? 2 : 1);
     const uint64_t biases = (kMaxLogitBiases + 3) * sizeof(LogitBias);  // with a target's, and the alignment of both

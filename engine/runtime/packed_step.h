@@ -21,6 +21,13 @@ struct Result {
     uint32_t row;  // among the step's rows for a state, and otherwise among the sampled ones
 };
 
+/// Consecutive tokens of an image.
+struct ImageSlice {
+    SharedEmbedding embedding;
+    uint32_t first = 0;
+    uint32_t tokens = 0;
+};
+
 /// A step in the form that ops read: one block, so that it takes one transfer.
 struct PackedStep {
     models::StepShape shape;
@@ -29,6 +36,7 @@ struct PackedStep {
     uint32_t masks = 0;              // that its draws wait for, which go into Workspace::masks side by side
     bool has_pending_token = false;  // among the tokens to embed
     ops::Depths depths;
+    std::vector<ImageSlice> images;  // which go into Workspace::images, in this order
 };
 
 /// Fails if the step breaks a rule of Chunk or of the limits, since a device would not notice.

@@ -2,6 +2,7 @@
 
 // Dealing out layers, and the rows of matrices, in given proportions.
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -16,6 +17,10 @@ struct Part {
     bool head = false;
 
     [[nodiscard]] bool empty() const { return !embeddings && layers == 0 && !head; }
+    /// How many of the model's first `count` layers it has.
+    [[nodiscard]] uint32_t layers_below(uint32_t count) const {
+        return std::min(layers, count - std::min(count, first_layer));
+    }
     bool operator==(const Part&) const = default;
 };
 

@@ -12,6 +12,7 @@ std::string describe_task(const Site& site, const Plan& plan, uint32_t layers) {
         return fmt::format("multiplies for the CPU in steps of {} tokens or more", plan.least_streamed_rows);
     }
     if (site.role == Role::kExperts) return fmt::format("runs the experts of {} layers", site.host_experts.size());
+    if (site.role == Role::kImages) return "encodes images";
     if (!site.rows) return "runs " + part;
     const std::string rows = fmt::format("{:.0f}% of the rows", 100 * site.rows->size());
     return site.role == Role::kHome ? fmt::format("runs {}, with {}", part, rows)
@@ -54,6 +55,9 @@ std::vector<std::string> describe(const Plan& plan, uint32_t layers) {
                                     limits.window_pages * kPageTokens));
     }
     if (limits.states > 0) lines.push_back(fmt::format("{} recurrent states, with their snapshots", limits.states));
+    if (limits.cached_image_tokens > 0) {
+        lines.push_back(fmt::format("main memory keeps the embeddings of {} image tokens", limits.cached_image_tokens));
+    }
     if (plan.cut_to_regions) {
         lines.emplace_back("these are under the defaults, since the device limits the size of a buffer");
     }

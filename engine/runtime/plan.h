@@ -12,12 +12,14 @@
 
 namespace vkserve::runtime {
 
-/// A site that is not kHome serves the nearest one before it that is, and has the same part.
+/// A site that is not kHome serves the nearest one before it that is, and has the same part. kImages serves
+/// none, has no part, and comes last.
 enum class Role : uint8_t {
     kHome,     // runs its part, and holds the cache
     kRows,     // holds and multiplies some rows of the part's matrices
     kStreams,  // multiplies long prompts by the part's matrices, which pass through it one by one
     kExperts,  // the CPU, which holds and runs the experts of some of the part's layers
+    kImages,   // runs the image encoder
 };
 
 /// One opening of a device, and what is to run on it.

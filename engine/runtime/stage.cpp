@@ -25,9 +25,9 @@ std::vector<ops::Op> Stage::ops_for(const models::StepShape& shape) const {
 void Stage::prepare(const models::StepShape& largest) { executor_->prepare(ops_for(largest)); }
 
 void Stage::make_room_for(const models::StepShape& shape) {
-    const auto has_prompt = [](const auto& entry) { return entry.first.longer.rows > 0; };
+    const auto has_prompt = [](const auto& entry) { return entry.first.has_prompt(); };
     const bool among_prompts =
-        shape.longer.rows > 0 && std::cmp_equal(std::ranges::count_if(programs_, has_prompt), kMaxPromptPrograms);
+        shape.has_prompt() && std::cmp_equal(std::ranges::count_if(programs_, has_prompt), kMaxPromptPrograms);
     if (!among_prompts && programs_.size() < kMaxPrograms) return;
     programs_.erase(std::ranges::min_element(programs_, {}, [&](const auto& entry) {
         return among_prompts && !has_prompt(entry) ? UINT64_MAX : entry.second.last_use;
@@ -78,8 +78,23 @@ void Stage::hand_on(std::span<std::byte> rows) {
     if (residual < rows.size()) executor_->read(workspace().layer_inputs, rows.subspan(residual));
 }
 
+void Stage::write_images(const PackedStep& step) {
+    const size_t width = hyper().width;
+    const size_t end = std::min<size_t>(hyper().images.planes, part_.first_layer + part_.layers.size());
+    uint64_t written = 0;  // bytes
+    for (size_t plane = part_.first_layer; plane < end; ++plane) {
+        for (const auto& [embedding, first, tokens] : step.images) {
+            const auto rows =
+                std::span(embedding->values).subspan((plane * embedding->tokens + first) * width, tokens * width);
+            executor_->write(workspace().images.slice(written, rows.size_bytes()), std::as_bytes(rows));
+            written += rows.size_bytes();
+        }
+    }
+}
+
 void Stage::run(const PackedStep& step) {
     if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
+    write_images(step);
     write_and_run(inputs_, step.inputs, step.shape, step.depths);
 }
 

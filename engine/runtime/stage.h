@@ -61,6 +61,7 @@ private:
 
     [[nodiscard]] size_t residual_bytes_of(std::span<const std::byte> rows) const;
     void make_room_for(const models::StepShape& shape);
+    void write_images(const PackedStep& step);
     void write_and_run(ops::Region to, std::span<const std::byte> from, const models::StepShape& shape,
                        ops::Depths depths);
 

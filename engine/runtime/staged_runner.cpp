@@ -34,13 +34,16 @@ Drawn final_state(std::span<const float> residual, const models::Model& model) {
 
 class StagedRunner final : public ModelRunner {
 public:
-    StagedRunner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment, const Pipelining& pipelining)
-        : deployment_(std::move(deployment)),
+    StagedRunner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment, const Pipelining& pipelining,
+                 std::unique_ptr<ImageEncoder> encoder)
+        : encoder_(std::move(encoder)),
+          deployment_(std::move(deployment)),
           pipelining_(pipelining),
           pipeline_(std::move(stages), limits().sequences) {}
 
     [[nodiscard]] Limits limits() const override { return deployment_.plan.limits; }
     [[nodiscard]] const Deployment& deployment() const override { return deployment_; }
+    [[nodiscard]] ImageEncoder* image_encoder() const override { return encoder_.get(); }
 
     void submit(std::span<const Chunk> chunks) override {
         if (in_flight_.size() == kMaxStepsInFlight) fail("a third step was submitted before the first was collected");
@@ -147,7 +150,7 @@ private:
         std::vector<PackedStep> pieces;
         pieces.push_back(pack_step(chunks, limits(), hyper));  // which checks the step as a whole
         const uint32_t count = pipelining_.pieces_for(pieces.front().shape.rows());
-        if (count == 1 || hyper.encodes) return pieces;
+        if (count == 1 || hyper.encodes || pieces.front().shape.mutual.rows > 0) return pieces;
         pieces.clear();
         for (const std::vector<Chunk>& piece : cut_into_micro_batches(chunks, count)) {
             pieces.push_back(pack_step(piece, limits(), hyper));
@@ -162,6 +165,7 @@ private:
                   flight.shape.scored ? flight.shape.sampled : 0);
     }
 
+    std::unique_ptr<ImageEncoder> encoder_;
     Deployment deployment_;
     Pipelining pipelining_;
     uint32_t last_sampled_ = 0;
@@ -174,8 +178,8 @@ private:
 }  // namespace
 
 std::unique_ptr<ModelRunner> make_staged_runner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment,
-                                                const Pipelining& pipelining) {
-    return std::make_unique<StagedRunner>(std::move(stages), std::move(deployment), pipelining);
+                                                const Pipelining& pipelining, std::unique_ptr<ImageEncoder> encoder) {
+    return std::make_unique<StagedRunner>(std::move(stages), std::move(deployment), pipelining, std::move(encoder));
 }
 
 }  // namespace vkserve::runtime

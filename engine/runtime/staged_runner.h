@@ -11,6 +11,7 @@ namespace vkserve::runtime {
 
 /// Runs each step through a Pipeline of `stages`, within the limits of the deployment's plan.
 std::unique_ptr<ModelRunner> make_staged_runner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment,
-                                                const Pipelining& pipelining = {});
+                                                const Pipelining& pipelining = {},
+                                                std::unique_ptr<ImageEncoder> encoder = nullptr);
 
 }  // namespace vkserve::runtime

@@ -11,7 +11,8 @@ namespace {
 
 /// A step of `single_runs` one-token chunks, and then of chunks as long as `rows` and the limits allow.
 /// The chunks share their pages, and maybe states: what they compute does not matter.
-PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_t single_runs, uint32_t rows) {
+PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_t single_runs, uint32_t rows,
+                       std::span<const PromptImage> images = {}) {
     const std::vector<Token> tokens(rows);
     std::vector<uint32_t> pages(ceil_div(std::min(rows, limits.context), kPageTokens));
     for (uint32_t i = 0; i < pages.size(); ++i) pages[i] = i;
@@ -24,10 +25,23 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
             with_own_memory(slot % std::max(limits.states, 1U), {.slot = slot,
                                                                  .tokens = std::span(tokens).first(length),
                                                                  .pages = pages,
-                                                                 .sampling = limits.encodes ? nullptr : &sampling}));
+                                                                 .sampling = limits.encodes ? nullptr : &sampling,
+                                                                 .images = images}));
         rows -= length;
     }
     return pack_step(chunks, limits, stage.hyper());
+}
+
+/// One chunk, which is all one image.
+PackedStep invent_image_step(const Stage& stage, const Runner::Limits& limits) {
+    const uint32_t rows = std::min(limits.step_tokens, limits.context);
+    std::vector<float> zeros(size_t{stage.hyper().images.planes} * rows * stage.hyper().width);
+    const PromptImage image{
+        0, std::make_shared<images::Tile>(images::Tile{.columns = rows, .rows = 1}),
+        std::make_shared<ImageEmbedding>(ImageEmbedding{.tokens = rows, .values = std::move(zeros)})};
+    PackedStep step = invent_step(stage, limits, 0, rows, {&image, 1});
+    step.shape.mutual.max_context = limits.context;
+    return step;
 }
 
 std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& limits) {
@@ -41,6 +55,7 @@ std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& 
         step.shape.single.max_context = step.shape.longer.max_context = limits.context;
     }
     steps.front().shape.keeps_states = true;  // which gives the last layer as many rows as the others
+    if (stage.hyper().images.planes > 0) steps.push_back(invent_image_step(stage, limits));
     return steps;
 }
 

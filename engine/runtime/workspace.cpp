@@ -29,6 +29,7 @@ struct RowWidths {
 
 RowWidths row_widths(const models::Model& model, const Part& part) {
     RowWidths widths{.gate_up = part.embeddings ? model.hyper.layer_inputs_width() : 0};
+    if (model.hyper.images.planes > 1) widths.branch = model.hyper.width;
     for (uint32_t i = 0; i < part.layers; ++i) widths.cover(model.weights.layers[part.first_layer + i], model.hyper);
     for (const models::Projection* projection : projections_of(model, part)) {
         if (!projection->adapter.empty()) widths.low_rank = std::max(widths.low_rank, projection->adapter[0].outputs());
@@ -59,6 +60,7 @@ models::Workspace make_workspace(const models::Model& model, const Part& part, c
         .latest = words(2 * limits.sequences),
         .residual = words(rows * hyper.width),
         .layer_inputs = words(rows * hyper.layer_inputs_width()),
+        .images = words(rows * hyper.width * part.layers_below(hyper.images.planes)),
         .qkv = words(rows * widths.qkv),
         .queries = words(rows * widths.mixed),
         .attended = words(rows * widths.mixed),

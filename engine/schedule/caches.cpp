@@ -36,13 +36,13 @@ uint32_t Caches::resumable(std::span<const uint32_t> cached) const {
     return longest;
 }
 
-Caches::Hit Caches::find(std::span<const Token> tokens, Prefix root) const {
-    Hit hit{.match = pages.find(tokens, root)};
-    hit.found = static_cast<uint32_t>(hit.match.pages.size()) * kPageTokens;
+Caches::Hit Caches::find(std::span<const Token> tokens, Prefix root, const PageMarks& marks) const {
+    Hit hit{.match = pages.find(tokens, root, marks)};
+    hit.found = hit.position();
     if (!has_window() && !has_states()) return hit;
 
     const uint32_t position = resumable(hit.match.pages) * kPageTokens;
-    if (position < hit.found) hit.match = pages.find(tokens.first(position), root);
+    if (position < hit.found) hit.match = pages.find(tokens.first(position), root, marks);
     if (has_window()) {
         for (const uint32_t page : std::span(hit.match.pages).subspan(windows.first_seen(position))) {
             if (!windows.pool.is_held(windows.pool.find(pages.serial_of(page)))) ++hit.unheld_window_pages;

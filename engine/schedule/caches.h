@@ -22,6 +22,8 @@ public:
         // How many of what it would hold count as available.
         uint32_t unheld_window_pages = 0;
         uint32_t unheld_states = 0;
+
+        [[nodiscard]] uint32_t position() const { return static_cast<uint32_t>(match.pages.size()) * kPageTokens; }
     };
 
     /// Each item once for each of its holders.
@@ -39,7 +41,7 @@ public:
     [[nodiscard]] bool has_states() const { return states.size() > 0; }
 
     /// The longest prefix of `tokens` after which every kind of layer can go on.
-    [[nodiscard]] Hit find(std::span<const Token> tokens, Prefix root) const;
+    [[nodiscard]] Hit find(std::span<const Token> tokens, Prefix root, const PageMarks& marks = {}) const;
 
     /// Drops the window page and the snapshot of a prefix.
     void withdraw_beside(uint64_t serial);

@@ -14,8 +14,17 @@ uint64_t chain_hash(uint64_t parent_key, PageTokens tokens) {
     return XXH3_64bits_withSeed(tokens.data(), tokens.size_bytes(), parent_key);
 }
 
-bool PagePool::Page::continues(Prefix parent, PageTokens with) const {
-    return parent_serial == parent.serial && std::ranges::equal(tokens, with);
+std::string_view mark_of(const PageMarks& marks, size_t page) {
+    const auto found = marks.find(static_cast<uint32_t>(page));
+    return found == marks.end() ? std::string_view() : found->second;
+}
+
+bool PagePool::Page::continues(Prefix parent, PageTokens with, std::string_view with_mark) const {
+    return parent_serial == parent.serial && std::ranges::equal(tokens, with) && mark == with_mark;
+}
+
+uint64_t PagePool::key_after(Prefix parent, PageTokens tokens, std::string_view mark) const {
+    return hash_(mark.empty() ? parent.key : XXH3_64bits_withSeed(mark.data(), mark.size(), parent.key), tokens);
 }
 
 PagePool::PagePool(uint32_t pages, Hash hash) : hash_(hash), pages_(pages), blank_(pages) {
@@ -33,14 +42,15 @@ uint32_t PagePool::allocate() {
     return page;
 }
 
-PagePool::Match PagePool::find(std::span<const Token> tokens, Prefix root) const {
+PagePool::Match PagePool::find(std::span<const Token> tokens, Prefix root, const PageMarks& marks) const {
     Match match{.prefix = root};
     for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
         const PageTokens next = tokens.first<kPageTokens>();
-        const auto entry = page_of_key_.find(hash_(match.prefix.key, next));
+        const std::string_view mark = mark_of(marks, match.pages.size());
+        const auto entry = page_of_key_.find(key_after(match.prefix, next, mark));
         if (entry == page_of_key_.end()) break;
         const Page& page = pages_[entry->second];
-        if (!page.continues(match.prefix, next)) break;
+        if (!page.continues(match.prefix, next, mark)) break;
         match.pages.push_back(entry->second);
         match.prefix = page.prefix;
         if (page.holders == 0) ++match.unheld;
@@ -75,11 +85,11 @@ void PagePool::release(std::span<const uint32_t> pages) {
     }
 }
 
-Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens) {
-    Prefix prefix{.key = hash_(parent.key, tokens), .serial = ++last_serial_};
+Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens, std::string_view mark) {
+    Prefix prefix{.key = key_after(parent, tokens, mark), .serial = ++last_serial_};
     if (const auto rival = page_of_key_.find(prefix.key); rival != page_of_key_.end()) {
         // The newer page takes the key. From a twin it also takes the serial, which the twin's successors name.
-        if (pages_[rival->second].continues(parent, tokens)) {
+        if (pages_[rival->second].continues(parent, tokens, mark)) {
             prefix = pages_[rival->second].prefix;
             unpublish(rival->second);
         } else {
@@ -91,6 +101,7 @@ Prefix PagePool::publish(uint32_t page, Prefix parent, PageTokens tokens) {
     entry.prefix = prefix;
     entry.parent_serial = parent.serial;
     std::ranges::copy(tokens, entry.tokens.begin());
+    entry.mark = mark;
     page_of_key_.emplace(prefix.key, page);
     return prefix;
 }

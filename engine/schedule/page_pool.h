@@ -4,7 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <span>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -15,6 +18,12 @@
 namespace vkserve::schedule {
 
 using PageTokens = std::span<const Token, kPageTokens>;
+
+/// By a page's index in its sequence: what must agree beside its tokens, which is the images that start in it.
+using PageMarks = std::map<uint32_t, std::string>;
+
+/// Empty if the page has none.
+std::string_view mark_of(const PageMarks& marks, size_t page);
 
 /// Names the tokens from the start of a sequence to the end of one of its pages. The default is the empty prefix.
 struct Prefix {
@@ -54,7 +63,7 @@ public:
     uint32_t allocate();
 
     /// The published pages that hold the longest prefix of `tokens`.
-    [[nodiscard]] Match find(std::span<const Token> tokens, Prefix root = {}) const;
+    [[nodiscard]] Match find(std::span<const Token> tokens, Prefix root = {}, const PageMarks& marks = {}) const;
 
     /// Of the prefix that a page from find() ends.
     [[nodiscard]] uint64_t serial_of(uint32_t page) const { return pages_[page].prefix.serial; }
@@ -67,7 +76,7 @@ public:
     void release(std::span<const uint32_t> pages);
 
     /// Offers a held page that has been filled with `tokens`, which follow `parent`. Returns the longer prefix.
-    Prefix publish(uint32_t page, Prefix parent, PageTokens tokens);
+    Prefix publish(uint32_t page, Prefix parent, PageTokens tokens, std::string_view mark = {});
 
     /// Takes a page out of the prefix cache, if it is there.
     void withdraw(uint32_t page);
@@ -82,11 +91,13 @@ private:
         Prefix prefix;
         uint64_t parent_serial = 0;
         std::array<Token, kPageTokens> tokens{};
+        std::string mark;
         std::list<uint32_t>::iterator place;  // in cached_, while it has no holder
 
-        [[nodiscard]] bool continues(Prefix parent, PageTokens with) const;
+        [[nodiscard]] bool continues(Prefix parent, PageTokens with, std::string_view with_mark) const;
     };
 
+    [[nodiscard]] uint64_t key_after(Prefix parent, PageTokens tokens, std::string_view mark) const;
     void unpublish(uint32_t page);
 
     Hash hash_;

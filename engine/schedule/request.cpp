@@ -3,6 +3,20 @@
 #include "engine/base/error.h"
 
 namespace vkserve {
+namespace {
+
+void check_images(const Request& request) {
+    if (request.images.empty()) return;
+    if (request.pooling || request.scores_prompt) fail("images go with neither embeddings nor the prompt's logprobs");
+    uint64_t end = 0;
+    for (const PromptImage& image : request.images) {
+        if (!image.tile || image.position < end) fail("the prompt's images are out of order");
+        end = uint64_t{image.position} + image.tile->tokens();
+    }
+    if (end > request.prompt.size()) fail("an image ends past the prompt");
+}
+
+}  // namespace
 
 void check_request(const Request& request, uint32_t context) {
     if (request.prompt.empty()) fail("the prompt is empty");
@@ -19,6 +33,7 @@ void check_request(const Request& request, uint32_t context) {
         fail("a chooser goes with neither a constraint nor logprobs");
     }
     if (request.max_tokens == 0) fail("max_tokens must be at least 1");
+    check_images(request);
 
     const Sampling& sampling = request.sampling;
     if (sampling.biases.size() > kMaxLogitBiases) {

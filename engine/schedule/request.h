@@ -10,7 +10,7 @@
 #include "engine/base/constraint.h"
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
-#include "engine/images/tile.h"
+#include "engine/schedule/prompt_image.h"
 
 namespace vkserve {
 
@@ -20,14 +20,6 @@ enum class Pooling : uint8_t { kNone, kMean, kFirst, kLast };
 /// Picks the token at a position from the likeliest ones. It runs on the engine's thread: it is quick, and never
 /// throws.
 using Chooser = std::function<Token(const Logprobs& likeliest, uint32_t position)>;
-
-/// A tile whose embeddings take the place of the prompt's tokens from `position` on, whatever those are.
-struct PromptImage {
-    uint32_t position = 0;
-    std::shared_ptr<const images::Tile> tile;
-
-    [[nodiscard]] uint32_t end() const { return position + tile->tokens(); }
-};
 
 /// One sequence to generate. Its maker checks that every token, those of the biases too, is in the vocabulary.
 struct Request {

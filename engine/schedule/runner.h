@@ -8,6 +8,7 @@
 #include "engine/base/constraint.h"
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
+#include "engine/schedule/image_encoder.h"
 
 namespace vkserve {
 
@@ -41,6 +42,9 @@ struct Chunk {
     std::span<const uint32_t> window_pages;
     StateUse recurrent;                 // with Limits::states
     uint32_t second_text = UINT32_MAX;  // see Request
+    /// All of the sequence's. Those with rows in the chunk have their embeddings; with Limits::whole_images, they also
+    /// end within it.
+    std::span<const PromptImage> images;
 };
 
 /// What one row has given.
@@ -65,11 +69,16 @@ public:
         uint32_t states =
             0;  // of the recurrent layers, for sequences and snapshots: a scheduler needs more than `sequences`
         bool encodes = false;  // rows see later ones too, so a prompt is one chunk; the context is at most step_tokens
+        bool whole_images = false;  // an image's rows see each other, so they share a step, which has room for them
+        uint32_t cached_image_tokens = 0;  // whose embeddings may stay in main memory after their requests
     };
 
     virtual ~Runner() = default;
 
     [[nodiscard]] virtual Limits limits() const = 0;
+
+    /// Null if the model takes no images. The runner's thread may step it while steps are in flight.
+    [[nodiscard]] virtual ImageEncoder* image_encoder() const { return nullptr; }
 
     /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
     virtual void submit(std::span<const Chunk> step) = 0;

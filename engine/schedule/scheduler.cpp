@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 #include <numeric>
+#include <string_view>
+#include <unordered_set>
 #include <utility>
 
 #include "engine/base/error.h"
@@ -31,7 +33,11 @@ Runner::Limits usable(Runner::Limits limits) {
 
 }  // namespace
 
-Scheduler::Scheduler(Runner::Limits limits) : limits_(usable(limits)), caches_(limits_), free_slots_(limits.sequences) {
+Scheduler::Scheduler(Runner::Limits limits)
+    : limits_(usable(limits)),
+      caches_(limits_),
+      embeddings_(limits.cached_image_tokens),
+      free_slots_(limits.sequences) {
     std::iota(free_slots_.rbegin(), free_slots_.rend(), 0U);
 }
 
@@ -98,7 +104,10 @@ void Scheduler::preempt_newest() {
 
 void Scheduler::plan_chunk(Sequences::iterator sequence) {
     const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_, caches_);
-    if (!chunk) return;
+    if (!chunk) {
+        if (sequence->awaits_larger_step()) budget_ = 0;
+        return;
+    }
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
     const auto targets = static_cast<uint32_t>(chunk->targets.size());
     const bool draws = chunk->sampling != nullptr;
@@ -110,17 +119,46 @@ void Scheduler::plan_chunk(Sequences::iterator sequence) {
 }
 
 void Scheduler::plan_queued() {
-    size_t waiting = 0;  // for a prefix; later requests pass them, but leave them a slot each
+    size_t waiting = 0;  // for a prefix or for the encoder; later requests pass them, but leave them a slot each
     for (auto next = queued_.begin(); next != queued_.end() && budget_ > 0 && waiting < free_slots_.size();) {
         const auto sequence = next++;
         if (std::ranges::any_of(running_, [&](const Sequence& other) { return other.will_publish_for(*sequence); })) {
             ++waiting;
-        } else if (try_start(sequence)) {
-            plan_chunk(sequence);
-        } else {
-            return;  // if smaller requests could pass it, it might never get its pages
+            continue;
+        }
+        const Caches::Hit hit = find_start(*sequence);
+        if (!has_room_for(*sequence, hit)) return;  // if smaller requests could pass it, it might never get its pages
+        sequence->images().gather(hit.position(), sequence->shares_embeddings() ? &embeddings_ : nullptr);
+        if (!sequence->images().lacking().empty()) {
+            ++waiting;
+            continue;
+        }
+        start(sequence, hit);
+        plan_chunk(sequence);
+    }
+}
+
+std::vector<SharedTile> Scheduler::wanted_tiles() const {
+    std::vector<SharedTile> wanted;
+    std::unordered_set<std::string_view> keys;
+    for (const Sequence& sequence : queued_) {
+        const SequenceImages& images = sequence.images();
+        if (images.lacking().empty() && images.holds_embeddings()) break;
+        for (const SharedTile& tile : images.lacking()) {
+            if (keys.insert(tile->key).second) wanted.push_back(tile);
         }
     }
+    return wanted;
+}
+
+std::vector<RequestId> Scheduler::supply(const SharedEmbedding& embedding) {
+    std::vector<RequestId> takers;
+    for (Sequence& sequence : queued_) {
+        if (!sequence.images().take(embedding)) continue;
+        takers.push_back(sequence.id());
+        if (sequence.shares_embeddings()) embeddings_.add(embedding);
+    }
+    return takers;
 }
 
 bool Scheduler::has_room_for(const Sequence& sequence, const Caches::Hit& hit) const {
@@ -138,20 +176,19 @@ bool Scheduler::has_room_for(const Sequence& sequence, const Caches::Hit& hit) c
     return window_pages <= caches_.windows.pool.available();
 }
 
-bool Scheduler::try_start(Sequences::iterator sequence) {
+Caches::Hit Scheduler::find_start(const Sequence& sequence) const {
     // If its own states are all that there are, it would wait for ever to hold a snapshot too.
-    const bool can_resume = !caches_.has_states() || sequence->own_states() < limits_.states;
-    const std::span<const Token> reusable = can_resume ? sequence->reusable_tokens() : std::span<const Token>();
-    const Caches::Hit hit = caches_.find(reusable, sequence->cache_root());
-    if (!has_room_for(*sequence, hit)) return false;
+    const bool can_resume = !caches_.has_states() || sequence.own_states() < limits_.states;
+    const std::span<const Token> reusable = can_resume ? sequence.reusable_tokens() : std::span<const Token>();
+    return caches_.find(reusable, sequence.cache_root(), sequence.images().marks());
+}
 
-    const auto cached_pages = static_cast<uint32_t>(hit.match.pages.size());
+void Scheduler::start(Sequences::iterator sequence, const Caches::Hit& hit) {
     sequence->start(free_slots_.back(), hit, caches_);
     sequence->grow(caches_);
     free_slots_.pop_back();
     running_.splice(running_.end(), queued_, sequence);
-    if (!sequence->ran_before()) updates_.push_back({.id = sequence->id(), .started_at = cached_pages * kPageTokens});
-    return true;
+    if (!sequence->ran_before()) updates_.push_back({.id = sequence->id(), .started_at = hit.position()});
 }
 
 void Scheduler::postpone(RequestId id) {

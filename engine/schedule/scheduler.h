@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/schedule/caches.h"
+#include "engine/schedule/embedding_cache.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 #include "engine/schedule/sequence.h"
@@ -26,10 +27,10 @@ struct Update {
 /// Decides which tokens of which sequences make each step. It has no thread and no clock, and it sees the runner
 /// only through the steps it plans and the results it is given.
 ///
-/// Requests start in order of arrival, except that one waits while a running prompt computes a prefix of it. When
-/// pages run out the newest goes back to the head of the queue, and is recomputed later. The oldest is never
-/// preempted and one sequence always fits, so every request ends. Window pages count as pages in all this. A request
-/// takes its recurrent states when it starts, so nothing is preempted for those.
+/// Requests start in order of arrival, except that one waits while a running prompt computes a prefix of it, or while
+/// its images are encoded. When pages run out the newest goes back to the head of the queue, and is recomputed later.
+/// The oldest is never preempted and one sequence always fits, so every request ends. Window pages count as pages in
+/// all this. A request takes its recurrent states when it starts, so nothing is preempted for those.
 class Scheduler {
 public:
     static constexpr uint32_t kMaxStepsInFlight = 2;
@@ -65,8 +66,16 @@ public:
     void cancel(RequestId id, Finish finish = Finish::kCancelled);
 
     /// The next step, which the caller must submit before it changes the scheduler again. If this is empty, a step in
-    /// flight has to get its masks or be applied first; with none in flight, no request is left that is not postponed.
+    /// flight has to get its masks or be applied first; with none in flight, every request is postponed or
+    /// waits for wanted_tiles().
     [[nodiscard]] std::span<const Chunk> plan();
+
+    /// What queued requests lack to start, oldest first. The list ends at a request that has its embeddings and still
+    /// waits, so that those do not pile up.
+    [[nodiscard]] std::vector<SharedTile> wanted_tiles() const;
+
+    /// Gives an embedding to the requests that lack it, and returns those.
+    std::vector<RequestId> supply(const SharedEmbedding& embedding);
 
     /// The requests whose masks the newest step waits for, in the order of Runner::draw(). Some may have ended. A mask
     /// follows from its request's latest token, so an older step has to be applied first.
@@ -108,7 +117,8 @@ private:
     void plan_chunk(Sequences::iterator sequence);
     void plan_queued();
     [[nodiscard]] bool has_room_for(const Sequence& sequence, const Caches::Hit& hit) const;
-    bool try_start(Sequences::iterator sequence);
+    [[nodiscard]] Caches::Hit find_start(const Sequence& sequence) const;
+    void start(Sequences::iterator sequence, const Caches::Hit& hit);
     void apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results);
     void end(Sequences::iterator sequence);
     void release(Sequence& sequence);
@@ -116,6 +126,7 @@ private:
 
     Runner::Limits limits_;
     Caches caches_;
+    EmbeddingCache embeddings_;
     std::vector<uint32_t> free_slots_;
     Sequences queued_;
     Sequences running_;  // oldest first

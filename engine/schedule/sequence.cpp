@@ -7,6 +7,14 @@
 #include "engine/base/integers.h"
 
 namespace vkserve::schedule {
+namespace {
+
+auto marks_before(const Sequence& sequence, uint32_t position) {
+    const PageMarks& marks = sequence.images().marks();
+    return std::ranges::subrange(marks.begin(), marks.lower_bound(position / kPageTokens));
+}
+
+}  // namespace
 
 Sequence::Sequence(RequestId id, Request request, const Runner::Limits& limits)
     : id_(id),
@@ -18,10 +26,12 @@ Sequence::Sequence(RequestId id, Request request, const Runner::Limits& limits)
       masked_(request.constraint != nullptr),
       embeds_(request.pooling.has_value()),
       recurrent_(limits.states > 0),
+      whole_images_(limits.whole_images && !request.images.empty()),
       second_text_(request.second_text),
       prompt_length_(static_cast<uint32_t>(request.prompt.size())),
       max_length_(prompt_length_ + (embeds_ ? 1 : std::min(request.max_tokens, limits.context - prompt_length_))),
       tokens_(std::move(request.prompt)),
+      images_(std::move(request.images)),
       accepted_(prompt_length_),
       reported_from_(request.pooling == Pooling::kLast ? prompt_length_ - 1 : 0),
       reported_to_(embeds_ ? prompt_length_ : (request.scores_prompt ? prompt_length_ - 1 : 0)) {
@@ -40,7 +50,8 @@ bool Sequence::will_publish_for(const Sequence& other) const {
     const uint32_t last = recurrent_ ? checkpoints_.turn : prompt_length_;
     const std::span<const Token> wanted = other.reusable_tokens();
     return use_cache_ && cache_scope_ == other.cache_scope_ && end <= last && end <= wanted.size() &&
-           std::ranges::equal(wanted.first(end), std::span(tokens_).first(end));
+           std::ranges::equal(wanted.first(end), std::span(tokens_).first(end)) &&
+           std::ranges::equal(marks_before(*this, end), marks_before(other, end));
 }
 
 uint32_t Sequence::missing_pages(uint32_t ahead) const {
@@ -77,6 +88,7 @@ void Sequence::grow(Caches& caches) {
 uint32_t Sequence::chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const {
     uint32_t end = std::min({length(), planned_ + budget, scores() ? reported_from_ + logit_rows : UINT32_MAX});
     if (caches.has_window()) end = static_cast<uint32_t>(std::min<uint64_t>(end, window_pages_.reach(caches.windows)));
+    if (whole_images_) end = std::max(images_.before_cut(end), planned_);
     return draws_alone() && end == length() && end > planned_ + 1 ? end - 1 : end;
 }
 
@@ -86,11 +98,13 @@ std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, Caches
     tokens_.resize(length(), kPendingToken);
     const std::span<const Token> tokens = tokens_;
     const uint32_t end = chunk_end(budget, logit_rows, caches);
+    if (end == planned_) return std::nullopt;
     Chunk chunk{.slot = slot_,
                 .position = planned_,
                 .tokens = tokens.subspan(planned_, end - planned_),
                 .pages = std::span(pages_).first(ceil_div(end, kPageTokens)),
-                .second_text = second_text_};
+                .second_text = second_text_,
+                .images = images_.all()};
     const uint32_t reported = std::clamp(end, reported_from_, reported_to_) - reported_from_;
     if (scores()) chunk.targets = tokens.subspan(reported_from_ + 1, reported);
     if (embeds_) chunk.states = reported;
@@ -121,9 +135,11 @@ void Sequence::postpone(Caches& caches) {
 void Sequence::advance(uint32_t computed, Caches& caches) {
     while (use_cache_ && published() + kPageTokens <= computed) {
         const PageTokens tokens = std::span(tokens_).subspan(published()).first<kPageTokens>();
-        published_prefix_ = caches.pages.publish(pages_[serials_.size()], published_prefix_, tokens);
+        published_prefix_ = caches.pages.publish(pages_[serials_.size()], published_prefix_, tokens,
+                                                 mark_of(images_.marks(), serials_.size()));
         serials_.push_back(published_prefix_.serial);
     }
+    images_.drop_embeddings(computed);
     if (caches.has_window()) window_pages_.advance(computed, serials_, caches.windows);
     if (recurrent_) states_.advance(computed, serials_, caches.states);
 }
@@ -153,6 +169,7 @@ void Sequence::release(Caches& caches) {
     if (recurrent_ && !ended_) RecurrentStates::keep_all(serials_, caches.states);
     if (recurrent_) states_.release(caches.states);
     caches.pages.release(pages_);
+    images_.drop_embeddings(prompt_length_);
     pages_.clear();
     serials_.clear();
     ran_before_ = true;

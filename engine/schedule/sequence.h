@@ -11,6 +11,7 @@
 #include "engine/schedule/recurrent_states.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
+#include "engine/schedule/sequence_images.h"
 #include "engine/schedule/window_pages.h"
 
 namespace vkserve::schedule {
@@ -33,6 +34,9 @@ public:
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] bool ran_before() const { return ran_before_; }
     [[nodiscard]] Prefix cache_root() const { return Prefix::root(cache_scope_); }
+    [[nodiscard]] bool shares_embeddings() const { return use_cache_ && cache_scope_ == 0; }
+    [[nodiscard]] SequenceImages& images() { return images_; }
+    [[nodiscard]] const SequenceImages& images() const { return images_; }
 
     /// Whether it is an embedding, and has all of it once so many positions are computed.
     [[nodiscard]] bool is_embedded_by(uint32_t computed) const { return embeds_ && computed == prompt_length_; }
@@ -75,9 +79,13 @@ public:
     void grow(Caches& caches);
 
     /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
-    /// last token it may have is being drawn, while it is postponed or awaits its chooser, or for a budget of 0.
-    /// The chunk points into this sequence, and is valid until the next call that changes it.
+    /// last token it may have is being drawn, while it is postponed or awaits its chooser, or for a budget of 0 or
+    /// of less than the whole image that comes next. The chunk points into this sequence, and is valid until the next
+    /// call that changes it.
     std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows, Caches& caches);
+
+    /// Right after plan() has given nothing: whether that was for lack of room for a whole image.
+    [[nodiscard]] bool awaits_larger_step() const { return whole_images_ && planned_ < prompt_length_ && !postponed_; }
 
     /// Takes back the last row of its only chunk in flight, and plans nothing until resume().
     void postpone(Caches& caches);
@@ -129,11 +137,13 @@ private:
     bool masked_;
     bool embeds_;
     bool recurrent_;
+    bool whole_images_;
     uint32_t second_text_;
     uint32_t prompt_length_;
     uint32_t max_length_;  // of the prompt and the output; the last token is never computed
 
     std::vector<Token> tokens_;  // the accepted ones, then kPendingToken if a submitted chunk stands on that
+    SequenceImages images_;
     uint32_t accepted_;
     uint32_t planned_ = 0;    // positions
     uint32_t reported_from_;  // the rows from here to reported_to_ are yet to be scored, or to give their states

@@ -98,6 +98,37 @@ public:
         return {"BLEND", fmt::format("{} rows of {} heads of {}", op.rows, op.heads, op.width), worst};
     }
 
+    Finding operator()(const GetRows& on_device) {
+        GetRows op = on_device;
+        move_to_host({&op.table.data, &op.indices, &op.out});
+        run_both(on_device, op);
+        return by_rows("GET_ROWS", on_device.out, op.out, op.rows, op.table.width);
+    }
+
+    /// A model's tables are plain floats.
+    Finding operator()(const SetRows& on_device) {
+        SetRows op = on_device;
+        move_to_host({&op.table.data, &op.indices, &op.in});
+        run_both(on_device, op);
+        return by_rows("SET_ROWS", on_device.table.data, op.table.data, op.table.rows, op.table.width);
+    }
+
+    Finding operator()(const Im2Col& on_device) {
+        Im2Col op = on_device;
+        move_to_host({&op.patches.images, &op.out});
+        run_both(on_device, op);
+        return by_rows(op.patches.has_depth() ? "IM2COL_3D" : "IM2COL", on_device.out, op.out, op.patches.total(),
+                       op.patches.values());
+    }
+
+    Finding operator()(const Pool2d& on_device) {
+        Pool2d op = on_device;
+        move_to_host({&op.patches.images, &op.out});
+        run_both(on_device, op);
+        const uint32_t width = op.patches.width.outputs();
+        return by_rows("POOL_2D", on_device.out, op.out, op.patches.total() / width, width);
+    }
+
     /// With a selection bias, rounding may decide a near tie. A row is then judged with its own choice a little
     /// favoured.
     Finding operator()(const Route& on_device) {

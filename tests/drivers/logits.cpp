@@ -6,33 +6,41 @@
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
+#include <iterator>
 #include <map>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "engine/base/error.h"
+#include "engine/images/picture.h"
 #include "engine/models/model.h"
 #include "engine/runtime/load.h"
 
 namespace vkserve {
 namespace {
 
-constexpr std::string_view kUsage = R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--continuation IDS])...
+constexpr std::string_view kUsage =
+    R"(usage: drive_logits -m MODEL -o FILE (--prompt IDS [--image FILE]... [--continuation IDS])...
     [--every-chunk] [--device NAME] [--device-profile NAME] [-fa on|off] [-ub N] [-ngl N] [-t N]
     [-ctk TYPE] [-ctv TYPE] [--deterministic] [-sm none|layer|row] [-ts N,N] [-mg I] [--op-offload-min-batch N]
     [--no-op-offload] [--cpu-moe] [--n-cpu-moe N] [--quantize q8_0|q4_0] [--lora FILE]... [--lora-scaled FILE:SCALE]...
-    [--check-results]
+    [--check-results] [--mmproj FILE --image-token ID [--image-min-tokens N] [--image-max-tokens N] [--embeddings FILE]]
 
 IDS are token ids with commas between them. Each --prompt starts a sequence, and all of them share their steps.
 A continuation is decoded one token at a time. FILE receives a row of raw f32 logits for the end of each prompt and
 for each token of its continuation, sequence after sequence; --every-chunk adds the ends of the prompt's chunks.
-Standard output has a line for each row: its sequence and the position of its token.)";
+Standard output has a line for each row: its sequence and the position of its token.
+
+The tiles of a prompt's images take the places of its image tokens, in order. --embeddings receives their raw f32
+[planes][tokens][width].)";
 
 struct Sequence {
     std::vector<Token> tokens;
     uint32_t prompt_length = 0;
     uint32_t done = 0;
+    std::vector<std::string> pictures;
+    std::vector<PromptImage> images;
     std::vector<uint32_t> pages;
     std::vector<uint32_t> positions;  // of the rows of `logits`
     std::vector<float> logits;
@@ -41,6 +49,8 @@ struct Sequence {
 struct Arguments {
     std::string model;
     std::string output;
+    std::string embeddings;
+    Token image_token = 0;
     std::vector<Sequence> sequences;
     bool every_chunk = false;
     runtime::LoadOptions load;
@@ -83,6 +93,24 @@ void set_weight_option(runtime::LoadOptions& load, const std::string& flag, cons
     }
 }
 
+void set_image_option(Arguments& arguments, const std::string& flag, const std::string& value) {
+    if (flag == "--mmproj") {
+        arguments.load.weights.projector = value;
+    } else if (flag == "--image-min-tokens") {
+        arguments.load.weights.least_image_tokens = std::stoul(value);
+    } else if (flag == "--image-max-tokens") {
+        arguments.load.weights.most_image_tokens = std::stoul(value);
+    } else if (flag == "--image-token") {
+        arguments.image_token = std::stoi(value);
+    } else if (flag == "--image" && !arguments.sequences.empty()) {
+        arguments.sequences.back().pictures.push_back(value);
+    } else if (flag == "--embeddings") {
+        arguments.embeddings = value;
+    } else {
+        set_weight_option(arguments.load, flag, value);
+    }
+}
+
 void set_option(Arguments& arguments, const std::string& flag, const std::string& value) {
     if (flag == "-m") {
         arguments.model = value;
@@ -111,7 +139,7 @@ void set_option(Arguments& arguments, const std::string& flag, const std::string
     } else if (flag == "-t") {
         arguments.load.threads = std::stoul(value);
     } else {
-        set_weight_option(arguments.load, flag, value);
+        set_image_option(arguments, flag, value);
     }
 }
 
@@ -122,6 +150,8 @@ Arguments parse(const std::vector<std::string>& words) {
             arguments.every_chunk = true;
         } else if (words[i] == "--no-op-offload") {
             arguments.load.streams_weights = false;
+        } else if (words[i] == "--no-mmproj-offload") {
+            arguments.load.offloads_projector = false;
         } else if (words[i] == "--cpu-moe") {
             arguments.load.host_experts.set();
         } else if (words[i] == "--check-results") {
@@ -152,8 +182,47 @@ uint32_t deal_pages(std::vector<Sequence>& sequences) {
     return dealt;
 }
 
+void place_images(Sequence& sequence, const images::Recipe& recipe, Token image_token) {
+    auto next = sequence.tokens.begin();
+    const auto end = next + sequence.prompt_length;
+    for (const std::string& path : sequence.pictures) {
+        std::ifstream file(path, std::ios::binary);
+        for (const SharedTile& tile : images::make_tiles(std::string(std::istreambuf_iterator(file), {}), recipe)) {
+            next = std::find(next, end, image_token);
+            if (std::search_n(next, end, tile->tokens(), image_token) != next || next == end) {
+                fail("the prompt has no place for a tile of {} tokens of {}", tile->tokens(), path);
+            }
+            sequence.images.push_back({static_cast<uint32_t>(next - sequence.tokens.begin()), tile});
+            next += tile->tokens();
+        }
+    }
+    if (std::find(next, end, image_token) != end) fail("the prompt has more image tokens than its images");
+}
+
+/// In the shortest steps, and in batches that span sequences.
+void encode_images(Arguments& arguments, ImageEncoder& encoder) {
+    std::vector<PromptImage*> images;
+    std::vector<SharedTile> wanted;
+    for (Sequence& sequence : arguments.sequences) {
+        for (PromptImage& image : sequence.images) {
+            encoder.check(*image.tile);
+            images.push_back(&image);
+            wanted.push_back(image.tile);
+        }
+    }
+    std::ofstream file(arguments.embeddings, std::ios::binary);
+    for (size_t done = 0; done < images.size();) {
+        for (const SharedEmbedding& embedding : encoder.step(std::span(wanted).subspan(done), {})) {
+            images[done++]->embedding = embedding;
+            const auto bytes = std::as_bytes(std::span(embedding->values));
+            file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+        }
+    }
+}
+
 /// The next chunk of every sequence that has one, with a row kept back for each of those that come later.
-std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
+std::vector<Chunk> next_step(Arguments& arguments, const Runner::Limits& limits) {
+    uint32_t room = limits.step_tokens;
     static const Sampling greedy{.temperature = 0};
     std::vector<Chunk> step;
     const uint32_t count = arguments.sequences.size();
@@ -161,15 +230,21 @@ std::vector<Chunk> next_step(Arguments& arguments, uint32_t room) {
         Sequence& sequence = arguments.sequences[slot];
         if (sequence.done == sequence.tokens.size()) continue;
         const bool decoding = sequence.done >= sequence.prompt_length;
-        const uint32_t rows =
-            decoding ? 1 : std::min(sequence.prompt_length - sequence.done, room - (count - 1 - slot));
+        const uint32_t kept_back = count - 1 - slot;
+        uint32_t rows = decoding ? 1 : std::min(sequence.prompt_length - sequence.done, room - kept_back);
+        for (const PromptImage& image : limits.whole_images ? sequence.images : std::vector<PromptImage>()) {
+            if (image.end() <= sequence.done || image.position >= sequence.done + rows) continue;
+            if (image.end() > sequence.done + rows) rows = image.position - sequence.done;
+        }
+        if (rows == 0) continue;
         const bool wanted = arguments.every_chunk || sequence.done + rows >= sequence.prompt_length;
         step.push_back(
             runtime::with_own_memory(slot, {.slot = slot,
                                             .position = sequence.done,
                                             .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
                                             .pages = sequence.pages,
-                                            .sampling = wanted ? &greedy : nullptr}));
+                                            .sampling = wanted ? &greedy : nullptr,
+                                            .images = sequence.images}));
         sequence.done += rows;
         room -= rows;
     }
@@ -182,8 +257,13 @@ void run(Arguments arguments) {
     arguments.load.context = deal_pages(arguments.sequences) * kPageTokens;
     arguments.load.sequences = arguments.sequences.size();
     const auto runner = runtime::make_runner(model, arguments.load);
+    if (model->image_recipe) {
+        for (Sequence& sequence : arguments.sequences)
+            place_images(sequence, *model->image_recipe, arguments.image_token);
+        encode_images(arguments, *runner->image_encoder());
+    }
 
-    for (std::vector<Chunk> step; !(step = next_step(arguments, runner->limits().step_tokens)).empty();) {
+    for (std::vector<Chunk> step; !(step = next_step(arguments, runner->limits())).empty();) {
         runner->submit(step);
         runner->collect();
         const std::vector<float> logits = runner->read_logits();

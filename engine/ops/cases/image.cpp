@@ -25,7 +25,7 @@ std::string describe(const Patches& patches, Pixels pixels) {
     static constexpr std::array kPixels{"", ", whole numbers", ", negative", ", extreme"};
     const auto axes = [&](uint32_t Slide::* field) {
         const std::string plane = fmt::format("{}x{}", patches.height.*field, patches.width.*field);
-        return patches.depth.inputs > 1 ? fmt::format("{}x{}", patches.depth.*field, plane) : plane;
+        return patches.has_depth() ? fmt::format("{}x{}", patches.depth.*field, plane) : plane;
     };
     return fmt::format("{} images of {}, {} channels, kernel {}, stride {}, padding {}, dilation {}{}", patches.count,
                        axes(&Slide::inputs), patches.channels, axes(&Slide::taps), axes(&Slide::stride),
@@ -77,7 +77,7 @@ Case im2col_case(const Patches& patches, bool halves, Pixels pixels) {
     const Measure of_halves = [](const Trial& actual, const Trial& expected) {
         return worst_row_error(halves_of(actual), halves_of(expected), 2);
     };
-    return make_case(patches.depth.inputs > 1 ? "IM2COL_3D" : "IM2COL",
+    return make_case(patches.has_depth() ? "IM2COL_3D" : "IM2COL",
                      fmt::format("{}, to {}", describe(patches, pixels), halves ? "f16" : "f32"),
                      rounds ? kNarrowedTolerance : 0, setup, halves ? of_halves : copy_error);
 }
@@ -124,6 +124,7 @@ constexpr auto kPlanes = std::to_array<Patches>({
 
 constexpr auto kVolumes = std::to_array<Patches>({
     {.count = 1, .channels = 3, .depth = {4, 2, 2}, .height = {28, 14, 14}, .width = {42, 14, 14}},  // as in Qwen-VL
+    {.count = 3, .channels = 3, .depth = {1, 2, 1, 0, 0}, .height = {6, 3, 3}, .width = {6, 3, 3}},  // a still picture
     {.count = 1, .channels = 1, .depth = {5, 3}, .height = {3, 1}, .width = {7, 3, 2}},
     {.count = 2, .channels = 2, .depth = {5, 2, 2, 1, 3}, .height = {6, 3, 1, 2, 2}, .width = {9, 4, 3, 3}},
 });
@@ -135,6 +136,14 @@ void add_im2col(std::vector<Case>& cases, const Patches& patches) {
 }
 
 }  // namespace
+
+void add_patch_cases(std::vector<Case>& cases, bool halves) {
+    for (const Patches& patches : {kVolumes[1], kPlanes[2]}) {
+        cases.push_back(im2col_case(patches, halves, Pixels::kWholeNumbers));
+    }
+}
+
+Case pooling_case() { return pooling_case(kPlanes[3], Pooling::kAverage, Pixels::kOrdinary); }
 
 void add_image_cases(std::vector<Case>& cases) {
     for (const Patches& patches : kVolumes) add_im2col(cases, patches);

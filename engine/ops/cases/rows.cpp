@@ -72,24 +72,6 @@ std::vector<float> decoded_rows(const Table& table, const Trial& trial) {
     return values;
 }
 
-void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, uint32_t width) {
-    const Table shape{.type = type, .rows = 37, .width = width};
-    const std::vector<uint32_t> indices{36, 5, 0, 37, 15, 16, 0xFFFFFFFF, 6, 0x40000001};
-    const auto rows = static_cast<uint32_t>(indices.size());
-    const Setup get = [=](Trial& trial, Random& random) {
-        const Table table{type, trial.input(table_bytes(shape, random)), shape.rows, width};
-        return GetRows{table, trial.input(indices), marked_output(trial, size_t{rows} * width), rows};
-    };
-    const Setup set = [=](Trial& trial, Random& random) {
-        const Table table{type, trial.updated(table_bytes(shape, random)), shape.rows, width};
-        return SetRows{table, trial.input(indices), trial.input(table_values(shape, rows, random)), rows};
-    };
-    cases.push_back(make_case("GET_ROWS", describe(shape), 0, get, by_rows(width)));
-    cases.push_back(make_case("SET_ROWS", describe(shape), 0, set, [=](const Trial& actual, const Trial& expected) {
-        return worst_row_error(decoded_rows(shape, actual), decoded_rows(shape, expected), 1);
-    }));
-}
-
 /// Of the queries, the first is fully masked, and NaN lies under the mask. Of the rows, the second has scores of
 /// +-1e4, the third only minus infinity and the last a NaN.
 Case soft_max_case(uint32_t width, bool masked, bool sinks, bool in_place = false) {
@@ -285,6 +267,24 @@ void add_glu_cases(std::vector<Case>& cases) {
     cases.push_back(silu_gate_case(1, 1536));
     cases.push_back(glu_case("GLU", "SILU clamped, ", {kSilu, 7}, true, 9, 129));
     cases.push_back(glu_case("GLU", "gpt-oss, ", {kGeluQuick, 7, 1}, true, 9, 129));
+}
+
+void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, uint32_t width) {
+    const Table shape{.type = type, .rows = 37, .width = width};
+    const std::vector<uint32_t> indices{36, 5, 0, 37, 15, 16, 0xFFFFFFFF, 6, 0x40000001};
+    const auto rows = static_cast<uint32_t>(indices.size());
+    const Setup get = [=](Trial& trial, Random& random) {
+        const Table table{type, trial.input(table_bytes(shape, random)), shape.rows, width};
+        return GetRows{table, trial.input(indices), marked_output(trial, size_t{rows} * width), rows};
+    };
+    const Setup set = [=](Trial& trial, Random& random) {
+        const Table table{type, trial.updated(table_bytes(shape, random)), shape.rows, width};
+        return SetRows{table, trial.input(indices), trial.input(table_values(shape, rows, random)), rows};
+    };
+    cases.push_back(make_case("GET_ROWS", describe(shape), 0, get, by_rows(width)));
+    cases.push_back(make_case("SET_ROWS", describe(shape), 0, set, [=](const Trial& actual, const Trial& expected) {
+        return worst_row_error(decoded_rows(shape, actual), decoded_rows(shape, expected), 1);
+    }));
 }
 
 void add_row_cases(std::vector<Case>& cases) {

@@ -29,6 +29,7 @@ std::string duty_of(const runtime::Site& site) {
     if (site.role == runtime::Role::kExperts) {
         return fmt::format("{}: experts of layers {}", site.device, fmt::join(site.host_experts, " "));
     }
+    if (site.role == runtime::Role::kImages) return fmt::format("{}: images", site.device);
     constexpr std::array kRoles{"", "rows of ", "prompts of "};
     const runtime::Part& part = site.part;
     std::vector<std::string> pieces;

@@ -319,8 +319,7 @@ bool is_any_of(const ops::Op& op) {
 TEST(KnownAnswers, RunTheVeryPipelinesOfAModel) {
     std::vector<ops::Op> largest = one_of_each_op(200);
     std::erase_if(largest, [](const ops::Op& op) {  // no model uses these
-        return is_any_of<ops::GetRows, ops::SetRows, ops::SoftMax, ops::TopK, ops::BatchedMatmul, ops::Im2Col,
-                         ops::Conv2d, ops::Pool2d>(op);
+        return is_any_of<ops::SoftMax, ops::TopK, ops::BatchedMatmul, ops::Conv2d>(op);
     });
     Addresses at;
     ops::Matrix gate = at.matrix(formats::q4_k, 14336, 1024);

@@ -3,7 +3,7 @@
 // A toy model with a paged cache. Each cell is a hash of its token, its position and every cell before it, so a wrong
 // page, a wrong position or a stale cell changes the tokens that follow. A window's cell is a copy of that, and a
 // recurrent state is the hash of all cells so far. No chunk runs unless its state and every cell in its window are
-// exactly those.
+// exactly those. An image's embedding is a token for each row, which follows from its key.
 
 #include <algorithm>
 #include <array>
@@ -88,6 +88,28 @@ inline std::vector<float> expected_figures(const Request& request) {
     return figures;
 }
 
+inline PromptImage make_image(uint32_t position, uint32_t tokens, int content) {
+    return {position, std::make_shared<images::Tile>(
+                          images::Tile{.columns = tokens, .rows = 1, .key = fmt::format("{} {}", tokens, content)})};
+}
+
+inline SharedEmbedding embedding_of(const images::Tile& tile) {
+    ImageEmbedding embedding{tile.key, tile.tokens()};
+    for (uint32_t row = 0; row < tile.tokens(); ++row) {
+        embedding.values.push_back(static_cast<float>(mix(std::hash<std::string>()(tile.key) >> 1, row) % kVocabulary));
+    }
+    return std::make_shared<ImageEmbedding>(std::move(embedding));
+}
+
+/// The prompt as the model sees it.
+inline std::vector<Token> with_images(const Request& request) {
+    std::vector<Token> tokens = request.prompt;
+    for (const PromptImage& image : request.images) {
+        std::ranges::copy(embedding_of(*image.tile)->values, tokens.begin() + image.position);
+    }
+    return tokens;
+}
+
 struct Outcome {
     std::vector<Token> tokens;  // with the stop token
     Finish finish = Finish::kLength;
@@ -95,13 +117,16 @@ struct Outcome {
 
 /// What the model says to a request with no pages, no batches and no scheduler. A constraint is taken for Sevens.
 inline Outcome expected_outcome(const Request& request, uint32_t context) {
+    const std::vector<Token> prompt = with_images(request);
     std::vector<Token> tokens = request.prompt;
     const size_t window = request.sampling.has_penalties() ? request.sampling.penalty_window : 0;
     Outcome outcome;
     if (request.pooling) return {{}, std::ranges::count(tokens, kPoisonToken) > 0 ? Finish::kError : Finish::kLength};
     uint64_t history = 0;
     for (size_t seen = 0; tokens.size() < context && outcome.tokens.size() < request.max_tokens;) {
-        for (; seen < tokens.size(); ++seen) history = mix(history, cell_of(history, tokens[seen], seen));
+        for (; seen < tokens.size(); ++seen) {
+            history = mix(history, cell_of(history, seen < prompt.size() ? prompt[seen] : tokens[seen], seen));
+        }
         const TokenMask mask = request.constraint ? mask_after(outcome.tokens.empty() ? 0 : tokens.back()) : nullptr;
         Token next = request.chooser
                          ? choose(history, {}, {}, nullptr)
@@ -143,7 +168,7 @@ public:
         for (const Chunk& chunk : step) {
             const Work work{.slot = chunk.slot,
                             .position = chunk.position,
-                            .tokens = {chunk.tokens.begin(), chunk.tokens.end()},
+                            .tokens = rows_of(chunk),
                             .pages = {chunk.pages.begin(), chunk.pages.end()},
                             .sampling = chunk.sampling ? std::optional(*chunk.sampling) : std::nullopt,
                             .recent = {chunk.recent.begin(), chunk.recent.end()},
@@ -222,6 +247,19 @@ private:
 
     static void require(bool holds, const char* rule) {
         if (!holds) fail("broken rule: {}", rule);
+    }
+
+    [[nodiscard]] std::vector<Token> rows_of(const Chunk& chunk) const {
+        std::vector<Token> rows(chunk.tokens.begin(), chunk.tokens.end());
+        const size_t end = chunk.position + rows.size();
+        for (const PromptImage& image : chunk.images) {
+            for (size_t at = std::max(image.position, chunk.position); at < std::min<size_t>(image.end(), end); ++at) {
+                require(image.embedding != nullptr, "an image with rows in a chunk has its embedding");
+                require(!limits_.whole_images || image.end() <= end, "an image is not cut");
+                rows[at - chunk.position] = static_cast<Token>(image.embedding->values.at(at - image.position));
+            }
+        }
+        return rows;
     }
 
     void check(const Work& work) const {

@@ -25,6 +25,7 @@ struct Rig {
         std::vector<Token> tokens;
         std::vector<float> figures;  // of its prompt's rows
         bool postponed = false;
+        size_t encoded = 0;  // tiles
         std::optional<uint32_t> cached;
         std::optional<Finish> finish;
         size_t latest_step = 0;  // that drew for it
@@ -44,8 +45,9 @@ struct Rig {
             if (records[id].postponed && !is_late(id)) records[id].postponed = !scheduler.resume(id);
         }
         const std::span<const Chunk> step = scheduler.plan();
-        const bool busy =
-            !step.empty() || scheduler.steps_in_flight() > 0 || std::ranges::any_of(records, &Record::postponed);
+        const std::vector<SharedTile> wanted = scheduler.wanted_tiles();
+        const bool busy = !step.empty() || !wanted.empty() || scheduler.steps_in_flight() > 0 ||
+                          std::ranges::any_of(records, &Record::postponed);
         if (!step.empty()) {
             steps.emplace_back();
             for (const Chunk& chunk : step) {
@@ -60,6 +62,9 @@ struct Rig {
         } else if (scheduler.steps_in_flight() > 0) {
             scheduler.apply(runner.collect());
             ++collected;
+        }
+        if (step.empty() && !wanted.empty() && !encoder_is_slow()) {
+            for (const RequestId id : scheduler.supply(fake::embedding_of(*wanted.front()))) ++records[id].encoded;
         }
         for (const Update& update : scheduler.take_updates()) note(update);
         scheduler.audit();
@@ -147,7 +152,8 @@ struct Rig {
     std::vector<RequestId> finish_order;
     std::vector<Sizes> steps;                                                  // the tokens in each chunk
     std::function<bool(RequestId)> is_late = [](RequestId) { return false; };  // a request's mask, now
-    Sizes snapshots;                                                           // their positions
+    std::function<bool()> encoder_is_slow = [] { return false; };
+    Sizes snapshots;  // their positions
     size_t postponements = 0;
     size_t computed_tokens = 0;
     size_t collected = 0;  // steps

@@ -67,6 +67,18 @@ public:
         return request;
     }
 
+    /// Few places and few contents, so that requests often agree in one and differ in the other.
+    void add_images(Request& request, uint32_t most_tokens) {
+        if (request.pooling || request.scores_prompt) return;
+        for (uint32_t position = 0; !one_in(5);) {
+            position += one_in(2) ? 0 : 15;
+            const uint32_t tokens = one_in(4) ? 1 : most_tokens;
+            if (position + tokens > request.prompt.size()) return;
+            request.images.push_back(fake::make_image(position, tokens, one_in(4)));
+            position += tokens;
+        }
+    }
+
 private:
     std::mt19937 random_;
 };
@@ -104,6 +116,40 @@ TEST_P(RandomTraffic, GivesEveryRequestItsOwnTokens) {
     for (const Finish finish : {Finish::kStopToken, Finish::kLength, Finish::kCancelled, Finish::kError}) {
         EXPECT_GT(finishes[finish], 100);
     }
+}
+
+TEST_P(RandomTraffic, GivesEveryRequestItsOwnImages) {
+    uint64_t preemptions = 0;
+    uint64_t hits_past_an_image = 0;
+    uint64_t encoded = 0;
+    for (uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Traffic traffic(seed);
+        Runner::Limits limits = traffic.limits(GetParam());
+        limits.whole_images = !GetParam().states && traffic.one_in(2);
+        limits.cached_image_tokens = traffic.between(0, 100);
+        const uint32_t most_tokens = traffic.between(1, limits.whole_images ? limits.step_tokens : 40);
+        Rig rig(limits);
+        rig.is_late = [&traffic](RequestId) { return traffic.one_in(4); };
+        rig.encoder_is_slow = [&traffic] { return traffic.one_in(2); };
+        while (rig.records.size() < 16) {
+            Request request = traffic.request(rig);
+            traffic.add_images(request, most_tokens);
+            rig.add(request);
+            for (uint32_t moves = traffic.one_in(2) ? 0 : traffic.between(1, 60); moves > 0; --moves) rig.advance();
+            if (traffic.one_in(4)) rig.scheduler.cancel(traffic.between(0, rig.records.size() - 1));
+        }
+        rig.finish();
+
+        preemptions += rig.scheduler.preemptions();
+        for (const Rig::Record& record : rig.records) {
+            hits_past_an_image += !record.request.images.empty() && record.cached > record.request.images[0].position;
+            encoded += record.encoded;
+        }
+    }
+    EXPECT_GT(preemptions, 50);
+    EXPECT_GT(hits_past_an_image, 20);
+    EXPECT_GT(encoded, 500);
 }
 
 INSTANTIATE_TEST_SUITE_P(Scheduler, RandomTraffic,
