@@ -2,8 +2,8 @@ vkserve_library(vkserve_server)
 vkserve_precompile(vkserve_server <spdlog/spdlog.h> <nlohmann/json.hpp>)
 target_link_libraries(vkserve_server
     PUBLIC vkserve_engine
-    PRIVATE CLI11::CLI11 CURL::libcurl httplib::httplib PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::yaml
-            PkgConfig::zstd)
+    PRIVATE CLI11::CLI11 CURL::libcurl httplib::httplib OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::utf8proc
+            PkgConfig::yaml PkgConfig::zstd)
 set_source_files_properties(version/version.cpp PROPERTIES
     COMPILE_DEFINITIONS VKSERVE_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 # CLI11 is slow to optimise, and this file runs once.

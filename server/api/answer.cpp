@@ -15,25 +15,28 @@ Settings read_chat_settings(const Field& body, const Backend& backend) {
     return settings;
 }
 
-Completion start_turn(Backend& backend, const Field& body) {
-    const Conversation conversation(body, backend);
+Completion start_turn(Backend& backend, const Field& body, PictureList pictures) {
+    const Conversation conversation(body, backend, std::move(pictures));
     const Settings settings = read_chat_settings(body, backend);
     const Turn turn = backend.dialect.prepare(conversation.input(), conversation.rules());
-    return {backend, {backend.encode(turn.prompt)}, settings, {turn.make_constraint, turn.make_parser}};
+    Prompt prompt = make_prompt(backend, turn.prompt, conversation.pictures());
+    return {backend, std::move(prompt), settings, {turn.make_constraint, turn.make_parser}};
 }
 
 }  // namespace
 
-Answer::Answer(std::shared_ptr<Backend> backend, const Field& body)
-    : backend_(std::move(backend)), completion_(start_turn(*backend_, body)) {}
+Answer::Answer(std::shared_ptr<Backend> backend, const Field& body, PictureList pictures)
+    : backend_(std::move(backend)), completion_(start_turn(*backend_, body, std::move(pictures))) {}
 
 ChatPrompt render_prompt(const Backend& backend, const Field& body) {
-    const Conversation conversation(body, backend);
+    const Conversation conversation(body, backend, PictureList(backend));
     return backend.dialect.prompt(conversation.input(), conversation.rules());
 }
 
-size_t count_prompt_tokens(const Backend& backend, const Field& body) {
-    return backend.encode(render_prompt(backend, body)).size();
+size_t count_prompt_tokens(const Backend& backend, const Field& body, PictureList pictures) {
+    const Conversation conversation(body, backend, std::move(pictures));
+    const ChatPrompt prompt = backend.dialect.prompt(conversation.input(), conversation.rules());
+    return prompt_length(backend, prompt, conversation.pictures());
 }
 
 }  // namespace vkserve::api

@@ -11,6 +11,7 @@
 #include "server/api/backend.h"
 #include "server/api/completion.h"
 #include "server/api/field.h"
+#include "server/api/read/pictures.h"
 
 namespace vkserve::api {
 
@@ -19,8 +20,9 @@ using AnswerDelta = Delta;
 /// A Completion that keeps its backend alive, which is how a shutdown knows to wait for it.
 class Answer {
 public:
-    /// Checks the body of a chat completion, which need not outlive it, and queues its choices.
-    Answer(std::shared_ptr<Backend> backend, const Field& body);
+    /// Checks the body of a chat completion, which need not outlive it, and queues its choices. `pictures` has those
+    /// that its messages hold as marks already.
+    Answer(std::shared_ptr<Backend> backend, const Field& body, PictureList pictures);
 
     /// For prompts that are no conversation.
     Answer(std::shared_ptr<Backend> backend, Completion completion)
@@ -29,6 +31,7 @@ public:
     [[nodiscard]] const Backend& backend() const { return *backend_; }
     [[nodiscard]] const Settings& settings() const { return completion_.settings(); }
     [[nodiscard]] size_t choices() const { return completion_.choices(); }
+    [[nodiscard]] bool has_images() const { return completion_.has_images(); }
     [[nodiscard]] bool finished() const { return completion_.finished(); }
 
     std::vector<Delta> next() { return completion_.next(); }
@@ -45,10 +48,10 @@ private:
     Completion completion_;
 };
 
-/// The prompt that an Answer to this body would have.
+/// The prompt that an Answer to this body would have, with a placeholder for each picture.
 ChatPrompt render_prompt(const Backend& backend, const Field& body);
 
-/// Its length.
-size_t count_prompt_tokens(const Backend& backend, const Field& body);
+/// Its length, with the pictures' tokens.
+size_t count_prompt_tokens(const Backend& backend, const Field& body, PictureList pictures);
 
 }  // namespace vkserve::api

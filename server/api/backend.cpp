@@ -10,6 +10,7 @@
 #include "engine/files/mapped_file.h"
 #include "engine/files/text_file.h"
 #include "server/chat/named_templates.h"
+#include "server/chat/picture_tokens.h"
 
 namespace vkserve::api {
 namespace {
@@ -35,14 +36,16 @@ std::string template_of_flag(const std::string& value) {
     return value;
 }
 
-ChatTemplate load_template(const Tokenizer& tokenizer, const BackendOptions& options) {
+ChatTemplate load_template(const models::Model& model, const Tokenizer& tokenizer, const BackendOptions& options) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
     const std::filesystem::path& file = options.chat_template_file;
     const std::string& flag = options.chat_template;
     std::string source = vocabulary.chat_template;
     if (!file.empty() || !flag.empty()) source = file.empty() ? template_of_flag(flag) : read_template(file);
+    const std::string placeholder(model.image_recipe ? picture_placeholder(model.image_recipe->family) : "");
     try {
-        return {std::move(source), spelling(tokenizer, vocabulary.bos), spelling(tokenizer, vocabulary.eos)};
+        return {std::move(source), spelling(tokenizer, vocabulary.bos), spelling(tokenizer, vocabulary.eos),
+                placeholder};
     } catch (const Error& error) {
         if (!file.empty()) fail("{}: {}", printable_path(file), error.what());
         if (!flag.empty()) fail("--chat-template: {}", error.what());
@@ -81,21 +84,17 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
       shows_slots(options.shows_slots),
       pooling(pooling_of(*model, options)),
       infill_tokens(find_infill_tokens(*model)),
-      tokenizer(model->vocabulary),
-      chat_template(load_template(tokenizer, options)),
+      tokenizer(prompt_vocabulary(*model)),
+      chat_template(load_template(*model, tokenizer, options)),
       token_index(tokenizer),
       dialect(chat_template, tokenizer, token_index),
       engine(note_deployment(runtime::make_runner(model, options.load), deployment), options.engine),
       capacity(size_t{options.engine.max_queued} + engine.limits().sequences),
       loaded_at(std::time(nullptr)) {}
 
-std::vector<Token> Backend::encode(const ChatPrompt& prompt) const {
-    return tokenizer.encode_prompt(prompt.text, prompt.from_request, /*add_bos=*/true);
-}
-
-std::vector<Token> Backend::encode_chat(ChatInput input) const {
+ChatPrompt Backend::render_chat(ChatInput input) const {
     if (input.variables == nullptr) input.variables = template_variables.get();
-    return encode(dialect.prompt(input, {}));
+    return dialect.prompt(input, {});
 }
 
 std::string spelling(const Tokenizer& tokenizer, std::optional<Token> token) {

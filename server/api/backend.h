@@ -13,6 +13,7 @@
 #include "engine/runtime/load.h"
 #include "engine/text/tokenizer.h"
 #include "server/api/model_traits.h"
+#include "server/api/picture_memory.h"
 #include "server/api/settings.h"
 #include "server/chat/chat_template.h"
 #include "server/chat/dialect.h"
@@ -49,11 +50,8 @@ struct Backend {
     /// Takes as long as loading does. The members load in their order, so the quick checks come first.
     Backend(const std::filesystem::path& path, const BackendOptions& options);
 
-    /// Text from the messages never becomes a control token.
-    [[nodiscard]] std::vector<Token> encode(const ChatPrompt& prompt) const;
-
-    /// The tokens of a conversation without tools. Unless it brings variables, the template gets those of the flags.
-    [[nodiscard]] std::vector<Token> encode_chat(ChatInput input) const;
+    /// The prompt of a conversation without tools. Unless it brings variables, the template gets those of the flags.
+    [[nodiscard]] ChatPrompt render_chat(ChatInput input) const;
 
     const std::shared_ptr<const models::Model> model;
     const std::string name;
@@ -69,7 +67,8 @@ struct Backend {
     const grammar::TokenIndex token_index;
     const Dialect dialect;
     runtime::Deployment deployment;
-    Engine engine;            // after all that a constraint refers to
+    PictureMemory picture_memory;
+    Engine engine;            // after all that a constraint or a tile refers to
     const size_t capacity;    // the sequences that may run or wait at once
     const int64_t loaded_at;  // seconds since 1970
 };

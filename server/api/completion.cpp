@@ -78,23 +78,36 @@ uint64_t seed_of_choice(std::optional<uint64_t> seed, uint32_t choice) {
 Completion::Completion(Backend& backend, std::vector<std::vector<Token>> prompts, const Settings& settings,
                        const OutputForm& form)
     : tokenizer_(&backend.tokenizer), settings_(settings) {
-    const size_t count = prompts.size() * settings.choices;
+    std::vector<Prompt> texts;
+    texts.reserve(prompts.size());
+    for (auto& tokens : prompts) texts.push_back({std::move(tokens)});
+    start(backend, std::move(texts), form);
+}
+
+Completion::Completion(Backend& backend, Prompt prompt, const Settings& settings, const OutputForm& form)
+    : tokenizer_(&backend.tokenizer), settings_(settings), has_images_(!prompt.images.empty()) {
+    start(backend, {std::move(prompt)}, form);
+}
+
+void Completion::start(Backend& backend, std::vector<Prompt> prompts, const OutputForm& form) {
+    const size_t count = prompts.size() * settings_.choices;
     if (const size_t most = std::min(kMaxChoices, backend.capacity); count > most) {
         fail("the request asks for {} choices in all, but this server takes at most {} at once", count, most);
     }
     size_t prompt_tokens = 0;
     for (const auto& prompt : prompts) {
-        check_prompt_length(prompt.size(), backend, /*continued=*/true);
-        prompt_tokens += prompt.size();
+        check_prompt_length(prompt.tokens.size(), backend, /*continued=*/true);
+        prompt_tokens += prompt.tokens.size();
     }
-    if (settings.scores_prompt) check_logprob_count(prompt_tokens * settings.choices);
-    if (settings.samples_for_infill) check_infill_sampling(settings, static_cast<bool>(form.make_constraint));
+    if (settings_.scores_prompt) check_logprob_count(prompt_tokens * settings_.choices);
+    if (settings_.samples_for_infill) check_infill_sampling(settings_, static_cast<bool>(form.make_constraint));
 
-    Request common = request_for(settings, *tokenizer_, static_cast<bool>(form.make_constraint));
-    if (settings.lists_end_token) listed_end_tokens_.swap(common.stop_tokens);
+    Request common = request_for(settings_, *tokenizer_, static_cast<bool>(form.make_constraint));
+    if (settings_.lists_end_token) listed_end_tokens_.swap(common.stop_tokens);
     choices_.reserve(count);
     for (auto& prompt : prompts) {
-        common.prompt = std::move(prompt);
+        common.prompt = std::move(prompt.tokens);
+        common.images = std::move(prompt.images);
         start_choices(backend, common, form);
     }
 }
@@ -175,6 +188,7 @@ Usage Completion::usage() const {
     for (size_t index = 0; index < choices_.size(); ++index) {
         const Usage& usage = choices_[index].usage;
         total.generated_tokens += usage.generated_tokens;
+        total.encoded_tokens += usage.encoded_tokens;
         total.generation_seconds = std::max(total.generation_seconds, usage.generation_seconds);
         if (!is_first_of_prompt(index)) continue;
         total.prompt_tokens += usage.prompt_tokens;

@@ -11,6 +11,7 @@
 
 #include "engine/engine.h"
 #include "server/api/backend.h"
+#include "server/api/chat_prompt.h"
 #include "server/api/choice_text.h"
 #include "server/api/delta.h"
 #include "server/api/indentation.h"
@@ -32,9 +33,11 @@ public:
     /// Queues every choice or, if a prompt is too long or the queue is full, none.
     Completion(Backend& backend, std::vector<std::vector<Token>> prompts, const Settings& settings,
                const OutputForm& form = {});
+    Completion(Backend& backend, Prompt prompt, const Settings& settings, const OutputForm& form = {});
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] size_t choices() const { return choices_.size(); }
+    [[nodiscard]] bool has_images() const { return has_images_; }
     [[nodiscard]] bool finished() const;
 
     /// A delta for each new token that brings text or logprobs, and a last one for each choice that has ended. Returns
@@ -63,6 +66,7 @@ private:
         bool awaits_prompt_logprobs = false;
     };
 
+    void start(Backend& backend, std::vector<Prompt> prompts, const OutputForm& form);
     void start_choices(Backend& backend, Request request, const OutputForm& form);
     [[nodiscard]] bool is_first_of_prompt(size_t index) const { return index % settings_.choices == 0; }
     void check_logprob_count(size_t tokens) const;
@@ -76,6 +80,7 @@ private:
 
     const Tokenizer* tokenizer_;
     Settings settings_;
+    bool has_images_ = false;
     std::vector<Token> listed_end_tokens_;  // the engine would withhold them, so it is not told of them
     std::vector<Choice> choices_;
     std::deque<Delta> ready_;

@@ -20,6 +20,7 @@ public:
     Field operator[](std::string_view key) const;
 
     explicit operator bool() const;
+    [[nodiscard]] const std::string& path() const { return path_; }
 
     /// Null if absent.
     [[nodiscard]] const Json& json() const { return *value_; }

@@ -12,6 +12,7 @@
 #include "engine/files/json_file.h"
 #include "engine/files/mapped_file.h"
 #include "engine/files/text_file.h"
+#include "server/chat/picture_tokens.h"
 
 namespace vkserve::api {
 namespace {
@@ -85,6 +86,10 @@ InfillTokens find_infill_tokens(const models::Model& model) {
         .file = find({"fim_sep"}, {"<|file_sep|>", "<file_sep>"}),
         .padding = find({"fim_pad"}, {"<|fim_pad|>", "<fim_pad>", "<fim-pad>"}),
     };
+}
+
+Vocabulary prompt_vocabulary(const models::Model& model) {
+    return model.image_recipe ? with_picture_markers(model.vocabulary, model.image_recipe->family) : model.vocabulary;
 }
 
 void require_ranker(const models::Model& model) {

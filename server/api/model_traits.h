@@ -1,6 +1,6 @@
 #pragma once
 
-// What a model's files say about its use for embeddings and for filling in the middle.
+// What a model's files say about its use for embeddings, for pictures and for filling in the middle.
 
 #include <optional>
 #include <vector>
@@ -24,6 +24,9 @@ struct InfillTokens {
 
 /// By the ids in a GGUF file, or else by the customary spellings.
 InfillTokens find_infill_tokens(const models::Model& model);
+
+/// The vocabulary with which to encode prompts. Fails if it does not suit the model's projector.
+Vocabulary prompt_vocabulary(const models::Model& model);
 
 /// Fails unless the model can rerank.
 void require_ranker(const models::Model& model);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "engine/base/utf8.h"
+#include "server/chat/picture_marks.h"
 #include "server/http/error.h"
 
 namespace vkserve::api {
@@ -79,8 +80,11 @@ std::string joined_text(const Field& field, const std::function<std::string(cons
     std::string text;
     field.each_item([&](const Field& item) {
         const std::string piece = text_of(item);
-        if (!text.empty() && !piece.empty()) text += '\n';
-        text += piece;
+        if (text.empty() || piece.empty()) {
+            text += piece;
+        } else {
+            append_part(text, piece);
+        }
     });
     return text;
 }
@@ -124,7 +128,7 @@ Json passed_fields(const Field& body, std::initializer_list<std::string_view> ow
 
 Answer Restated::answer(std::shared_ptr<Backend> backend) const {
     try {
-        return {std::move(backend), Field(chat)};
+        return {std::move(backend), Field(chat), pictures};
     } catch (const http::ProblemError& error) {
         throw_reworded(error.problem(), aliases);
     }
@@ -132,7 +136,7 @@ Answer Restated::answer(std::shared_ptr<Backend> backend) const {
 
 size_t Restated::prompt_tokens(const Backend& backend) const {
     try {
-        return count_prompt_tokens(backend, Field(chat));
+        return count_prompt_tokens(backend, Field(chat), pictures);
     } catch (const http::ProblemError& error) {
         throw_reworded(error.problem(), aliases);
     }

@@ -55,7 +55,7 @@ private:
     std::vector<Message> messages_;
 };
 
-/// A string as it is, or the texts of a list's items, joined by line breaks as a chat message's parts are.
+/// A string as it is, or the texts of a list's items, joined as a chat message's parts are.
 std::string joined_text(const Field& field, const std::function<std::string(const Field& item)>& text_of);
 
 /// The value of a string field that must be one of `choices`.
@@ -89,6 +89,7 @@ struct Alias {
 /// A request as the body of a chat completion.
 struct Restated {
     Json chat;
+    PictureList pictures;            // those whose marks its messages hold
     std::span<const Alias> aliases;  // an error that names a field is reworded by the first of these that fits
 
     [[nodiscard]] Answer answer(std::shared_ptr<Backend> backend) const;

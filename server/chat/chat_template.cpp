@@ -12,6 +12,8 @@
 #include "server/chat/jinja/json_values.h"
 #include "server/chat/jinja/template.h"
 #include "server/chat/jinja/unicode.h"
+#include "server/chat/picture_marks.h"
+#include "server/chat/template_messages.h"
 
 namespace vkserve {
 namespace {
@@ -22,9 +24,6 @@ using jinja::Text;
 constexpr std::string_view kChatMl =
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
-
-/// These count as the template's own text, since some templates spell a control token as '<|' + role + '|>'.
-constexpr std::array<std::string_view, 4> kKnownRoles{"system", "user", "assistant", "tool"};
 
 /// Follows the text that is to be continued, and shows where that ends in the prompt.
 constexpr std::string_view kContinueMark = "VKSERVE_CONTINUES_HERE";
@@ -41,14 +40,22 @@ constexpr std::string_view kCallProbe = R"([
         {"id": "probe0001", "type": "function", "function": {"name": "probe", "arguments": {"PROBE_1": "PROBE_2"}}}]},
     {"role": "tool", "tool_call_id": "probe0001", "name": "probe", "content": "!"}])";
 
-jinja::Value to_message_list(const Json& messages) {
-    const jinja::Value list = jinja::from_json(messages, Origin::kRequest);
-    const Text key("role");
-    for (const jinja::Value& message : jinja::iterate(list)) {
-        const auto* role = std::ranges::find(kKnownRoles, message.dict().find(key)->text().view());
-        if (role != kKnownRoles.end()) message.dict().set(key, Text(*role));
-    }
-    return list;
+constexpr std::string_view kResultProbe = R"([
+    {"role": "user", "content": "?"},
+    {"role": "assistant", "tool_calls": [{"id": "probe0001", "type": "function", "function": {"name": "probe"}}]},
+    {"role": "tool", "tool_call_id": "probe0001", "name": "probe"}])";
+
+constexpr std::string_view kRolesProbe = R"([
+    {"role": "system", "content": "!"}, {"role": "user", "content": "?"}, {"role": "assistant", "content": "!"},
+    {"role": "user", "content": "?"}])";
+
+/// A conversation in which the message of this role has a picture.
+Json picture_probe(std::string_view role) {
+    Json messages = parse_json(role == "tool" ? kResultProbe : kRolesProbe, "a probe");
+    if (role == "user" || role == "assistant") messages.erase(0);
+    const auto has_role = [role](const Json& message) { return message["role"] == role; };
+    (*std::find_if(messages.begin(), messages.end(), has_role))["content"] = "PROBE_1" + picture_mark(0) + "PROBE_2";
+    return messages;
 }
 
 bool is_to_be_continued(const Json& messages) {
@@ -70,8 +77,11 @@ Text cut_at_mark(const Text& prompt) {
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(std::string source, std::string bos_token, std::string eos_token)
-    : source_(std::move(source)), bos_token_(std::move(bos_token)), eos_token_(std::move(eos_token)) {
+ChatTemplate::ChatTemplate(std::string source, std::string bos_token, std::string eos_token, std::string placeholder)
+    : source_(std::move(source)),
+      bos_token_(std::move(bos_token)),
+      eos_token_(std::move(eos_token)),
+      placeholder_(std::move(placeholder)) {
     if (source_.empty()) {
         spdlog::warn("the model has no chat template, so ChatML is used; --chat-template-file gives another");
         source_ = kChatMl;
@@ -84,25 +94,38 @@ ChatTemplate::ChatTemplate(std::string source, std::string bos_token, std::strin
     habits_ = find_habits();
 }
 
+bool ChatTemplate::shows(const Json& probe, const TemplateHabits& habits) const {
+    try {
+        const Json messages = adapt_messages(probe, habits);
+        const ChatInput input{.pictures = marked_pictures(messages).size()};
+        const std::string text = run(messages, adapt_tools(nullptr, habits), input, habits, false).text;
+        return text.find("PROBE_1") != std::string::npos && text.find("PROBE_2") != std::string::npos;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
 TemplateHabits ChatTemplate::find_habits() const {
-    const auto shows = [&](std::string_view probe, const TemplateHabits& habits) {
-        try {
-            const Json messages = adapt_messages(parse_json(probe, "a probe"), habits);
-            const std::string text = run(messages, adapt_tools(nullptr, habits), {}, false).text;
-            return text.find("PROBE_1") != std::string::npos && text.find("PROBE_2") != std::string::npos;
-        } catch (const Error&) {
-            return false;
-        }
-    };
-    const bool list = !shows(kUserProbe, {}) && shows(kUserProbe, {.tools_as_list = true});
+    const Json user = parse_json(kUserProbe, "a probe");
+    const Json system = parse_json(kSystemProbe, "a probe");
+    const Json call = parse_json(kCallProbe, "a probe");
+    const bool is_plain = shows(user, {});
+    const bool list = !is_plain && shows(user, {.tools_as_list = true});
+    const bool parts = !is_plain && !list && shows(user, {.content_as_parts = true});
     const auto with = [&](bool text, bool null, bool one_system) {
-        return TemplateHabits{text, null, one_system, list};
+        return TemplateHabits{text, null, one_system, list, parts};
     };
     const std::array ways{with(false, false, false), with(true, false, false), with(false, true, false),
                           with(true, true, false)};
-    const auto* way = std::ranges::find_if(ways, [&](const auto& habits) { return shows(kCallProbe, habits); });
+    const auto* way = std::ranges::find_if(ways, [&](const auto& habits) { return shows(call, habits); });
     TemplateHabits habits = way != ways.end() ? *way : ways.front();
-    habits.one_system_message = !shows(kSystemProbe, ways.front()) && shows(kSystemProbe, with(false, false, true));
+    habits.one_system_message = !shows(system, ways.front()) && shows(system, with(false, false, true));
+    if (placeholder_.empty()) return habits;
+
+    TemplateHabits typed = habits;
+    typed.pictures_as_parts.fill(true);
+    std::ranges::transform(kKnownRoles, habits.pictures_as_parts.begin(),
+                           [&](std::string_view role) { return shows(picture_probe(role), typed); });
     return habits;
 }
 
@@ -114,12 +137,12 @@ ChatPrompt ChatTemplate::render(const ChatInput& input) const {
             input.add_generation_prompt && input.continue_final_message && is_to_be_continued(messages);
         if (continued) messages.back()["content"].get_ref<std::string&>().append(kContinueMark).append(" ");
         try {
-            return run(messages, tools, input, continued);
+            return run(messages, tools, input, habits_, continued);
         } catch (const jinja::Exhausted&) {
             throw;
         } catch (const Error&) {
             if (!fill_gaps(messages, tools, habits_)) throw;
-            return run(messages, tools, input, continued);
+            return run(messages, tools, input, habits_, continued);
         }
     } catch (const jinja::Exhausted& error) {
         throw jinja::Exhausted(fmt::format("chat template: {}", error.what()));
@@ -128,7 +151,10 @@ ChatPrompt ChatTemplate::render(const ChatInput& input) const {
     }
 }
 
-ChatPrompt ChatTemplate::run(const Json& messages, const Json& tools, const ChatInput& input, bool continued) const {
+ChatPrompt ChatTemplate::run(const Json& messages, const Json& tools, const ChatInput& input,
+                             const TemplateHabits& habits, bool continued) const {
+    const std::vector<size_t> pictures = marked_pictures(messages);
+    if (pictures.size() != input.pictures) fail("it has no place for an image beside reasoning or tool calls");
     jinja::Heap heap;
     const bool has_variables = input.variables != nullptr && !input.variables->is_null();
     jinja::Dict& variables =
@@ -137,7 +163,7 @@ ChatPrompt ChatTemplate::run(const Json& messages, const Json& tools, const Chat
         if (variables.find(Text(name)) != nullptr) fail("chat_template_kwargs may not set '{}'", name);
         variables.set(Text(name), value);
     };
-    define("messages", to_message_list(messages));
+    define("messages", to_message_list(messages, habits, placeholder_));
     define("tools", jinja::from_json(tools, Origin::kRequest));
     define("add_generation_prompt", input.add_generation_prompt && !continued);
     define("bos_token", Text(bos_token_));
@@ -145,8 +171,10 @@ ChatPrompt ChatTemplate::run(const Json& messages, const Json& tools, const Chat
     if (variables.find(Text("documents")) == nullptr) define("documents", jinja::None{});
 
     const Text whole = parsed_->render(variables);
-    const Text prompt = continued ? cut_at_mark(whole) : whole;
-    return {std::string(prompt.view()), prompt.request_ranges()};
+    const Text text = continued ? cut_at_mark(whole) : whole;
+    ChatPrompt prompt{std::string(text.view()), text.request_ranges()};
+    prompt.pictures = place_pictures(pictures, prompt, placeholder_);
+    return prompt;
 }
 
 }  // namespace vkserve

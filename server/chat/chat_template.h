@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>
@@ -25,20 +26,28 @@ struct ChatInput {
     /// If the last message is the assistant's and calls no tool, its text takes the place of that opening, so that the
     /// model continues it.
     bool continue_final_message = true;
+    size_t pictures = 0;  // each has one picture_mark() in a content
+};
+
+struct PlacedPicture {
+    size_t picture = 0;     // as in its picture_mark()
+    ByteRange placeholder;  // in the prompt's text
 };
 
 /// What Tokenizer::encode_prompt takes.
 struct ChatPrompt {
     std::string text;
     std::vector<ByteRange> from_request;  // in order and apart
+    std::vector<PlacedPicture> pictures;  // in the text's order
 };
 
 /// Turns a conversation into a model's prompt. Any number of threads may use one at once.
 class ChatTemplate {
 public:
     /// `source` is Jinja; if it is empty, ChatML stands in and a notice is logged. The tokens are given as they are
-    /// spelled, or empty. Fails, naming the line, if the source does not parse.
-    ChatTemplate(std::string source, std::string bos_token, std::string eos_token);
+    /// spelled, or empty. Fails, naming the line, if the source does not parse. `placeholder` stands for a picture in a
+    /// prompt, and is empty for a model that takes none.
+    ChatTemplate(std::string source, std::string bos_token, std::string eos_token, std::string placeholder = {});
 
     /// The Jinja in use.
     [[nodiscard]] const std::string& source() const { return source_; }
@@ -50,12 +59,16 @@ public:
 private:
     /// Learns them by rendering a few small conversations.
     [[nodiscard]] TemplateHabits find_habits() const;
+    /// Whether the conversation's PROBE_1 and PROBE_2 come through, with a picture between if it has the mark of one.
+    [[nodiscard]] bool shows(const Json& probe, const TemplateHabits& habits) const;
     /// Renders messages and tools that have been adapted, in place of those in `input`.
-    [[nodiscard]] ChatPrompt run(const Json& messages, const Json& tools, const ChatInput& input, bool continued) const;
+    [[nodiscard]] ChatPrompt run(const Json& messages, const Json& tools, const ChatInput& input,
+                                 const TemplateHabits& habits, bool continued) const;
 
     std::string source_;
     std::string bos_token_;
     std::string eos_token_;
+    std::string placeholder_;
     std::shared_ptr<const jinja::Template> parsed_;
     TemplateHabits habits_;
 };

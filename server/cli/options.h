@@ -40,6 +40,7 @@ struct Options {
     bool shows_page = true;
     std::chrono::milliseconds time_to_drain{25'000};  // within the 30 seconds that Kubernetes allows
     std::optional<std::string> prompt;
+    std::vector<std::string> image_paths;  // of the first message
     BenchOptions bench;
     PerplexityOptions perplexity;
     SelftestOptions selftest;

@@ -4,20 +4,43 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
 #include <iostream>
 
 #include "engine/base/utf8.h"
+#include "engine/files/mapped_file.h"
 #include "server/api/completion.h"
+#include "server/chat/picture_marks.h"
 #include "server/cli/commands.h"
 
 namespace vkserve::cli {
 namespace {
 
-/// Prints the answer as it comes, and adds both turns to `messages`.
-void converse(api::Backend& backend, const std::string& question, Json& messages) {
+/// The file may be a pipe. Reading stops once it is too long to be taken.
+api::Picture read_picture(const std::string& path) {
+    std::ifstream stream(path, std::ios::binary);
+    std::string file;
+    std::string piece(size_t{1} << 16, '\0');
+    while (stream && file.size() <= images::kMaxFileBytes) {
+        stream.read(piece.data(), std::ssize(piece));
+        file.append(piece, 0, static_cast<size_t>(stream.gcount()));
+    }
+    if (!stream && !stream.eof()) fail("{}: cannot read it: {}", printable_path(path), std::strerror(errno));
+    return {std::move(file), printable_path(path)};
+}
+
+/// Prints the answer as it comes, and adds both turns to `messages`. The first message has the pictures.
+void converse(api::Backend& backend, const std::string& question, std::span<const api::Picture> pictures,
+              Json& messages) {
     if (valid_utf8_prefix(question) < question.size()) fail("the message is not UTF-8: {}", printable(question));
-    messages.push_back({{"role", "user"}, {"content", question}});
-    api::Completion completion(backend, {backend.encode_chat({.messages = &messages})}, backend.defaults);
+    std::string marks;
+    for (size_t i = 0; messages.empty() && i < pictures.size(); ++i) marks += picture_mark(i);
+    messages.push_back({{"role", "user"}, {"content", marks + question}});
+    const ChatPrompt prompt = backend.render_chat({.messages = &messages, .pictures = pictures.size()});
+    api::Completion completion(backend, api::make_prompt(backend, prompt, pictures), backend.defaults);
     std::string answer;
     while (!completion.finished()) {
         for (const api::Delta& delta : completion.next()) {
@@ -47,12 +70,16 @@ std::optional<std::string> read_question() {
 }  // namespace
 
 void run_chat(const Options& options) {
+    std::vector<api::Picture> pictures;
+    std::ranges::transform(options.image_paths, std::back_inserter(pictures), read_picture);
     api::Backend backend(locate_model(options.model), options.backend);
+    if (!pictures.empty() && !backend.model->image_recipe)
+        fail("--image needs a projector: name it with --mmproj FILE");
     Json messages = Json::array();
     if (options.prompt) {
-        converse(backend, *options.prompt, messages);
+        converse(backend, *options.prompt, pictures, messages);
     } else {
-        while (const auto question = read_question()) converse(backend, *question, messages);
+        while (const auto question = read_question()) converse(backend, *question, pictures, messages);
     }
 }
 

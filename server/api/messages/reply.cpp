@@ -142,11 +142,12 @@ const char* error_type(int status) {
 }  // namespace
 
 http::Response create_message(const Call& call) {
-    return BlockReply::respond(std::make_shared<MessageReply>(call, messages::restate(call.body)), call.request);
+    return BlockReply::respond(std::make_shared<MessageReply>(call, messages::restate(call.body, *call.backend)),
+                               call.request);
 }
 
 http::Response count_message_tokens(const Call& call) {
-    return {dump_json({{"input_tokens", messages::restate(call.body).prompt_tokens(*call.backend)}})};
+    return {dump_json({{"input_tokens", messages::restate(call.body, *call.backend).prompt_tokens(*call.backend)}})};
 }
 
 std::string write_messages_problem(const http::Problem& problem) {

@@ -40,14 +40,14 @@ bool is_hosted(const std::string& type) { return type.ends_with("_tool_use") || 
 
 std::string plain_text(const Field& block) {
     const std::string type = block["type"].string();
-    if (type == "image" || type == "document") block.refuse_feature(fmt::format("{} input", type));
+    if (type == "document") block.refuse_feature("document input");
     if (type != "text") refuse_block(block);
     return block["text"].string();
 }
 
 class History {
 public:
-    explicit History(const Field& body) {
+    History(const Field& body, PictureList& pictures) : pictures_(pictures) {
         if (const Field system = body["system"]) {
             const auto text_of = [](const Field& block) { return without_billing_header(plain_text(block)); };
             const std::string text = without_billing_header(joined_text(system, text_of));
@@ -83,7 +83,7 @@ private:
         } else if (type == "tool_use") {
             transcript_.add_call(block["id"].string(), block["name"].string(), dump_json(block["input"].object()));
         } else if (type != "redacted_thinking" && !is_hosted(type)) {
-            return plain_text(block);
+            return type == "image" ? pictures_.add_source_block(block) : plain_text(block);
         }
         return "";
     }
@@ -99,6 +99,7 @@ private:
 
     std::string read_text(const Field& block) {
         const std::string type = block["type"].string();
+        if (type == "image") return pictures_.add_source_block(block);
         if (type == "tool_reference") return change_tool(block["tool_name"].string(), true);
         if (type == "tool_addition" || type == "tool_removal") {
             return change_tool(block["tool"]["name"].string(), type == "tool_addition");
@@ -113,6 +114,7 @@ private:
         return fmt::format("The tool {} is {} available.", name, loaded ? "now" : "no longer");
     }
 
+    PictureList& pictures_;
     Transcript transcript_;
     ToolChanges tool_changes_;
 };
@@ -179,10 +181,11 @@ void restate_thinking(const Field& body, Json& chat) {
 
 }  // namespace
 
-Restated restate(const Field& body) {
+Restated restate(const Field& body, const Backend& backend) {
     Json chat = passed_fields(body, {"messages", "system", "tools", "tool_choice", "thinking", "stop_sequences",
                                      "output_config", "output_format"});
-    const History history(body);
+    PictureList pictures(backend);
+    const History history(body, pictures);
     chat["messages"] = history.messages();
     restate_tools(body, history.tool_changes(), chat);
     restate_thinking(body, chat);
@@ -192,7 +195,7 @@ Restated restate(const Field& body) {
         one_of(format["type"], {"json_schema"});
         set_format(schema_format(format["schema"]), format, chat);
     }
-    return {std::move(chat), kAliases};
+    return {std::move(chat), std::move(pictures), kAliases};
 }
 
 }  // namespace vkserve::api::messages

@@ -7,6 +7,7 @@
 #include "engine/base/utf8.h"
 #include "server/api/read/tools.h"
 #include "server/api/read/unsupported.h"
+#include "server/chat/picture_marks.h"
 
 namespace vkserve::api {
 namespace {
@@ -19,29 +20,36 @@ std::string read_role(const Field& field) {
     field.reject("must be system, developer, user, assistant or tool");
 }
 
-/// A string, or text parts, which are joined by line breaks as llama-server joins them.
-std::string read_content(const Field& field) {
+std::string read_part(const Field& part, PictureList& pictures) {
+    const std::string type = part["type"].string();
+    if (type == "image_url") return pictures.add_url_part(part);
+    if (type != "text" && type != "refusal") part.refuse_feature(fmt::format("content of type '{}'", printable(type)));
+    return part[type].string();
+}
+
+/// A string, or parts, whose texts are joined by line breaks as llama-server joins them.
+std::string read_content(const Field& field, PictureList& pictures) {
     if (!field.json().is_array()) return field.string();
     std::string content;
-    const char* separator = "";
+    bool is_first = true;
     field.each_item([&](const Field& part) {
-        const std::string type = part["type"].string();
-        if (type != "text" && type != "refusal") {
-            part.refuse_feature(fmt::format("content of type '{}'", printable(type)));
+        if (std::exchange(is_first, false)) {
+            content = read_part(part, pictures);
+        } else {
+            append_part(content, read_part(part, pictures));
         }
-        content.append(std::exchange(separator, "\n")).append(part[type].string());
     });
     return content;
 }
 
-Json read_message(const Field& field) {
+Json read_message(const Field& field, PictureList& pictures) {
     const std::string role = read_role(field["role"]);
     if (const Field call = field["function_call"]; !call.json().empty()) {
         call.refuse_feature("the older form of 'tool_calls'");
     }
     const Field content = field["content"];
     const bool may_be_empty = role == "assistant" || role == "tool";
-    Json message{{"role", role}, {"content", content || !may_be_empty ? read_content(content) : ""}};
+    Json message{{"role", role}, {"content", content || !may_be_empty ? read_content(content, pictures) : ""}};
     if (const Field text = field["reasoning"]; text.json().is_string()) message["reasoning_content"] = text.string();
     for (const char* key : {"name", "reasoning_content", "tool_call_id"}) {
         if (const Field text = field[key]) message[key] = text.string();
@@ -83,12 +91,15 @@ void read_reasoning(const Field& body, const ChatDefaults& defaults, TurnRules& 
 
 }  // namespace
 
-Conversation::Conversation(const Field& body, const Backend& backend)
-    : variables_(read_variables(body, backend)), input_{.messages = &messages_, .variables = &variables_} {
+Conversation::Conversation(const Field& body, const Backend& backend, PictureList pictures)
+    : pictures_(std::move(pictures)),
+      variables_(read_variables(body, backend)),
+      input_{.messages = &messages_, .variables = &variables_} {
     refuse_unsupported(body, {"tools", "tool_choice"});
     const Field messages = body["messages"];
-    messages.each_item([this](const Field& message) { messages_.push_back(read_message(message)); });
+    messages.each_item([this](const Field& message) { messages_.push_back(read_message(message, pictures_)); });
     if (messages_.empty()) messages.reject("must not be empty");
+    input_.pictures = pictures_.all().size();
     read_continuation(body, backend.chat_defaults);
     input_.tools = read_tools(body, rules_);
     read_reasoning(body, backend.chat_defaults, rules_);

@@ -224,13 +224,13 @@ private:
 
 http::Response create_response(const Call& call) {
     responses::ToolNames tools;
-    const Restated request = responses::restate(call.body, tools);
+    const Restated request = responses::restate(call.body, *call.backend, tools);
     return BlockReply::respond(std::make_shared<ResponseReply>(call, request, std::move(tools)), call.request);
 }
 
 http::Response count_response_tokens(const Call& call) {
     responses::ToolNames tools;
-    const size_t tokens = responses::restate(call.body, tools).prompt_tokens(*call.backend);
+    const size_t tokens = responses::restate(call.body, *call.backend, tools).prompt_tokens(*call.backend);
     return {dump_json({{"object", "response.input_tokens"}, {"input_tokens", tokens}})};
 }
 

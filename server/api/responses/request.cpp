@@ -47,12 +47,18 @@ std::string reasoning_text(const Field& item) {
     return "";
 }
 
-void read_item(const Field& item, Transcript& transcript) {
+std::string content_text(const Field& content, PictureList& pictures) {
+    return joined_text(content, [&](const Field& part) {
+        return part["type"].string() == "input_image" ? pictures.add_url_part(part) : part_text(part);
+    });
+}
+
+void read_item(const Field& item, Transcript& transcript, PictureList& pictures) {
     if (!item["type"] && !item["role"] && item["id"]) refuse_stored(item);
     const std::string type = item["type"] ? item["type"].string() : "message";
     if (type == "message") {
         const std::string role = one_of(item["role"], {"system", "developer", "user", "assistant"});
-        transcript.add_text(role == "developer" ? "system" : role, joined_text(item["content"], part_text));
+        transcript.add_text(role == "developer" ? "system" : role, content_text(item["content"], pictures));
     } else if (type == "reasoning") {
         transcript.add_reasoning(reasoning_text(item));
     } else if (type == "function_call") {
@@ -61,7 +67,7 @@ void read_item(const Field& item, Transcript& transcript) {
         const Json arguments{{kCustomInput, item["input"].string()}};
         transcript.add_call(item["call_id"].string(), function_name(item), dump_json(arguments));
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-        transcript.add_result(item["call_id"].string(), joined_text(item["output"], part_text));
+        transcript.add_result(item["call_id"].string(), content_text(item["output"], pictures));
     } else if (type == "item_reference") {
         refuse_stored(item);
     } else if (std::ranges::count(kHostedItems, type) == 0) {
@@ -69,7 +75,7 @@ void read_item(const Field& item, Transcript& transcript) {
     }
 }
 
-void restate_input(const Field& body, Json& chat) {
+void restate_input(const Field& body, Json& chat, PictureList& pictures) {
     Transcript transcript;
     if (const Field instructions = body["instructions"]; instructions && !instructions.string().empty()) {
         transcript.add_text("system", instructions.string());
@@ -78,7 +84,7 @@ void restate_input(const Field& body, Json& chat) {
     if (input.json().is_array()) {
         bool ends_completed = false;
         input.each_item([&](const Field& item) {
-            read_item(item, transcript);
+            read_item(item, transcript, pictures);
             ends_completed = item["status"].json() == "completed";
         });
         if (ends_completed) chat.emplace("continue_final_message", false);
@@ -109,11 +115,12 @@ void restate_logprobs(const Field& body, Json& chat) {
 
 }  // namespace
 
-Restated restate(const Field& body, ToolNames& tools) {
+Restated restate(const Field& body, const Backend& backend, ToolNames& tools) {
     refuse_state(body);
     for (const char* echoed : {"tools", "tool_choice", "text", "metadata"}) check_schema_size(body[echoed]);
     Json chat = passed_fields(body, {"input", "instructions", "tools", "tool_choice", "text", "reasoning"});
-    restate_input(body, chat);
+    PictureList pictures(backend);
+    restate_input(body, chat, pictures);
     restate_format(body["text"]["format"], chat);
     tools = restate_tools(body, chat);
     restate_logprobs(body, chat);
@@ -121,7 +128,7 @@ Restated restate(const Field& body, ToolNames& tools) {
     if (const Field limit = body["max_output_tokens"]) {
         chat["max_completion_tokens"] = limit.integer(-1, std::numeric_limits<int32_t>::max());
     }
-    return {std::move(chat)};
+    return {std::move(chat), std::move(pictures)};
 }
 
 std::string echo(const Field& body, const Settings& settings) {

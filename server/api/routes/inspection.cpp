@@ -14,10 +14,14 @@ namespace {
 
 Json model_json(const Backend& backend) {
     const models::Model& model = *backend.model;
+    Json capabilities = Json::array();
+    if (!model.hyper.encodes) capabilities.push_back("completion");
+    if (model.image_recipe) capabilities.push_back("multimodal");
     return {{"id", backend.name},
             {"object", "model"},
             {"created", backend.loaded_at},
             {"owned_by", "vkserve"},
+            {"capabilities", capabilities},
             {"meta",
              {{"n_ctx", backend.engine.limits().context},
               {"n_ctx_train", model.hyper.context},
@@ -102,7 +106,7 @@ http::Response props(const Call& call) {
         {"n_gpu_layers", backend.deployment.plan.gpu_layers()},
         {"devices", devices_json(backend.deployment.plan)},
         {"gpu_missing", backend.deployment.gpu_missing.empty() ? Json() : Json(backend.deployment.gpu_missing)},
-        {"modalities", {{"vision", false}, {"audio", false}}},
+        {"modalities", {{"vision", backend.model->image_recipe.has_value()}, {"audio", false}}},
         {"endpoint_slots", backend.shows_slots},
         {"endpoint_props", false},
         {"endpoint_metrics", backend.shows_metrics},

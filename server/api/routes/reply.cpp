@@ -97,9 +97,11 @@ void ChoicesReply::write_events(Delta delta, bool is_last, http::EventStream& ev
 }
 
 std::string ChoicesReply::message(std::string_view choices, bool with_usage, bool with_timings) const {
+    Json timings = with_timings ? timings_json(answer().usage()) : Json();
+    if (with_timings && answer().has_images()) timings["image_n"] = answer().usage().encoded_tokens;
     return fmt::format("{}{}]{}{}}}", head_, choices,
                        with_usage ? R"(,"usage":)" + dump_json(usage_json(answer())) : "",
-                       with_timings ? R"(,"timings":)" + dump_json(timings_json(answer().usage())) : "");
+                       with_timings ? R"(,"timings":)" + dump_json(timings) : "");
 }
 
 }  // namespace vkserve::api

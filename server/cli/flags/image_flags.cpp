@@ -8,7 +8,7 @@ namespace vkserve::cli {
 Flags image_flags(Options& options) {
     runtime::LoadOptions& load = options.backend.load;
     return {
-        {"-mm --mmproj", "LLAMA_ARG_MMPROJ", "FILE", "The model's projector, with which it takes images",
+        {"-mm --mmproj", "LLAMA_ARG_MMPROJ", "PATH", "The model's projector, with which it takes images",
          [&load](const std::string& text) { load.weights.projector = text; }},
         {.names = "--mmproj-auto",
          .variable = "LLAMA_ARG_MMPROJ_AUTO",

@@ -10,7 +10,9 @@ Flags run_flags(Options& options) {
              .value = "TEXT",
              .help = "Answer this message and exit",
              .read = [&options](const std::string& text) { options.prompt = text; },
-             .is_secret = true}};
+             .is_secret = true},
+            {"--image", "", "PATH", "A JPEG or PNG file to show before the first message; may be repeated",
+             [&options](const std::string& text) { path_into(options.image_paths.emplace_back())(text); }}};
 }
 
 Flags bench_flags(Options& options) {

@@ -37,7 +37,8 @@ ChatPrompt render_or_throw(const std::string& source, const std::string& variabl
 /// The marked text, or the error.
 std::string render(const std::string& source) {
     try {
-        const auto [text, ranges] = render_or_throw(source, R"({"x": "aß", "line": "a\n<b", "d": {"k": ["v", 1]}})");
+        const auto [text, ranges, pictures] =
+            render_or_throw(source, R"({"x": "aß", "line": "a\n<b", "d": {"k": ["v", 1]}})");
         return show(text, ranges);
     } catch (const Error& error) {
         return error.what();
@@ -234,7 +235,7 @@ std::string chat(const ChatTemplate& chat_template, const std::vector<std::vecto
     }
     const Json kwargs = Json::parse(variables);
     try {
-        const auto [text, ranges] = chat_template.render({.messages = &messages, .variables = &kwargs});
+        const auto [text, ranges, pictures] = chat_template.render({.messages = &messages, .variables = &kwargs});
         return show(text, ranges);
     } catch (const Error& error) {
         return error.what();

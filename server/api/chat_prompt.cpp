@@ -1,0 +1,57 @@
+#include "server/api/chat_prompt.h"
+
+#include "server/api/checks.h"
+#include "server/chat/picture_tokens.h"
+
+namespace vkserve::api {
+namespace {
+
+/// The tiles of a request, which count against the server's memory for as long as anything points to one.
+struct HeldTiles {
+    PictureMemory::Share share;
+    std::vector<std::shared_ptr<const images::Tile>> tiles;
+};
+
+uint64_t tile_pixels(const images::Layout& layout) { return layout.tile.pixels() * layout.tiles(); }
+
+std::vector<images::Layout> lay_out_all(const Backend& backend, std::span<const Picture> pictures) {
+    std::vector<images::Layout> layouts;
+    for (const Picture& picture : pictures) layouts.push_back(picture.lay_out(backend.model->image_recipe.value()));
+    return layouts;
+}
+
+PromptTokens tokens_of(const Backend& backend, const ChatPrompt& prompt, std::span<const images::Layout> layouts) {
+    if (layouts.empty()) return {backend.tokenizer.encode_prompt(prompt.text, prompt.from_request, /*add_bos=*/true)};
+    return encode_with_pictures(prompt, layouts, backend.model->image_recipe.value(), backend.tokenizer);
+}
+
+}  // namespace
+
+Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures) {
+    const std::vector<images::Layout> layouts = lay_out_all(backend, pictures);
+    uint64_t bytes = 0;
+    for (const images::Layout& layout : layouts) bytes += tile_pixels(layout) * images::kChannels;
+    PictureMemory::check_tile_bytes(bytes);
+    PromptTokens encoded = tokens_of(backend, prompt, layouts);
+    Prompt result{std::move(encoded.tokens)};
+    if (pictures.empty()) return result;
+    check_prompt_length(result.tokens.size(), backend, /*continued=*/true);
+
+    const auto held = std::make_shared<HeldTiles>(HeldTiles{backend.picture_memory.hold_tiles(bytes)});
+    for (const PlacedPicture& placed : prompt.pictures) {
+        const Picture& picture = pictures[placed.picture];
+        const PictureMemory::Share turn =
+            backend.picture_memory.await_decoding(picture.size().pixels() + tile_pixels(layouts[placed.picture]));
+        for (auto& tile : picture.make_tiles(backend.model->image_recipe.value())) {
+            result.images.push_back({encoded.tile_positions.at(held->tiles.size()), {held, tile.get()}});
+            held->tiles.push_back(std::move(tile));
+        }
+    }
+    return result;
+}
+
+size_t prompt_length(const Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures) {
+    return tokens_of(backend, prompt, lay_out_all(backend, pictures)).tokens.size();
+}
+
+}  // namespace vkserve::api
