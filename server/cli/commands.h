@@ -30,4 +30,7 @@ void run_devices(const std::string& profile);
 void list_devices();
 void print_plan(const Options& options);
 
+/// The lines of print_plan(). Fails where loading would, as far as that shows without loading.
+std::vector<std::string> describe_plan(const std::filesystem::path& path, const api::BackendOptions& settings);
+
 }  // namespace vkserve::cli

@@ -15,6 +15,7 @@
 #include "server/api/completion.h"
 #include "server/chat/picture_marks.h"
 #include "server/cli/commands.h"
+#include "server/cli/projector.h"
 
 namespace vkserve::cli {
 namespace {
@@ -72,14 +73,14 @@ std::optional<std::string> read_question() {
 void run_chat(const Options& options) {
     std::vector<api::Picture> pictures;
     std::ranges::transform(options.image_paths, std::back_inserter(pictures), read_picture);
-    api::Backend backend(locate_model(options.model), options.backend);
-    if (!pictures.empty() && !backend.model->image_recipe)
+    const std::shared_ptr<api::Backend> backend = load_backend(locate_with_projector(options), options.backend);
+    if (!pictures.empty() && !backend->model->image_recipe)
         fail("--image needs a projector: name it with --mmproj FILE");
     Json messages = Json::array();
     if (options.prompt) {
-        converse(backend, *options.prompt, pictures, messages);
+        converse(*backend, *options.prompt, pictures, messages);
     } else {
-        while (const auto question = read_question()) converse(backend, *question, pictures, messages);
+        while (const auto question = read_question()) converse(*backend, *question, pictures, messages);
     }
 }
 

@@ -15,6 +15,7 @@
 #include "engine/base/utf8.h"
 #include "server/api/service.h"
 #include "server/cli/commands.h"
+#include "server/cli/projector.h"
 #include "server/ui/page.h"
 #include "server/version/version.h"
 
@@ -68,9 +69,9 @@ void drain(const http::Server& server, std::chrono::milliseconds patience) {
 
 void serve(const Options& options, api::Service& service, const http::Server& server) {
     unless_stopped([&] { runtime::check_gpus(options.backend.load); });  // before a download of gigabytes
-    std::filesystem::path path;
+    HubModel files;
     try {
-        path = locate_model(options.model, asked_to_stop);
+        files = locate_with_projector(options, asked_to_stop);
     } catch (const Error&) {
         if (!asked_to_stop()) throw;
         spdlog::info("stopped while downloading");
@@ -78,7 +79,7 @@ void serve(const Options& options, api::Service& service, const http::Server& se
     }
     api::BackendOptions settings = options.backend;
     settings.engine.on_failure = wake_main_thread;
-    const auto backend = unless_stopped([&] { return std::make_shared<api::Backend>(path, settings); });
+    const auto backend = unless_stopped([&] { return load_backend(files, settings); });
     service.open(backend);
     const std::string state = fmt::format("serving {} at {}", printable(backend->name), server.url());
     spdlog::info("{}", state);

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/cli/commands.h"
+#include "server/cli/projector.h"
 #include "server/promote/output_file.h"
 #include "server/promote/render/render.h"
 
@@ -25,17 +26,28 @@ promote::Workload read_inputs(const Options& options) {
     }
 }
 
+/// The passes download nothing, so they are told of a projector that was found, if it can be used.
+std::vector<std::string> pass_arguments(const Options& options, const HubModel& files) {
+    std::vector<std::string> arguments = options.validate.arguments;
+    if (files.projector.empty()) return arguments;
+    load_with_projector(files.projector, options.backend, [&](const api::BackendOptions& settings) {
+        describe_plan(files.model, settings);
+        if (!settings.load.weights.projector.empty()) arguments.insert(arguments.end(), {"--mmproj", files.projector});
+    });
+    return arguments;
+}
+
 promote::Report make_report(const promote::Workload& workload, const Options& options) {
     const ValidateOptions& validate = options.validate;
-    const std::filesystem::path model = locate_model(options.model);
     if (validate.url.empty()) {
+        const HubModel files = locate_with_projector(options);
         return promote::validate_build(
-            workload, {validate.arguments, model, options.backend.load.deterministic, validate.request_timeout});
+            workload, {pass_arguments(options, files), files.model, options.backend.load.deterministic, validate.request_timeout});
     }
     const std::vector<std::string>& keys = options.http.api_keys;
     return promote::validate_url(
         workload, {validate.url, keys.empty() ? "" : keys.front(), options.backend.alias, validate.request_timeout},
-        model);
+        locate_model(options.model));
 }
 
 }  // namespace
