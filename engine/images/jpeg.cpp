@@ -51,8 +51,9 @@ public:
             jpeg_set_marker_processor(&info_, JPEG_APP0 + 1, on_app1);
             jpeg_read_header(&info_, TRUE);
         });
-        if (info_.data_precision != 8)
-            fail("the JPEG image has {} bits, and only 8 are supported", info_.data_precision);
+        if (info_.data_precision != 8) {
+            fail("the JPEG image has data precision {}, and only 8 bits are supported", info_.data_precision);
+        }
         // Its decoder cannot tell when data are missing.
         if (info_.arith_code != FALSE) fail("the JPEG image has arithmetic coding, which is not supported");
         return {{info_.image_width, info_.image_height}, exif_};

@@ -41,7 +41,7 @@ Taps::Taps(uint32_t inputs, uint32_t outputs, Filter filter) : starts_{0} {
     for (uint32_t output = 0; output < outputs; ++output) {
         const double centre = (output + 0.5) * step;
         const auto begin = static_cast<uint32_t>(std::max(centre - reach + 0.5, 0.0));
-        const uint32_t end = std::min(static_cast<uint32_t>(centre + reach + 0.5), inputs);
+        const uint32_t end = std::min(static_cast<uint32_t>(std::floor(centre + reach + 0.5)), inputs);
         heights.clear();
         for (uint32_t input = begin; input < end; ++input) {
             heights.push_back(curve.at((input - centre + 0.5) * (1 / stretch)));

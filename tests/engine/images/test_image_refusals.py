@@ -44,7 +44,7 @@ def test_other_formats_are_named(images: Driver, name: str) -> None:
         (b"P6\n1 1\n255\nabc", "Netpbm"),
         (b"hello", "neither JPEG nor PNG"),
         (b"", "empty"),
-        (with_frame(bits=12), "12 bits"),
+        (with_frame(bits=12), "data precision 12"),
         (with_frame(marker=0xC9), "arithmetic coding"),
         (with_frame(width=8193, height=8192), "8193x8192, and the limit is 67108864 pixels"),
         (with_frame(width=8192, height=8192), "premature end"),
