@@ -41,8 +41,8 @@ promote::Report make_report(const promote::Workload& workload, const Options& op
     const ValidateOptions& validate = options.validate;
     if (validate.url.empty()) {
         const HubModel files = locate_with_projector(options);
-        return promote::validate_build(
-            workload, {pass_arguments(options, files), files.model, options.backend.load.deterministic, validate.request_timeout});
+        return promote::validate_build(workload, {pass_arguments(options, files), files.model,
+                                                  options.backend.load.deterministic, validate.request_timeout});
     }
     const std::vector<std::string>& keys = options.http.api_keys;
     return promote::validate_url(

@@ -292,6 +292,13 @@ def own_server(command, model, tmp_path):
     server.close()
 
 
+@pytest.fixture(scope="module")
+def module_server(command, model, tmp_path_factory):
+    """The same for a module's fixture."""
+    with closing(Server(command, model, tmp_path_factory.mktemp("server") / "server.log")) as server:
+        yield server
+
+
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def stream(request) -> bool:
     return request.param

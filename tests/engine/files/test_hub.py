@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from mock_hub import REPOSITORY, Hub, describe
 
 NAME = "m-Q4_K_M.gguf"
