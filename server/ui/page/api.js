@@ -18,6 +18,7 @@ import { keyHeaders } from "./key.js";
  * @typedef {object} Props
  * @property {{n_ctx: number, params: Record<string, number>}} default_generation_settings
  * @property {string} model_alias
+ * @property {{vision: boolean}} modalities
  * @property {string} chat_template
  * @property {string} build_info
  * @property {boolean} endpoint_slots

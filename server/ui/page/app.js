@@ -26,6 +26,7 @@ const monitor = new Monitor({
   onProps(props) {
     showModel(props);
     settings.showDefaults(props);
+    chat.setVision(props.modalities.vision);
   },
   onReady(load) {
     connection.showReady();

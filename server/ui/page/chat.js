@@ -3,18 +3,15 @@
 import { ApiError, streamChat } from "./api.js";
 import { Composer } from "./composer.js";
 import { announce, part } from "./dom.js";
+import { loadTurns, saveTurns } from "./history.js";
 import { Pacer } from "./pacer.js";
 import { describe } from "./problems.js";
 import { Scroller } from "./scroller.js";
-import { Stored } from "./storage.js";
 import { addChunk, messagesFor, newTurn } from "./turn.js";
 import { TurnView } from "./turn-view.js";
 
 /** @import {Settings} from "./settings.js" */
-/** @import {Turn} from "./turn.js" */
-
-/** @type {Stored<Turn[]>} */
-const stored = new Stored("sessionStorage", "chat");
+/** @import {Message, Turn} from "./turn.js" */
 
 export class Chat {
   #settings;
@@ -25,7 +22,7 @@ export class Chat {
   #request = null;
   #scroller = new Scroller();
   #pacer = new Pacer(() => this.#request && this.#scroller.around(() => this.#views.at(-1)?.draw()));
-  #composer = new Composer({ onSend: (text) => this.#send(text), onStop: () => this.#stop() });
+  #composer = new Composer({ onSend: (message) => this.#send(message), onStop: () => this.#stop() });
 
   /**
    * @param {Settings} settings
@@ -34,7 +31,7 @@ export class Chat {
   constructor(settings, listener) {
     this.#settings = settings;
     this.#listener = listener;
-    for (const turn of stored.read() ?? []) this.#add(turn).finish();
+    for (const turn of loadTurns()) this.#add(turn).finish();
     this.#scroller.toEnd();
     this.#composer.focus();
     // Before the browser breaks the connection, which would pass for the server's fault.
@@ -48,6 +45,11 @@ export class Chat {
     part("#turns").classList.toggle("unready", !ready);
   }
 
+  /** @param {boolean} hasVision Whether the model takes pictures */
+  setVision(hasVision) {
+    this.#composer.setVision(hasVision);
+  }
+
   clear() {
     this.#stop();
     while (this.#views.length > 0) this.#removeLast();
@@ -56,10 +58,10 @@ export class Chat {
     this.#composer.focus();
   }
 
-  /** @param {string} question */
-  #send(question) {
+  /** @param {Message} message */
+  #send(message) {
     if (!this.#checkSettings()) return false;
-    this.#ask(question);
+    this.#ask(message);
     return true;
   }
 
@@ -79,10 +81,10 @@ export class Chat {
     return this.#settings.valid;
   }
 
-  /** @param {string} question */
-  async #ask(question) {
-    const messages = messagesFor(this.#settings.systemPrompt, this.#turns, question);
-    const { turn } = this.#add(newTurn(question));
+  /** @param {Message} message */
+  async #ask(message) {
+    const messages = messagesFor(this.#settings.systemPrompt, this.#turns, message);
+    const { turn } = this.#add(newTurn(message));
     this.#request = new AbortController();
     const { signal } = this.#request;
     this.#composer.setBusy(true);
@@ -126,14 +128,14 @@ export class Chat {
     return view;
   }
 
-  /** @returns {string} Its question */
+  /** @returns {Message} What the user sent in it */
   #removeLast() {
     const view = this.#views.pop();
     view?.element.remove();
-    return view?.turn.question ?? "";
+    return view?.turn ?? { question: "", pictures: [] };
   }
 
   #save() {
-    stored.write(this.#turns);
+    saveTurns(this.#turns);
   }
 }

@@ -1,6 +1,9 @@
 // The message box, with its buttons and keys.
 
+import { Attachments } from "./attachments.js";
 import { find, isTouchScreen, part } from "./dom.js";
+
+/** @import {Message} from "./turn.js" */
 
 /** @param {KeyboardEvent} event */
 function belongsToInputMethod(event) {
@@ -13,13 +16,16 @@ export class Composer {
   #input = find("#message", HTMLTextAreaElement);
   #send = find("#send", HTMLButtonElement);
   #stop = part("#stop");
+  #attachments = new Attachments({ onChange: () => this.#refreshSend(), onFocusFree: () => this.focus() });
   #ready = false;
 
-  /** @param {{onSend: (text: string) => boolean, onStop: () => void}} listener `onSend` says if it took the text */
+  /** @param {{onSend: (message: Message) => boolean, onStop: () => void}} listener `onSend` says if it took it */
   constructor({ onSend, onStop }) {
     this.#form.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (!this.#send.disabled && onSend(this.#input.value)) this.#setText("");
+      if (this.#send.disabled || !onSend(this.#message)) return;
+      this.#attachments.clear();
+      this.#setText("");
     });
     this.#input.addEventListener("input", () => this.#refresh());
     this.#input.addEventListener("keydown", (event) => {
@@ -42,6 +48,11 @@ export class Composer {
     this.#refreshSend();
   }
 
+  /** @param {boolean} hasVision Whether the model takes pictures */
+  setVision(hasVision) {
+    this.#attachments.setVision(hasVision);
+  }
+
   /** @param {boolean} busy Whether an answer is under way */
   setBusy(busy) {
     if (this.#form.contains(document.activeElement)) this.focus();
@@ -50,14 +61,21 @@ export class Composer {
     this.#refreshSend();
   }
 
-  /** @param {string} text Goes before any draft */
-  restore(text) {
-    this.#setText([text, this.#input.value].filter(Boolean).join("\n\n"));
+  /** @param {Message} message Goes before any draft */
+  restore({ question, pictures }) {
+    this.#attachments.restore(pictures);
+    this.#setText([question, this.#input.value].filter(Boolean).join("\n\n"));
     this.#input.focus();
   }
 
   focus() {
     if (!isTouchScreen()) this.#input.focus();
+  }
+
+  /** @returns {Message} */
+  get #message() {
+    const text = this.#input.value;
+    return { question: text.trim() === "" ? "" : text, pictures: this.#attachments.pictures };
   }
 
   /** @param {string} text */
@@ -73,6 +91,8 @@ export class Composer {
   }
 
   #refreshSend() {
-    this.#send.disabled = !this.#ready || this.#send.hidden || this.#input.value.trim() === "";
+    const { question, pictures } = this.#message;
+    const isEmpty = question === "" && pictures.length === 0;
+    this.#send.disabled = !this.#ready || this.#send.hidden || this.#attachments.reading || isEmpty;
   }
 }

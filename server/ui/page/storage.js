@@ -24,13 +24,18 @@ export class Stored {
     }
   }
 
-  /** @param {T | null} value */
+  /**
+   * @param {T | null} value
+   * @returns {boolean} Whether it was saved
+   */
   write(value) {
     try {
       window[this.#area].removeItem(this.#name);
       if (value !== null) window[this.#area].setItem(this.#name, JSON.stringify(value));
+      return true;
     } catch (error) {
       console.warn(`${this.#name} was not saved`, error);
+      return false;
     }
   }
 }

@@ -4,6 +4,7 @@ import { copy } from "./clipboard.js";
 import { instantiate, part, setText, showText } from "./dom.js";
 import { formatDuration, formatNumber, formatTokens } from "./format.js";
 import { MarkdownView } from "./markdown.js";
+import { thumbnail } from "./thumbnail.js";
 
 /** @import {Timings} from "./api.js" */
 /** @import {Turn} from "./turn.js" */
@@ -39,7 +40,8 @@ export class TurnView {
    */
   constructor(turn, { onRegenerate, onEdit }) {
     this.turn = turn;
-    setText(this.#part(".question"), turn.question);
+    this.#part(".pictures").append(...turn.pictures.map((picture) => thumbnail(picture)));
+    showText(this.#part(".question"), turn.question);
     this.element.addEventListener("click", ({ target }) => {
       if (!(target instanceof HTMLButtonElement)) return;
       const { action } = target.dataset;

@@ -1,11 +1,15 @@
 // A question and its answer, as data.
 
 /** @import {Chunk, Timings} from "./api.js" */
+/** @import {Picture} from "./picture.js" */
 /** @import {Problem} from "./problems.js" */
+
+/** @typedef {Pick<Turn, "question" | "pictures">} Message What the user sends */
 
 /**
  * @typedef {object} Turn
- * @property {string} question
+ * @property {string} question Empty if there are only pictures
+ * @property {Picture[]} pictures
  * @property {string} reasoning
  * @property {string} content
  * @property {Timings | null} timings
@@ -14,11 +18,11 @@
  */
 
 /**
- * @param {string} question
+ * @param {Message} message
  * @returns {Turn}
  */
-export function newTurn(question) {
-  return { question, reasoning: "", content: "", timings: null, finishReason: null, problem: null };
+export function newTurn({ question, pictures }) {
+  return { question, pictures, reasoning: "", content: "", timings: null, finishReason: null, problem: null };
 }
 
 /**
@@ -33,18 +37,28 @@ export function addChunk(turn, { choices: [choice], timings }) {
 }
 
 /**
+ * Pictures come before the text, as in the models' training.
+ * @param {Message} message
+ */
+function contentOf({ question, pictures }) {
+  const parts = pictures.flatMap(({ url }) => (url === null ? [] : [{ type: "image_url", image_url: { url } }]));
+  if (parts.length === 0) return question;
+  return question === "" ? parts : [...parts, { type: "text", text: question }];
+}
+
+/**
  * An earlier turn that failed without an answer is left out whole: many templates insist that the roles alternate.
  * @param {string} systemPrompt
  * @param {Turn[]} earlier
- * @param {string} question
+ * @param {Message} message
  */
-export function messagesFor(systemPrompt, earlier, question) {
+export function messagesFor(systemPrompt, earlier, message) {
   const history = earlier
     .filter((turn) => turn.content !== "" || !turn.problem)
     .flatMap((turn) => [
-      { role: "user", content: turn.question },
+      { role: "user", content: contentOf(turn) },
       { role: "assistant", content: turn.content },
     ]);
   const system = systemPrompt ? [{ role: "system", content: systemPrompt }] : [];
-  return [...system, ...history, { role: "user", content: question }];
+  return [...system, ...history, { role: "user", content: contentOf(message) }];
 }
