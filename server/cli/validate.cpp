@@ -17,7 +17,8 @@ promote::Workload read_inputs(const Options& options) {
     try {
         promote::Workload workload = promote::read_workload(options.validate.workload);
         std::vector<std::filesystem::path> inputs = workload.paths;
-        inputs.insert(inputs.end(), {options.validate.workload, options.model.path});
+        inputs.insert(inputs.end(),
+                      {options.validate.workload, options.model.path, options.backend.load.weights.projector});
         if (!promote::names_standard_output(options.validate.out))
             promote::check_output_path(options.validate.out, inputs);
         return workload;
@@ -47,7 +48,7 @@ promote::Report make_report(const promote::Workload& workload, const Options& op
     const std::vector<std::string>& keys = options.http.api_keys;
     return promote::validate_url(
         workload, {validate.url, keys.empty() ? "" : keys.front(), options.backend.alias, validate.request_timeout},
-        locate_model(options.model));
+        locate_model(options.model), options.backend.load.weights.projector);
 }
 
 }  // namespace

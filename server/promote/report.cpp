@@ -37,7 +37,9 @@ bool has_part(std::string_view joined, std::string_view part) {
 
 bool Requirement::is_met_by(const Reached& reached) const {
     const std::string_view module = shader_of(reached.kernel);
-    return (op.empty() || has_part(reached.op, op)) && (type.empty() || has_part(reached.type, type)) &&
+    const auto ran = [&reached](std::string_view one) { return has_part(reached.op, one); };
+    return (op.empty() || std::ranges::any_of(split_trimmed(op, '|'), ran)) &&
+           (type.empty() || has_part(reached.type, type)) &&
            (shader.empty() || shader == module || shader == family_of(module)) &&
            (source.empty() ? reached.source != sources::kLoading : reached.source == source);
 }

@@ -67,7 +67,7 @@ struct Reached {
 
 /// Something that must have run. An empty member matches anything.
 struct Requirement {
-    std::string op;
+    std::string op;  // or several that `|` joins, of which one is enough
     std::string type;
     std::string shader;  // a module, or all the formats of one
     std::string source;

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import make_model
 from lavapipe import ROOT
+from tiny_pair import write_pair
 
 BUILD = ROOT / "build"
 STORED = Path(__file__).parent / "stored"
@@ -39,8 +40,11 @@ def run(*arguments, build="vkserve", env=None) -> subprocess.CompletedProcess:
 class Workshop:
     """A folder with a model, in which reports are made."""
 
-    def __init__(self, folder: Path):
-        self.folder, self.model = folder, folder / "model.gguf"
+    def __init__(self, folder: Path, takes_pictures=False):
+        self.folder, self.model, self.projector = folder, folder / "model.gguf", None
+        if takes_pictures:
+            self.model, self.projector = write_pair(folder)
+            return
         meta = make_model.metadata("small", SHAPE, "q8_0", make_model.CHATML)
         make_model.write(str(self.model), meta, list(make_model.tensors(SHAPE, "q8_0")), seed=0)
 
@@ -50,7 +54,8 @@ class Workshop:
                 text = json.dumps({"repetitions": 1, "clients": 2} | workload)
                 (workload := Path(scratch, "workload.json")).write_text(text)
             out = Path(scratch, "report.json")
-            flags = ("-m", self.model, "-c", 1024, *flags, *(["--workload", workload] if workload else []))
+            files = ("-m", self.model, *(["--mmproj", self.projector] if self.projector else []))
+            flags = (*files, "-c", 1024, *flags, *(["--workload", workload] if workload else []))
             done = run("validate", *flags, "--out", out, build=build, env=env)
             assert done.returncode == 0, done.stderr
             return json.loads(out.read_text())

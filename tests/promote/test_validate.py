@@ -256,6 +256,8 @@ def test_every_flag_of_the_server_that_could_matter_is_in_the_identity(workshop)
     by_effect = {"model", "hf-repo", "hf-file", "device", "config", "chat-template-file", "escape"}
     # These show in the placement, or are facts only for models that they apply to, which tests/oracle has.
     by_effect |= {"cpu-moe", "n-cpu-moe", "override-tensor", "swa-full", "lora", "lora-scaled"}
+    # These are facts only with a projector: see test_captioning.py.
+    by_effect |= {"mmproj", "mmproj-auto", "mmproj-offload", "image-min-tokens", "image-max-tokens"}
     idle = {"help", "version", "hf-token", "offline", "list-devices", "dry-run", "host", "port", "api-key", "alias"}
     idle |= {"api-key-file", "metrics", "slots", "drain-timeout", "verbose", "verbosity", "log-disable", "log-file"}
     idle |= {"log-format", "webui", "ui", "require-gpu", "man-page", "completion-bash", "reranking"}

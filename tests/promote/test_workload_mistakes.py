@@ -48,6 +48,8 @@ BOMB = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" 
         (HEAD + "selftest:\n  - op: IM2COLS", 5, "there is no op 'IM2COLS'"),
         (HEAD + "selftest:\n  - {op: IM2COL, format: Q4_K}", 5, "no case"),
         (HEAD + "coverage:\n  - op: IM2COL\n    type: half", 6, "there is no type 'half'"),
+        (HEAD + "coverage:\n  - any_op:\n    - IM2COL\n    - CONV", 7, "there is no op 'CONV'"),
+        (HEAD + "coverage:\n  - op: IM2COL\n    any_op: IM2COL_3D", 6, "not both"),
         (HEAD + "coverage:\n  - type: f16", 5, "needs an op or a shader"),
         (HEAD + "---\nclients: 2", 4, "second document"),
         ("clients: 2", 1, "at least one entry"),

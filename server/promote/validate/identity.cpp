@@ -101,6 +101,12 @@ Facts optional_settings(const runtime::LoadOptions& load, const runtime::Plan& p
         std::string& adapters = facts["lora"];
         adapters += fmt::format("{}{}:{}", adapters.empty() ? "" : ",", sha256(MappedFile(path).bytes()), scale);
     }
+    // Even at their defaults, since a setting that only one report has is no difference.
+    if (!load.weights.projector.empty()) {
+        facts["image-min-tokens"] = or_auto(load.weights.least_image_tokens, load.weights.least_image_tokens);
+        facts["image-max-tokens"] = or_auto(load.weights.most_image_tokens, load.weights.most_image_tokens);
+        facts["mmproj-offload"] = fmt::to_string(load.offloads_projector);
+    }
     return facts;
 }
 
@@ -175,6 +181,11 @@ void identify_model(const fs::path& path, Identity& identity) {
     identity.facts["model"] = hashes.size() == 1 ? hashes.front() : sha256(fmt::to_string(fmt::join(hashes, "")));
 }
 
+void identify_projector(const fs::path& path, Identity& identity) {
+    identity.facts["projector"] = path.empty() ? "none" : sha256(MappedFile(path).bytes());
+    if (!path.empty()) identity.model_files[path.filename()] = identity.facts.at("projector");
+}
+
 void identify_workload(const Workload& workload, Identity& identity) {
     identity.facts["workload"] = workload.hash;
     for (const auto& [name, hash] : workload.files) identity.facts["file." + name] = hash;
@@ -184,7 +195,7 @@ void identify_server(const api::Backend& backend, const api::BackendOptions& opt
                      Identity& identity) {
     const runtime::Plan& plan = backend.deployment.plan;
     identity.facts.merge(device_facts(plan));
-    identity.facts["projector"] = "none";  // the server takes no --mmproj
+    identify_projector(options.load.weights.projector, identity);
     for (const Facts& settings :
          {compute_settings(options.load, plan), optional_settings(options.load, plan),
           sampling_settings(backend.defaults), text_settings(backend), limit_settings(limits, options.engine)}) {

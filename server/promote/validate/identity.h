@@ -18,9 +18,11 @@ Build this_build();
 
 /// Reads every byte of the model.
 void identify_model(const std::filesystem::path& path, Identity& identity);
+/// An empty path is that of no projector.
+void identify_projector(const std::filesystem::path& path, Identity& identity);
 void identify_workload(const Workload& workload, Identity& identity);
 
-/// The devices, and each setting as it took effect. A setting is named after its flag.
+/// The devices, the projector, and each setting as it took effect. A setting is named after its flag.
 void identify_server(const api::Backend& backend, const api::BackendOptions& options, const http::Limits& limits,
                      Identity& identity);
 

@@ -12,13 +12,14 @@
 #include "server/promote/validate/criteria.h"
 #include "server/promote/validate/identity.h"
 #include "server/promote/validate/requests.h"
+#include "server/promote/workload/pictures.h"
 
 namespace vkserve::promote {
 namespace {
 
 std::string beginning_of(const Json& body) {
     constexpr size_t kShownBytes = 4096;
-    std::string text = dump_json(body, 1);
+    std::string text = dump_json(without_base64(body), 1);
     if (text.size() <= kShownBytes) return text;
     return text.substr(0, valid_utf8_prefix(std::string_view(text).substr(0, kShownBytes))) + "...";
 }

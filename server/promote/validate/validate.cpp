@@ -57,6 +57,7 @@ private:
         Pass pass = start(passes::kServed);
         facts().merge(Facts(pass.ready().identity.facts));
         facts()[kDeterministicPlacement] = facts().at("placement");
+        report().identity.model_files.merge(Facts(pass.ready().identity.model_files));
         report().identity.chosen = pass.ready().identity.chosen;
         report().coverage.rejected = pass.ready().rejected;
         recorder_.record_outputs(pass.target());
@@ -129,7 +130,8 @@ Report validate_build(const Workload& workload, const OwnServer& server) {
     return BuildValidator(workload, server).run();
 }
 
-Report validate_url(const Workload& workload, Target target, const std::filesystem::path& model) {
+Report validate_url(const Workload& workload, Target target, const std::filesystem::path& model,
+                    const std::filesystem::path& projector) {
     Recorder recorder(workload);
     Report& report = recorder.report;
     report.identity.url = target.url;
@@ -145,6 +147,7 @@ Report validate_url(const Workload& workload, Target target, const std::filesyst
     report.identity.chosen["alias"] = target.model;
     identify_remote(connection, report.identity);
     if (!model.empty()) identify_model(model, report.identity);
+    if (!projector.empty()) identify_projector(projector, report.identity);
 
     recorder.record_outputs(target);
     recorder.check_streams(target, false);

@@ -23,7 +23,9 @@ struct OwnServer {
 /// Fails if the model cannot be served. A validation pass that fails is reported as not run.
 Report validate_build(const Workload& workload, const OwnServer& server);
 
-/// Only outputs and times. `model` is the file that the server is said to have, or empty. Fails if it does not answer.
-Report validate_url(const Workload& workload, Target target, const std::filesystem::path& model);
+/// Only outputs and times. The two files are those that the server is said to have, or empty. Fails if it does not
+/// answer.
+Report validate_url(const Workload& workload, Target target, const std::filesystem::path& model,
+                    const std::filesystem::path& projector);
 
 }  // namespace vkserve::promote

@@ -14,6 +14,7 @@
 #include "engine/files/text_file.h"
 #include "engine/gpu/audit.h"
 #include "engine/grammar/schema.h"
+#include "server/promote/workload/pictures.h"
 #include "server/promote/workload/yaml.h"
 
 namespace vkserve::promote {
@@ -78,9 +79,22 @@ selftest::Selection read_selftest(const YamlNode& node) {
     return selection;
 }
 
+/// As Requirement::op has them.
+std::string required_ops(const YamlNode& node) {
+    const YamlNode* choice = node.find("any_op");
+    if (choice == nullptr) return name_under(node, "op", op_named);
+    if (node.find("op") != nullptr) choice->refuse("give 'op' or 'any_op', not both");
+    std::vector<std::string> ops;
+    for (const YamlNode& item : node.each("any_op")) {
+        const std::string& name = item.text();
+        ops.push_back(at_line(item, [&] { return op_named(name); }));
+    }
+    return fmt::to_string(fmt::join(ops, "|"));
+}
+
 Requirement read_requirement(const YamlNode& node) {
-    node.expect_keys("a requirement of coverage", {"op", "type", "shader", "from"});
-    Requirement wanted{.op = name_under(node, "op", op_named),
+    node.expect_keys("a requirement of coverage", {"op", "any_op", "type", "shader", "from"});
+    Requirement wanted{.op = required_ops(node),
                        .type = ascii_lowercase(name_under(node, "type", format_named)),
                        .shader = name_under(node, "shader", ascii_lowercase),
                        .source = name_under(node, "from", [](std::string_view name) {
@@ -202,10 +216,10 @@ private:
             for (const YamlNode& item : node.children) list.push_back(json_of(item));
             return list;
         }
-        for (const char* key : {"$text", "$json"}) {
+        for (const char* key : {"$text", "$json", "$image", "$image_base64"}) {
             if (node.find(key) == nullptr) continue;
             node.expect_keys("a map that names a file", {key});
-            return content_of(node.at(key));
+            return std::string_view(key).starts_with("$image") ? picture_of(node.at(key)) : content_of(node.at(key));
         }
         Json::object_t object;
         object.reserve(node.children.size());
@@ -220,6 +234,17 @@ private:
             workload_.files[name] = sha256(text);
             return node.key == "$text" ? Json(text) : parse_json(text, printable(name));
         });
+    }
+
+    Json picture_of(const YamlNode& node) {
+        const std::string& name = node.text();
+        const MappedFile file = at_line(node, [&] { return MappedFile(workload_.paths.emplace_back(folder_ / name)); });
+        workload_.files[name] = sha256(file.bytes());
+        try {
+            return node.key == "$image" ? picture_url(file.text()) : picture_base64(file.text());
+        } catch (const Error& error) {
+            node.refuse("{}: {}", printable(name), error.what());
+        }
     }
 
     std::filesystem::path folder_;
