@@ -20,3 +20,11 @@ def family(tmp_path_factory):
     import families  # which loads torch
 
     return functools.cache(functools.partial(families.make, folder=tmp_path_factory.mktemp("families")))
+
+
+@pytest.fixture(scope="session")
+def example(tmp_path_factory):
+    """Gives a tiny model that takes images, with its pictures, by its name in tiny_vision.FAMILIES."""
+    import vision_examples  # which loads torch
+
+    return functools.cache(functools.partial(vision_examples.make, folder=tmp_path_factory.mktemp("vision")))

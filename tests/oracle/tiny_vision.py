@@ -24,7 +24,8 @@ HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 # The encoders have the real ones' heads of 64, 72 and 80, and feed-forward widths that are as awkward as 4304 and 3420.
 SIGLIP = {"num_hidden_layers": 2, "vision_use_head": False}
 WIDE_HEADS = {"num_attention_heads": 2, "num_key_value_heads": 1}
-QWEN2_TEXT = WIDE_HEADS | {"rope_parameters": ROPE | {"mrope_section": [16, 24, 24]}}
+QUICK_ROPE = {"rope_theta": 20.0}  # even the slowest pairs turn far enough across a picture for their axis to show
+QWEN2_TEXT = WIDE_HEADS | {"rope_parameters": ROPE | QUICK_ROPE | {"mrope_section": [16, 24, 24]}}
 QWEN3_VISION = {
     "depth": 3,
     "hidden_size": 288,
@@ -95,7 +96,11 @@ FAMILIES = {
         | {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 128},
         "vision_config": QWEN3_VISION | {"deepstack_visual_indexes": [1]},
     },
-    "qwen35": {"model_type": "qwen3_5", "text_config": QWEN35, "vision_config": QWEN3_VISION},
+    "qwen35": {
+        "model_type": "qwen3_5",
+        "text_config": QWEN35 | {"rope_parameters": QWEN35["rope_parameters"] | QUICK_ROPE},
+        "vision_config": QWEN3_VISION,
+    },
 }
 
 
