@@ -52,7 +52,7 @@ def head_lengths(size: int, suffix: str = "") -> dict:
 
 def rope(parameters: dict) -> dict:
     scaling = renamed(parameters, ROPE_KEYS) if parameters["rope_type"] in ("linear", "yarn") else {}
-    return {"rope.freq_base": parameters["rope_theta"], **scaling}
+    return {"rope.freq_base": float(parameters["rope_theta"]), **scaling}
 
 
 def rotated(config) -> dict:

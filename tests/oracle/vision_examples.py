@@ -1,10 +1,12 @@
 """For each tiny family that takes images: prompts with pictures, and our logits and embeddings beside transformers'."""
 
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import vision
 from logits import FLOAT_BOUND, Driver, assert_close
@@ -18,6 +20,14 @@ CONTINUATION = (104, 105, 33, 32)
 TEXT = "No picture comes with this question."
 # On the error of a token's embedding, relative to its length. Narrowing activations to fp16 costs about 5e-4.
 EMBEDDING_BOUND = 3e-3
+
+
+def on_request(*cases: str | tuple) -> list:
+    """For cases that cost lavapipe a long time in compiling shaders."""
+    mark = pytest.mark.skipif(
+        not os.environ.get("VKSERVE_ALL_IMAGE_TESTS"), reason="VKSERVE_ALL_IMAGE_TESTS is not set"
+    )
+    return [pytest.param(*((case,) if isinstance(case, str) else case), marks=mark) for case in cases]
 
 
 def token_limits(pair: Pair) -> list[str]:
