@@ -142,8 +142,8 @@ def metadata(name: str, e: Encoder, text_width: int) -> dict[str, object]:
 
 
 def shortened(text: Shape, e: Encoder, layers: int) -> tuple[Shape, Encoder]:
-    """Qwen3.5 keeps enough for one layer with attention."""
-    least = make_model.ATTENTION_INTERVAL if text.arch == "qwen35" else 1
+    """The language model keeps a layer of each kind, without which llama.cpp does not start."""
+    least = {"qwen35": make_model.ATTENTION_INTERVAL, "gemma3": 6}.get(text.arch, 1)
     deepstack = tuple(range(min(layers - 1, len(e.deepstack))))
     return replace(text, layers=max(least, layers)), replace(e, layers=layers, deepstack=deepstack)
 
