@@ -25,7 +25,7 @@ requests:
                   xE5kdKkMetGWSgCW/+8s1ZV/tuXjKj6oNB0NAdSadoAAGs1mvCoHrWYzIoBOsxUQQK9xMgJgjZPxqa51GxGqUCl8BAFqhY8gQK\
                   PwEQRoFTaAAB/j5N0TgBUqOm44rFNFHIfhaL0jCjudb7y/TJ1zKzkAPofhzb9bHMIo+IObrhMR0Sutedt3IvtAMf5/fAEaUG+C\
                   /ss/ZQAAAABJRU5ErkJggg=="
-            - &describe {type: text, text: "Describe the shape and its color in one sentence."}
+            - &describe {type: text, text: "What is in this image?"}
       max_tokens: 32
     expect:
       pattern: ['(?i)\bred\b', '(?i)\b(circle|circular|round|dot|dis[ck])\b']
