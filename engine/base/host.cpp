@@ -2,12 +2,14 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <thread>
@@ -105,6 +107,14 @@ std::string processor_name() {
         if (names_it) return std::string(trimmed(line.substr(line.find(':') + 1)));
     }
     return "unknown";
+}
+
+void prefer_huge_pages(void* begin, size_t bytes) {
+    constexpr size_t kHugePage = size_t{2} << 20;
+    // A smaller buffer may be part of a heap, which would keep the advice. Failing only costs time.
+    if (bytes > 2 * kHugePage && std::align(kHugePage, kHugePage, begin, bytes) != nullptr) {
+        madvise(begin, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    }
 }
 
 void keep_heaps_small() {

@@ -16,9 +16,6 @@ struct Header {
 Header read_jpeg_header(std::string_view file);
 Header read_png_header(std::string_view file);
 
-/// Reserves address space, in huge pages if it can: with small ones, page faults are a quarter of the time to decode.
-void reserve_pixels(Bitmap& bitmap, size_t bytes);
-
 // The caller has checked the header's size against the limits.
 Bitmap decode_jpeg(std::string_view file);
 Bitmap decode_png(std::string_view file);

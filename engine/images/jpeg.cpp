@@ -9,6 +9,7 @@
 // clang-format on
 
 #include "engine/base/error.h"
+#include "engine/base/host.h"
 #include "engine/images/bytes.h"
 #include "engine/images/codecs.h"
 #include "engine/images/exif.h"
@@ -75,7 +76,7 @@ public:
         Bitmap bitmap{info_.output_width, info_.output_height};
         const size_t row_bytes = size_t{bitmap.width} * kChannels;
         const size_t spare = has_inks ? bitmap.width : 0;
-        reserve_pixels(bitmap, row_bytes * bitmap.height + spare);
+        reserve_in_huge_pages(bitmap.rgb, row_bytes * bitmap.height + spare);
         for (size_t y = 0; y < bitmap.height; ++y) {
             bitmap.rgb.resize((y + 1) * row_bytes + spare);
             uint8_t* row = &bitmap.rgb[y * row_bytes];

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "engine/base/error.h"
+#include "engine/base/host.h"
 #include "engine/images/bytes.h"
 #include "engine/images/codecs.h"
 
@@ -56,7 +57,7 @@ public:
         // It grows row by row, so that a header alone does not take the memory.
         Bitmap bitmap{png_get_image_width(png_, info_), png_get_image_height(png_, info_)};
         const size_t row_bytes = png_get_rowbytes(png_, info_);
-        reserve_pixels(bitmap, row_bytes * bitmap.height);
+        reserve_in_huge_pages(bitmap.rgb, row_bytes * bitmap.height);
         for (int pass = 0; pass < passes_; ++pass) {
             for (size_t y = 0; y < bitmap.height; ++y) {
                 if (pass == 0) bitmap.rgb.resize((y + 1) * row_bytes);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/base/host.h"
 #include "engine/runtime/footprint.h"
 #include "engine/runtime/loader.h"
 
@@ -72,9 +73,9 @@ void ImageStage::warm_up(bool runs) {
     const uint32_t side = projector().recipe.token_side();
     tile.pixels = {tile.columns * side, side,
                    std::vector<uint8_t>(size_t{tile.columns} * side * side * images::kChannels)};
-    start(std::array{std::make_shared<const images::Tile>(std::move(tile))});
+    const std::vector<SharedTile> tiles = start(std::array{std::make_shared<const images::Tile>(std::move(tile))});
     std::erase_if(job_.tasks, [](const Task& task) { return task.index > 0; });
-    while (!job_.tasks.empty()) work_for(kFlushSeconds);
+    while (!job_.tasks.empty()) work_for(kFlushSeconds, tiles);
     job_ = {};
 }
 
@@ -99,24 +100,36 @@ void ImageStage::check(const images::Tile& tile) const {
 
 std::vector<SharedEmbedding> ImageStage::step(std::span<const SharedTile> wanted,
                                               std::chrono::duration<double> budget) {
-    const auto key_of = [](const SharedTile& tile) -> const std::string& { return tile->key; };
-    if (std::ranges::find_first_of(wanted, job_.tiles, {}, key_of, key_of) == wanted.end()) start(wanted);
-    work_for(budget.count());
+    std::vector<SharedTile> tiles = resume(wanted);
+    if (tiles.empty()) tiles = start(wanted);
+    work_for(budget.count(), tiles);
     if (!job_.tasks.empty()) return {};
     const Job done = std::exchange(job_, {});
     return {done.embeddings.begin(), done.embeddings.end()};
 }
 
-void ImageStage::start(std::span<const SharedTile> wanted) {
+std::vector<SharedTile> ImageStage::resume(std::span<const SharedTile> wanted) const {
+    const auto key_of = [](const auto& pointer) -> const std::string& { return pointer->key; };
+    if (std::ranges::find_first_of(wanted, job_.embeddings, {}, key_of, key_of) == wanted.end()) return {};
+    std::vector<SharedTile> tiles;
+    for (const auto& tile : job_.tiles) tiles.push_back(tile.lock());
+    const bool lacks_pixels = job_.tasks.front().kind == Task::Kind::kEmbed && std::ranges::count(tiles, nullptr) > 0;
+    return lacks_pixels ? std::vector<SharedTile>() : tiles;
+}
+
+std::vector<SharedTile> ImageStage::start(std::span<const SharedTile> wanted) {
     std::vector<const images::Tile*> tiles;
     for (const SharedTile& tile : wanted) tiles.push_back(tile.get());
     job_ = {.batch = lay_out_batch(projector(), limits_, tiles)};
     const models::ImageBatch& batch = job_.batch;
     if (batch.tiles == 0) fail("internal error: a tile does not fit the image encoder");
-    for (const SharedTile& tile : wanted.first(batch.tiles)) {
-        job_.tiles.push_back(tile);
+    wanted = wanted.first(batch.tiles);
+    for (const SharedTile& tile : wanted) {
+        job_.tiles.emplace_back(tile);
         job_.embeddings.push_back(std::make_shared<ImageEmbedding>(ImageEmbedding{tile->key, tile->tokens()}));
+        job_.embeddings.back()->planes.resize(projector().mergers.size());
     }
+    make_rooms();
     std::ranges::copy(image_tasks(projector(), batch), std::back_inserter(job_.tasks));
 
     write_all(*executor_, work_.coordinates, batch.coordinates);
@@ -127,10 +140,24 @@ void ImageStage::start(std::span<const SharedTile> wanted) {
         write_all(*executor_, work_.spans.at(kind).viewpoints, batch.spans.at(kind).viewpoints);
         write_all(*executor_, work_.spans.at(kind).runs, batch.spans.at(kind).runs);
     }
+    return {wanted.begin(), wanted.end()};
+}
+
+/// Touching so much new memory takes as long as several steps, so other threads do it while the first layers run.
+void ImageStage::make_rooms() {
+    for (size_t plane = 0; plane < projector().mergers.size(); ++plane) {
+        job_.rooms.push_back(
+            std::async([plane, embeddings = job_.embeddings, width = size_t{projector().output_width()}] {
+                for (const auto& embedding : embeddings) {
+                    reserve_in_huge_pages(embedding->planes[plane], embedding->tokens * width);
+                    embedding->planes[plane].resize(embedding->tokens * width);
+                }
+            }));
+    }
 }
 
 /// Takes at least one task.
-void ImageStage::work_for(double seconds) {
+void ImageStage::work_for(double seconds, std::span<const SharedTile> tiles) {
     const auto began = std::chrono::steady_clock::now();
     double work = 0;
     double flushed = 0;
@@ -139,7 +166,7 @@ void ImageStage::work_for(double seconds) {
         job_.tasks.pop_front();
         std::vector<ops::Op> ops = image_ops(projector(), weights_, work_, job_.batch, task);
         work += multiply_adds(ops);
-        if (task.kind == Task::Kind::kEmbed) write_pixels(task.block);
+        if (task.kind == Task::Kind::kEmbed) write_pixels(task.block, tiles);
         run(std::move(ops));
         if (task.kind == Task::Kind::kMerge) read_embeddings(task.index, task.block);
         if (work - flushed < speed_ * kFlushSeconds) continue;
@@ -150,13 +177,12 @@ void ImageStage::work_for(double seconds) {
     speed_ = work / std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
 }
 
-void ImageStage::write_pixels(uint32_t block) {
+void ImageStage::write_pixels(uint32_t block, std::span<const SharedTile> tiles) {
     const uint32_t group_rows = projector().group_rows();
     const size_t values = pixels_.size() / (limits_.block_rows / group_rows);  // of a group
     const auto groups = groups_of(block);
     for (size_t i = 0; i < groups.size(); ++i) {
-        cut_group(projector(), *job_.tiles[groups[i].tile], groups[i].token,
-                  std::span(pixels_).subspan(i * values, values));
+        cut_group(projector(), *tiles[groups[i].tile], groups[i].token, std::span(pixels_).subspan(i * values, values));
     }
     executor_->write(work_.pixels, std::as_bytes(std::span(pixels_).first(groups.size() * values)));
 }
@@ -168,15 +194,13 @@ void ImageStage::run(std::vector<ops::Op> ops) {
 
 /// One read takes as many groups as are consecutive tokens, which windows cut short.
 void ImageStage::read_embeddings(uint32_t plane, uint32_t block) {
+    if (job_.rooms[plane].valid()) job_.rooms[plane].get();
     const size_t width = projector().output_width();
     const auto groups = groups_of(block);
     for (size_t first = 0, end = 1; first < groups.size(); first = end++) {
         const auto [tile, token] = groups[first];
         while (end < groups.size() && groups[end].tile == tile && groups[end].token == token + (end - first)) ++end;
-        ImageEmbedding& embedding = *job_.embeddings[tile];
-        embedding.values.resize(projector().mergers.size() * embedding.tokens * width);
-        const auto rows = std::span(embedding.values)
-                              .subspan((size_t{plane} * embedding.tokens + token) * width, (end - first) * width);
+        const auto rows = std::span(job_.embeddings[tile]->planes[plane]).subspan(token * width, (end - first) * width);
         executor_->read(work_.merged.slice(first * width * sizeof(float), rows.size_bytes()),
                         std::as_writable_bytes(rows));
     }

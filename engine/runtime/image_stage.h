@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -40,10 +41,11 @@ public:
 private:
     /// The batch that is under way.
     struct Job {
-        std::vector<SharedTile> tiles;
+        std::vector<std::weak_ptr<const images::Tile>> tiles;  // their requests may end between steps
         models::ImageBatch batch;
         std::deque<models::ImageTask> tasks;  // that are left
         std::vector<std::shared_ptr<ImageEmbedding>> embeddings;
+        std::vector<std::future<void>> rooms;  // for each plane: ready once the embeddings have memory for it
     };
 
     [[nodiscard]] const models::Projector& projector() const { return *model_->projector; }
@@ -51,9 +53,13 @@ private:
     [[nodiscard]] images::Tile largest_tile() const;
     [[nodiscard]] std::span<const models::ImageBatch::Group> groups_of(uint32_t block) const;
 
-    void start(std::span<const SharedTile> wanted);
-    void work_for(double seconds);
-    void write_pixels(uint32_t block);
+    /// The tiles of the batch under way, unless it is of no more use.
+    [[nodiscard]] std::vector<SharedTile> resume(std::span<const SharedTile> wanted) const;
+    /// Returns those that it takes.
+    std::vector<SharedTile> start(std::span<const SharedTile> wanted);
+    void make_rooms();
+    void work_for(double seconds, std::span<const SharedTile> tiles);
+    void write_pixels(uint32_t block, std::span<const SharedTile> tiles);
     void run(std::vector<ops::Op> ops);
     void read_embeddings(uint32_t plane, uint32_t block);
 

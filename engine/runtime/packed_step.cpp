@@ -87,8 +87,11 @@ void check_embeddings(const Chunk& chunk, const Runner::Limits& limits, const mo
     if (chunk.images.empty()) return;
     for (const auto& [position, rows, image, lag] : stretches_of(chunk)) {
         if (image == nullptr) continue;
-        const size_t values = size_t{hyper.images.planes} * image->tile->tokens() * hyper.width;
-        require(image->embedding && values > 0 && image->embedding->values.size() == values,
+        const auto is_whole = [values = size_t{image->tile->tokens()} * hyper.width](const std::vector<float>& plane) {
+            return plane.size() == values;
+        };
+        require(image->embedding && hyper.images.planes > 0 &&
+                    std::ranges::count_if(image->embedding->planes, is_whole) == hyper.images.planes,
                 "an image has no embedding for this model");
         require(!limits.whole_images || position + rows == image->end(), "a chunk ends within an image");
     }

@@ -84,8 +84,7 @@ void Stage::write_images(const PackedStep& step) {
     uint64_t written = 0;  // bytes
     for (size_t plane = part_.first_layer; plane < end; ++plane) {
         for (const auto& [embedding, first, tokens] : step.images) {
-            const auto rows =
-                std::span(embedding->values).subspan((plane * embedding->tokens + first) * width, tokens * width);
+            const auto rows = std::span(embedding->planes[plane]).subspan(first * width, tokens * width);
             executor_->write(workspace().images.slice(written, rows.size_bytes()), std::as_bytes(rows));
             written += rows.size_bytes();
         }

@@ -35,10 +35,9 @@ PackedStep invent_step(const Stage& stage, const Runner::Limits& limits, uint32_
 /// One chunk, which is all one image.
 PackedStep invent_image_step(const Stage& stage, const Runner::Limits& limits) {
     const uint32_t rows = std::min(limits.step_tokens, limits.context);
-    std::vector<float> zeros(size_t{stage.hyper().images.planes} * rows * stage.hyper().width);
-    const PromptImage image{
-        0, std::make_shared<images::Tile>(images::Tile{.columns = rows, .rows = 1}),
-        std::make_shared<ImageEmbedding>(ImageEmbedding{.tokens = rows, .values = std::move(zeros)})};
+    const std::vector zeros(stage.hyper().images.planes, std::vector<float>(size_t{rows} * stage.hyper().width));
+    const PromptImage image{0, std::make_shared<images::Tile>(images::Tile{.columns = rows, .rows = 1}),
+                            std::make_shared<ImageEmbedding>(ImageEmbedding{.tokens = rows, .planes = zeros})};
     PackedStep step = invent_step(stage, limits, 0, rows, {&image, 1});
     step.shape.mutual.max_context = limits.context;
     return step;

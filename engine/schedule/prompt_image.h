@@ -16,7 +16,7 @@ using SharedTile = std::shared_ptr<const images::Tile>;
 struct ImageEmbedding {
     std::string key;  // the tile's
     uint32_t tokens = 0;
-    std::vector<float> values;  // [planes][tokens][width]
+    std::vector<std::vector<float>> planes;  // each [tokens][width]
 };
 using SharedEmbedding = std::shared_ptr<const ImageEmbedding>;
 

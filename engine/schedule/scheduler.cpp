@@ -156,7 +156,7 @@ std::vector<RequestId> Scheduler::supply(const SharedEmbedding& embedding) {
     for (Sequence& sequence : queued_) {
         if (!sequence.images().take(embedding)) continue;
         takers.push_back(sequence.id());
-        if (sequence.shares_embeddings()) embeddings_.add(embedding);
+        if (sequence.shares_embeddings()) embeddings_.add(embedding->key, embedding, embedding->tokens);
     }
     return takers;
 }

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "engine/schedule/caches.h"
-#include "engine/schedule/embedding_cache.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 #include "engine/schedule/sequence.h"

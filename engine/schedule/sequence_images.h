@@ -4,11 +4,15 @@
 #include <span>
 #include <vector>
 
-#include "engine/schedule/embedding_cache.h"
+#include "engine/base/recent.h"
 #include "engine/schedule/page_pool.h"
 #include "engine/schedule/prompt_image.h"
 
 namespace vkserve::schedule {
+
+/// By Tile::key, weighed in tokens. Cached pages alone would seldom spare the encoder: an image's last rows share their
+/// page with the question, and a recurrent model resumes only at a snapshot.
+using EmbeddingCache = Recent<SharedEmbedding>;
 
 /// The images of one sequence. It gathers embeddings while it is queued, for those that the prefix cache does not
 /// cover, and lets each go once its rows are computed.

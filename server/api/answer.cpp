@@ -19,7 +19,7 @@ Completion start_turn(Backend& backend, const Field& body, PictureList pictures)
     const Conversation conversation(body, backend, std::move(pictures));
     const Settings settings = read_chat_settings(body, backend);
     const Turn turn = backend.dialect.prepare(conversation.input(), conversation.rules());
-    Prompt prompt = make_prompt(backend, turn.prompt, conversation.pictures());
+    Prompt prompt = make_prompt(backend, turn.prompt, conversation.pictures(), settings.cache_prompt);
     return {backend, std::move(prompt), settings, {turn.make_constraint, turn.make_parser}};
 }
 

@@ -9,7 +9,7 @@ namespace {
 /// The tiles of a request, which count against the server's memory for as long as anything points to one.
 struct HeldTiles {
     PictureMemory::Share share;
-    std::vector<std::shared_ptr<const images::Tile>> tiles;
+    std::vector<SharedTile> tiles;
 };
 
 uint64_t tile_pixels(const images::Layout& layout) { return layout.tile.pixels() * layout.tiles(); }
@@ -25,9 +25,24 @@ PromptTokens tokens_of(const Backend& backend, const ChatPrompt& prompt, std::sp
     return encode_with_pictures(prompt, layouts, backend.model->image_recipe.value(), backend.tokenizer);
 }
 
+std::vector<SharedTile> decode_in_turn(Backend& backend, const Picture& picture, const images::Layout& layout) {
+    const PictureMemory::Share turn =
+        backend.picture_memory.await_decoding(picture.size().pixels() + tile_pixels(layout));
+    return picture.make_tiles(backend.model->image_recipe.value());
+}
+
+std::vector<SharedTile> recall_or_decode(Backend& backend, const Picture& picture, const images::Layout& layout) {
+    std::string digest = picture.digest();
+    std::vector<SharedTile> tiles = backend.picture_memory.recall(digest);
+    if (!tiles.empty()) return tiles;
+    tiles = decode_in_turn(backend, picture, layout);
+    backend.picture_memory.remember(std::move(digest), tiles);
+    return tiles;
+}
+
 }  // namespace
 
-Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures) {
+Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures, bool uses_cache) {
     const std::vector<images::Layout> layouts = lay_out_all(backend, pictures);
     uint64_t bytes = 0;
     for (const images::Layout& layout : layouts) bytes += tile_pixels(layout) * images::kChannels;
@@ -38,11 +53,9 @@ Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const P
     check_prompt_length(result.tokens.size(), backend, /*continued=*/true);
 
     const auto held = std::make_shared<HeldTiles>(HeldTiles{backend.picture_memory.hold_tiles(bytes)});
+    const auto tiles_of = uses_cache ? recall_or_decode : decode_in_turn;
     for (const PlacedPicture& placed : prompt.pictures) {
-        const Picture& picture = pictures[placed.picture];
-        const PictureMemory::Share turn =
-            backend.picture_memory.await_decoding(picture.size().pixels() + tile_pixels(layouts[placed.picture]));
-        for (auto& tile : picture.make_tiles(backend.model->image_recipe.value())) {
+        for (SharedTile& tile : tiles_of(backend, pictures[placed.picture], layouts[placed.picture])) {
             result.images.push_back({encoded.tile_positions.at(held->tiles.size()), {held, tile.get()}});
             held->tiles.push_back(std::move(tile));
         }

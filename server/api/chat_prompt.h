@@ -17,7 +17,7 @@ struct Prompt {
 };
 
 /// `pictures` are those of the conversation. None is decoded unless the prompt is within every limit.
-Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures);
+Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures, bool uses_cache);
 
 /// The number of its tokens, for which nothing is decoded.
 size_t prompt_length(const Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures);

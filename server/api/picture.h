@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/files/digest.h"
 #include "engine/images/picture.h"
 
 namespace vkserve::api {
@@ -21,6 +22,8 @@ public:
     Picture(std::string file, std::string place);
 
     [[nodiscard]] images::Size size() const { return size_; }
+
+    [[nodiscard]] std::string digest() const { return sha256(*file_); }
 
     /// Decodes it.
     [[nodiscard]] std::vector<std::shared_ptr<const images::Tile>> make_tiles(const images::Recipe& recipe) const;

@@ -41,4 +41,17 @@ PictureMemory::Share PictureMemory::await_decoding(uint64_t pixels) {
             }};
 }
 
+std::vector<SharedTile> PictureMemory::recall(const std::string& digest) {
+    const std::scoped_lock held(mutex_);
+    return recent_.find(digest);
+}
+
+void PictureMemory::remember(std::string digest, const std::vector<SharedTile>& tiles) {
+    constexpr uint64_t kLeastWeight = 4096;  // so that tiny tiles pay for their bookkeeping
+    uint64_t bytes = kLeastWeight;
+    for (const SharedTile& tile : tiles) bytes += tile->pixels.rgb.capacity();
+    const std::scoped_lock held(mutex_);
+    recent_.add(std::move(digest), tiles, bytes);
+}
+
 }  // namespace vkserve::api

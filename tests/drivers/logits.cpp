@@ -214,8 +214,9 @@ void encode_images(Arguments& arguments, ImageEncoder& encoder) {
     for (size_t done = 0; done < images.size();) {
         for (const SharedEmbedding& embedding : encoder.step(std::span(wanted).subspan(done), {})) {
             images[done++]->embedding = embedding;
-            const auto bytes = std::as_bytes(std::span(embedding->values));
-            file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+            for (const std::vector<float>& plane : embedding->planes) {
+                file.write(reinterpret_cast<const char*>(plane.data()), plane.size() * sizeof(float));
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
-#include <cctype>
+#include <array>
 #include <charconv>
 #include <string_view>
 
@@ -14,11 +14,20 @@ namespace {
 
 constexpr std::string_view kDataScheme = "data:";
 
-bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+constexpr char kNoDigit = '!';
 
-bool is_base64_digit(char byte) {
-    return std::isalnum(static_cast<unsigned char>(byte)) != 0 || byte == '+' || byte == '/';
-}
+/// What each byte is in the standard alphabet; 0 for white space.
+constexpr std::array<char, 256> kBase64Digits = [] {
+    std::array<char, 256> digits{};
+    digits.fill(kNoDigit);
+    for (const char digit : std::string_view("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")) {
+        digits.at(digit) = digit;
+    }
+    for (const char space : std::string_view(" \t\n\v\f\r")) digits.at(space) = 0;
+    digits['-'] = '+';
+    digits['_'] = '/';
+    return digits;
+}();
 
 /// A percent sign that starts no escape stays.
 std::string without_percent_escapes(std::string_view text) {
@@ -41,12 +50,12 @@ std::string without_percent_escapes(std::string_view text) {
 
 std::string decode_base64(std::string_view text, const Field& field) {
     constexpr size_t kDigitsAtOnce = size_t{1} << 20;  // OpenSSL counts in an int
-    std::string digits = without_percent_escapes(text);
-    std::erase_if(digits, [](char byte) { return is_ascii_space(byte); });
+    std::string digits = text.find('%') == std::string_view::npos ? std::string(text) : without_percent_escapes(text);
+    for (char& byte : digits) byte = kBase64Digits[static_cast<unsigned char>(byte)];
+    std::erase(digits, '\0');
     while (digits.ends_with('=')) digits.pop_back();
-    std::ranges::replace(digits, '-', '+');
-    std::ranges::replace(digits, '_', '/');
-    if (digits.size() % 4 == 1 || !std::ranges::all_of(digits, is_base64_digit)) field.reject("is not valid base64");
+    const auto holds = [&](char byte) { return digits.find(byte) != std::string::npos; };
+    if (digits.size() % 4 == 1 || holds(kNoDigit) || holds('=')) field.reject("is not valid base64");
 
     const size_t size = digits.size() * 3 / 4;
     digits.resize((digits.size() + 3) / 4 * 4, 'A');

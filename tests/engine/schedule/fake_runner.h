@@ -94,9 +94,10 @@ inline PromptImage make_image(uint32_t position, uint32_t tokens, int content) {
 }
 
 inline SharedEmbedding embedding_of(const images::Tile& tile) {
-    ImageEmbedding embedding{tile.key, tile.tokens()};
+    ImageEmbedding embedding{tile.key, tile.tokens(), {{}}};
     for (uint32_t row = 0; row < tile.tokens(); ++row) {
-        embedding.values.push_back(static_cast<float>(mix(std::hash<std::string>()(tile.key) >> 1, row) % kVocabulary));
+        embedding.planes[0].push_back(
+            static_cast<float>(mix(std::hash<std::string>()(tile.key) >> 1, row) % kVocabulary));
     }
     return std::make_shared<ImageEmbedding>(std::move(embedding));
 }
@@ -105,7 +106,7 @@ inline SharedEmbedding embedding_of(const images::Tile& tile) {
 inline std::vector<Token> with_images(const Request& request) {
     std::vector<Token> tokens = request.prompt;
     for (const PromptImage& image : request.images) {
-        std::ranges::copy(embedding_of(*image.tile)->values, tokens.begin() + image.position);
+        std::ranges::copy(embedding_of(*image.tile)->planes[0], tokens.begin() + image.position);
     }
     return tokens;
 }
@@ -256,7 +257,7 @@ private:
             for (size_t at = std::max(image.position, chunk.position); at < std::min<size_t>(image.end(), end); ++at) {
                 require(image.embedding != nullptr, "an image with rows in a chunk has its embedding");
                 require(!limits_.whole_images || image.end() <= end, "an image is not cut");
-                rows[at - chunk.position] = static_cast<Token>(image.embedding->values.at(at - image.position));
+                rows[at - chunk.position] = static_cast<Token>(image.embedding->planes.at(0).at(at - image.position));
             }
         }
         return rows;
