@@ -61,6 +61,7 @@ def ask(server: Server, body: bytes) -> Answer:
 def longest_gap(server: Server, body: bytes) -> float:
     """The most seconds between two tokens of another client's stream while this question is answered."""
     request = {"prompt": "a", "n_predict": BYSTANDER_TOKENS, "temperature": 0, "ignore_eos": True, "stream": True}
+    request["logit_bias"] = [["a", 100]]  # the peer fails on output that is not UTF-8
     answered = threading.Event()
     with closing(events(server, "/completion", json.dumps(request).encode())) as stream, ThreadPoolExecutor() as pool:
         times = [time.monotonic() for _ in itertools.islice(stream, SETTLING_TOKENS)][-1:]

@@ -284,15 +284,23 @@ std::optional<KnownAnswer> for_rows(const PipelineKey& key) {
     return std::nullopt;
 }
 
+std::vector<ops::Case> table_cases(const TableKernel::Constants& table, std::string_view op) {
+    std::vector<ops::Case> cases;
+    if (table.type == TableKernel::kF32) {
+        ops::add_table_cases(cases, std::nullopt, 129);
+    } else {
+        ops::add_table_cases(cases, static_cast<ops::CacheType>(table.type), table.head_size);
+    }
+    std::erase_if(cases, [op](const ops::Case& test) { return test.op != op; });
+    return cases;
+}
+
 std::optional<KnownAnswer> for_images(const PipelineKey& key) {
     std::vector<ops::Case> cases;
     if (const auto c = constants_of<Im2Col>(key)) ops::add_patch_cases(cases, c->halves);
     if (key.shader == Pool::kShader) cases = {ops::pooling_case()};
-    if (const auto c = constants_of<GetRows>(key) ? constants_of<GetRows>(key) : constants_of<SetRows>(key)) {
-        const bool plain = c->type == GetRows::kF32;
-        ops::add_table_cases(cases, plain ? std::nullopt : std::optional(static_cast<ops::CacheType>(c->type)),
-                             plain ? 129 : c->head_size);
-    }
+    if (const auto c = constants_of<GetRows>(key)) cases = table_cases(*c, "GET_ROWS");
+    if (const auto c = constants_of<SetRows>(key)) cases = table_cases(*c, "SET_ROWS");
     if (cases.empty()) return std::nullopt;
     return KnownAnswer{.test = cases.front(), .further = {cases.begin() + 1, cases.end()}};
 }

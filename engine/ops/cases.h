@@ -138,7 +138,7 @@ void add_image_cases(std::vector<Case>& cases);
 /// Those of them that are like an image encoder's.
 void add_patch_cases(std::vector<Case>& cases, bool halves);
 Case pooling_case();
-/// A GetRows, and then a SetRows.
+/// For GetRows and SetRows.
 void add_table_cases(std::vector<Case>& cases, std::optional<CacheType> type, uint32_t width);
 
 Case embed_case(const Format& format, uint32_t columns);

@@ -46,6 +46,7 @@ public:
             request.prompt = earlier.request.prompt;
             request.prompt.insert(request.prompt.end(), earlier.tokens.begin(), earlier.tokens.end());
             request.prompt.resize(between(0, request.prompt.size()));
+            request.images = earlier.request.images;
         }
         const size_t length = std::clamp<size_t>(request.prompt.size() + between(0, 50), 1, context - 1);
         while (request.prompt.size() < length) request.prompt.push_back(one_in(20));
@@ -67,9 +68,12 @@ public:
         return request;
     }
 
-    /// Few places and few contents, so that requests often agree in one and differ in the other.
+    /// Mostly those of the prompt that it continues. Others have few places and contents, so that they nearly match.
     void add_images(Request& request, uint32_t most_tokens) {
-        if (request.pooling || request.scores_prompt) return;
+        const bool is_refused = request.pooling || request.scores_prompt;
+        std::erase_if(request.images, [&](const PromptImage& image) { return image.end() > request.prompt.size(); });
+        if (is_refused || one_in(4)) request.images.clear();
+        if (is_refused || !request.images.empty()) return;
         for (uint32_t position = 0; !one_in(5);) {
             position += one_in(2) ? 0 : 15;
             const uint32_t tokens = one_in(4) ? 1 : most_tokens;
@@ -122,7 +126,7 @@ TEST_P(RandomTraffic, GivesEveryRequestItsOwnImages) {
     uint64_t preemptions = 0;
     uint64_t hits_past_an_image = 0;
     uint64_t encoded = 0;
-    for (uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    for (uint32_t seed = 0; seed < 320 && !HasFailure(); ++seed) {
         SCOPED_TRACE(seed);
         Traffic traffic(seed);
         Runner::Limits limits = traffic.limits(GetParam());
