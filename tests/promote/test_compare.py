@@ -95,6 +95,14 @@ def test_what_follows_the_free_memory_or_is_new_in_a_build_is_no_difference(pair
     assert verdicts.exit == PROMOTE and set(verdicts.results(COMPARABLE)) >= {"ctx-size", "setting.novelty"}
 
 
+@pytest.mark.parametrize("fact", ["setting.lora", "setting.quantize", "setting.swa-full"])
+def test_a_setting_that_is_stated_only_when_it_is_on_is_a_difference(pair, fact):
+    before, after = pair
+    after["identity"]["facts"][fact] = "on"
+    verdicts = Verdicts(before, after)
+    assert (verdicts.exit, verdicts.results(COMPARABLE)[fact]) == (INCONCLUSIVE, "differs")
+
+
 def test_a_vuid_that_stays_blocks_if_it_is_in_question_or_has_spread(pair):
     before, after = pair
     violation = {"vuid": VUID, "kernel": "image/im2col [128, 1]", "count": 6, "message": ""}

@@ -14,6 +14,9 @@ namespace {
 constexpr std::array kFactGroups{"device", "driver",    "layer",    "processor", "placement",
                                  "model",  "projector", "workload", "file",      "setting"};
 
+// A report has these only when they are set, so there the lack of one is a value.
+constexpr std::array kOffUnlessStated{"setting.lora", "setting.quantize", "setting.swa-full"};
+
 bool covers(const std::string& allowed, const std::string& fact) {
     return fact == allowed || fact.starts_with(allowed + '.');
 }
@@ -68,7 +71,7 @@ Findings judge_identity(const Comparison& comparison) {
         const bool is_in_both = before.facts.contains(name) && after.facts.contains(name);
         if (was == is || (is_remote && !is_in_both && !name.starts_with("file."))) continue;
         const std::string detail = fmt::format("the baseline has {}, and the candidate {}", was, is);
-        if (!is_in_both && name.starts_with("setting.")) {
+        if (!is_in_both && name.starts_with("setting.") && std::ranges::count(kOffUnlessStated, name) == 0) {
             findings.push_back({Status::kPassed, name, "known to one build", detail});
         } else {
             findings.push_back(difference(comparison.policy, name, "differs", detail));
