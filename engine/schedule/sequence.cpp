@@ -72,7 +72,7 @@ void Sequence::start(uint32_t slot, const Caches::Hit& hit, Caches& caches) {
     published_prefix_ = hit.match.prefix;
     planned_ = published();
     found_ = hit.found;
-    if (use_cache_) checkpoints_ = Checkpoints::of(prompt_length_, planned_, found_);
+    if (use_cache_) checkpoints_ = Checkpoints::of(prompt_length_, planned_, found_, images_.end());
     if (caches.has_window()) window_pages_.start(serials_, checkpoints_, caches.windows);
     if (recurrent_) {
         const uint32_t rolls_after = use_cache_ ? prompt_length_ : UINT32_MAX;

@@ -21,6 +21,7 @@ public:
     explicit SequenceImages(std::vector<PromptImage> images);
 
     [[nodiscard]] std::span<const PromptImage> all() const { return images_; }
+    [[nodiscard]] uint32_t end() const { return images_.empty() ? 0 : images_.back().end(); }
     [[nodiscard]] const PageMarks& marks() const { return marks_; }
 
     /// As of the latest gather(), less what it has been given since.

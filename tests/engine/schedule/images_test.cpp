@@ -27,6 +27,18 @@ TEST(Images, ASecondQuestionSkipsTheEncoderThoughThePagesEndWithinThePicture) {
     EXPECT_EQ(rig.records[1].encoded, 0);
 }
 
+TEST(Images, ARecurrentModelResumesAtThePicturesEnd) {
+    Runner::Limits limits = kWithImages;
+    limits.step_tokens = 128;
+    limits.states = 8;
+    Rig rig(limits);
+    for (const Token question : {1, 2}) {
+        Request request = question_on(1, question);
+        request.prompt.resize(100, question);
+        EXPECT_EQ(rig.cached_for(request), question == 1 ? 0 : 32);
+    }
+}
+
 TEST(Images, AnotherPictureOrNoneNeverHits) {
     Rig rig(kWithImages);
     rig.cached_for(question_on(1));
