@@ -74,16 +74,15 @@ const ProjectorType& find_projector_type(const Gguf& file) {
 }
 
 void choose_token_range(const ProjectorType& type, const OpenOptions& options, images::Recipe& recipe) {
+    const uint32_t limit = kMaxImagePatches / (recipe.merge * recipe.merge);
     const uint32_t least = options.least_image_tokens;
     const uint32_t most = options.most_image_tokens;
-    recipe.most_tokens = most > 0 ? most : std::max(kUsualMostTokens, least);
+    recipe.most_tokens = most > 0 ? most : std::max(std::min(kUsualMostTokens, limit), least);
     recipe.least_tokens = least > 0 ? least : std::min(type.least_tokens, recipe.most_tokens);
     if (recipe.least_tokens > recipe.most_tokens)
         fail("--image-min-tokens is {}, which is over --image-max-tokens", least);
-    const uint32_t limit = kMaxImagePatches / (recipe.merge * recipe.merge);
     if (recipe.most_tokens > limit) {
-        fail("a picture is to have up to {} tokens, but --image-max-tokens can be at most {}", recipe.most_tokens,
-             limit);
+        fail("--image-{}-tokens is {}, but can be at most {}", most > 0 ? "max" : "min", recipe.most_tokens, limit);
     }
 }
 

@@ -328,6 +328,13 @@ std::string advise(const models::Model& model, const Machine& machine, const Loa
                        least.sequences);
 }
 
+/// Those whose embeddings take an eighth of the free main memory.
+uint32_t affordable_image_tokens(const models::Hyperparameters& hyper, const Machine& machine,
+                                 const Runner::Limits& limits) {
+    const uint64_t tokens = machine.free_host_bytes / 8 / (sizeof(float) * hyper.images.planes * hyper.width);
+    return std::min<uint64_t>(std::max<uint64_t>(tokens, limits.cached_image_tokens), limits.context);
+}
+
 }  // namespace
 
 bool Machine::has_proportions() const {
@@ -340,6 +347,7 @@ Plan fit_model(const models::Model& model, const Machine& machine, const LoadOpt
         plan = Fitter(model, machine, with_encoder_on_cpu(options)).best();
     }
     if (!fits(plan)) fail("{}. {}", find_shortage(plan), advise(model, machine, options, plan));
+    if (model.projector) plan.limits.request_image_tokens = affordable_image_tokens(model.hyper, machine, plan.limits);
     return plan;
 }
 

@@ -53,7 +53,7 @@ private:
     [[nodiscard]] images::Tile largest_tile() const;
     [[nodiscard]] std::span<const models::ImageBatch::Group> groups_of(uint32_t block) const;
 
-    /// The tiles of the batch under way, unless it is of no more use.
+    /// The tiles of the batch under way, or none if it is of no more use. Once its pixels are in, some may be null.
     [[nodiscard]] std::vector<SharedTile> resume(std::span<const SharedTile> wanted) const;
     /// Returns those that it takes.
     std::vector<SharedTile> start(std::span<const SharedTile> wanted);

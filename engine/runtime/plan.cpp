@@ -56,7 +56,9 @@ std::vector<std::string> describe(const Plan& plan, uint32_t layers) {
     }
     if (limits.states > 0) lines.push_back(fmt::format("{} recurrent states, with their snapshots", limits.states));
     if (limits.cached_image_tokens > 0) {
-        lines.push_back(fmt::format("main memory keeps the embeddings of {} image tokens", limits.cached_image_tokens));
+        lines.push_back(
+            fmt::format("up to {} image tokens in a request; main memory keeps the embeddings of the latest {}",
+                        limits.request_image_tokens, limits.cached_image_tokens));
     }
     if (plan.cut_to_regions) {
         lines.emplace_back("these are under the defaults, since the device limits the size of a buffer");

@@ -70,7 +70,8 @@ public:
             0;  // of the recurrent layers, for sequences and snapshots: a scheduler needs more than `sequences`
         bool encodes = false;  // rows see later ones too, so a prompt is one chunk; the context is at most step_tokens
         bool whole_images = false;  // an image's rows see each other, so they share a step, which has room for them
-        uint32_t cached_image_tokens = 0;  // whose embeddings may stay in main memory after their requests
+        uint32_t cached_image_tokens = 0;   // whose embeddings may stay in main memory after their requests
+        uint32_t request_image_tokens = 0;  // for callers to enforce: a request holds all its embeddings when it starts
     };
 
     virtual ~Runner() = default;

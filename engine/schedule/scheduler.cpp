@@ -105,7 +105,7 @@ void Scheduler::preempt_newest() {
 void Scheduler::plan_chunk(Sequences::iterator sequence) {
     const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_, caches_);
     if (!chunk) {
-        if (sequence->awaits_larger_step()) budget_ = 0;
+        if (sequence->awaits_larger_step()) budget_ = 0;  // if later requests could start, it might never get one
         return;
     }
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
@@ -119,9 +119,10 @@ void Scheduler::plan_chunk(Sequences::iterator sequence) {
 }
 
 void Scheduler::plan_queued() {
-    size_t waiting = 0;  // for a prefix or for the encoder; later requests pass them, but leave them a slot each
+    size_t waiting = 0;  // for a prefix; later requests pass them, but leave them a slot each
     for (auto next = queued_.begin(); next != queued_.end() && budget_ > 0 && waiting < free_slots_.size();) {
         const auto sequence = next++;
+        if (!sequence->images().lacking().empty()) continue;  // the encoder takes too long to keep a slot for it
         if (std::ranges::any_of(running_, [&](const Sequence& other) { return other.will_publish_for(*sequence); })) {
             ++waiting;
             continue;
@@ -129,22 +130,26 @@ void Scheduler::plan_queued() {
         const Caches::Hit hit = find_start(*sequence);
         if (!has_room_for(*sequence, hit)) return;  // if smaller requests could pass it, it might never get its pages
         sequence->images().gather(hit.position(), sequence->shares_embeddings() ? &embeddings_ : nullptr);
-        if (!sequence->images().lacking().empty()) {
-            ++waiting;
-            continue;
-        }
+        if (!sequence->images().lacking().empty()) continue;
         start(sequence, hit);
         plan_chunk(sequence);
     }
 }
 
 std::vector<SharedTile> Scheduler::wanted_tiles() const {
-    std::vector<SharedTile> wanted;
-    std::unordered_set<std::string_view> keys;
+    std::vector<const SequenceImages*> line;
     for (const Sequence& sequence : queued_) {
         const SequenceImages& images = sequence.images();
         if (images.lacking().empty() && images.holds_embeddings()) break;
-        for (const SharedTile& tile : images.lacking()) {
+        if (!images.lacking().empty()) line.push_back(&images);
+    }
+    if (line.empty()) return {};
+    const SequenceImages* smallest = std::ranges::min(line, {}, &SequenceImages::lacking_tokens);
+    std::vector<SharedTile> wanted;
+    std::unordered_set<std::string_view> keys;
+    if (oldest_was_served_) line.insert(line.begin(), smallest);
+    for (const SequenceImages* images : line) {
+        for (const SharedTile& tile : images->lacking()) {
             if (keys.insert(tile->key).second) wanted.push_back(tile);
         }
     }
@@ -153,8 +158,12 @@ std::vector<SharedTile> Scheduler::wanted_tiles() const {
 
 std::vector<RequestId> Scheduler::supply(const SharedEmbedding& embedding) {
     std::vector<RequestId> takers;
+    bool is_oldest = true;
     for (Sequence& sequence : queued_) {
-        if (!sequence.images().take(embedding)) continue;
+        if (sequence.images().lacking().empty()) continue;
+        const bool takes = sequence.images().take(embedding);
+        if (std::exchange(is_oldest, false)) oldest_was_served_ = takes;
+        if (!takes) continue;
         takers.push_back(sequence.id());
         if (sequence.shares_embeddings()) embeddings_.add(embedding->key, embedding, embedding->tokens);
     }

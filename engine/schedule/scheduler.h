@@ -69,7 +69,8 @@ public:
     /// waits for wanted_tiles().
     [[nodiscard]] std::span<const Chunk> plan();
 
-    /// What queued requests lack to start, oldest first. The list ends at a request that has its embeddings and still
+    /// What queued requests lack to start, oldest first. Every other time the one that lacks least goes ahead, so that
+    /// a long document does not hold up a single picture. The list ends at a request that has its embeddings and still
     /// waits, so that those do not pile up.
     [[nodiscard]] std::vector<SharedTile> wanted_tiles() const;
 
@@ -134,6 +135,7 @@ private:
     std::vector<RequestId> awaited_masks_;
     std::vector<Update> updates_;
     uint64_t preemptions_ = 0;
+    bool oldest_was_served_ = false;  // by the latest supply(), of the requests that lacked any tile
 
     // The step being planned.
     std::vector<Chunk> chunks_;

@@ -13,6 +13,12 @@ SequenceImages::SequenceImages(std::vector<PromptImage> images) : images_(std::m
     }
 }
 
+uint64_t SequenceImages::lacking_tokens() const {
+    uint64_t tokens = 0;
+    for (const SharedTile& tile : lacking_) tokens += tile->tokens();
+    return tokens;
+}
+
 bool SequenceImages::holds_embeddings() const {
     return std::ranges::any_of(images_, [](const PromptImage& image) { return image.embedding != nullptr; });
 }

@@ -26,6 +26,7 @@ public:
 
     /// As of the latest gather(), less what it has been given since.
     [[nodiscard]] const std::vector<SharedTile>& lacking() const { return lacking_; }
+    [[nodiscard]] uint64_t lacking_tokens() const;
     [[nodiscard]] bool holds_embeddings() const;
 
     /// Notes what it lacks to start at a position, after a look into the cache, if there is one.

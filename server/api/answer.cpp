@@ -1,5 +1,6 @@
 #include "server/api/answer.h"
 
+#include "server/api/checks.h"
 #include "server/api/read/conversation.h"
 #include "server/api/read/settings.h"
 
@@ -15,18 +16,25 @@ Settings read_chat_settings(const Field& body, const Backend& backend) {
     return settings;
 }
 
-Completion start_turn(Backend& backend, const Field& body, PictureList pictures) {
+Completion start_turn(const Call& call, const Field& body, PictureList pictures) {
+    Backend& backend = *call.backend;
     const Conversation conversation(body, backend, std::move(pictures));
     const Settings settings = read_chat_settings(body, backend);
     const Turn turn = backend.dialect.prepare(conversation.input(), conversation.rules());
-    Prompt prompt = make_prompt(backend, turn.prompt, conversation.pictures(), settings.cache_prompt);
+    size_t file_bytes = 0;
+    for (const Picture& picture : conversation.pictures()) file_bytes += picture.file_bytes();
+    const auto before_each = [&] {
+        call.turn.set_files_aside(file_bytes);
+        check_client(call.request.connected);
+    };
+    Prompt prompt = make_prompt(backend, turn.prompt, conversation.pictures(), {settings.cache_prompt, before_each});
     return {backend, std::move(prompt), settings, {turn.make_constraint, turn.make_parser}};
 }
 
 }  // namespace
 
-Answer::Answer(std::shared_ptr<Backend> backend, const Field& body, PictureList pictures)
-    : backend_(std::move(backend)), completion_(start_turn(*backend_, body, std::move(pictures))) {}
+Answer::Answer(const Call& call, const Field& body, PictureList pictures)
+    : backend_(call.backend), completion_(start_turn(call, body, std::move(pictures))) {}
 
 ChatPrompt render_prompt(const Backend& backend, const Field& body) {
     const Conversation conversation(body, backend, PictureList(backend));

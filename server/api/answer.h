@@ -10,6 +10,7 @@
 
 #include "server/api/backend.h"
 #include "server/api/completion.h"
+#include "server/api/endpoints.h"
 #include "server/api/field.h"
 #include "server/api/read/pictures.h"
 
@@ -22,7 +23,7 @@ class Answer {
 public:
     /// Checks the body of a chat completion, which need not outlive it, and queues its choices. `pictures` has those
     /// that its messages hold as marks already.
-    Answer(std::shared_ptr<Backend> backend, const Field& body, PictureList pictures);
+    Answer(const Call& call, const Field& body, PictureList pictures);
 
     /// For prompts that are no conversation.
     Answer(std::shared_ptr<Backend> backend, Completion completion)

@@ -13,7 +13,7 @@ std::string joined_objects(std::string first, std::string_view second) {
     return first.append(second.substr(1));
 }
 
-BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call.backend)) {}
+BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call)) {}
 
 http::Response BlockReply::respond(const std::shared_ptr<BlockReply>& reply, const http::Request& request) {
     http::Response response = Reply::respond(reply, request);

@@ -25,6 +25,17 @@ PromptTokens tokens_of(const Backend& backend, const ChatPrompt& prompt, std::sp
     return encode_with_pictures(prompt, layouts, backend.model->image_recipe.value(), backend.tokenizer);
 }
 
+void check_image_tokens(const Backend& backend, std::span<const images::Layout> layouts) {
+    const uint32_t side = backend.model->image_recipe.value().token_side();
+    uint64_t tokens = 0;
+    for (const images::Layout& layout : layouts) {
+        tokens += uint64_t{layout.tiles()} * (layout.tile.width / side) * (layout.tile.height / side);
+    }
+    if (const uint32_t most = backend.engine.limits().request_image_tokens; tokens > most) {
+        fail("the images have {} tokens, and the server's memory limits a request's to {}", tokens, most);
+    }
+}
+
 std::vector<SharedTile> decode_in_turn(Backend& backend, const Picture& picture, const images::Layout& layout) {
     const PictureMemory::Share turn =
         backend.picture_memory.await_decoding(picture.size().pixels() + tile_pixels(layout));
@@ -42,7 +53,8 @@ std::vector<SharedTile> recall_or_decode(Backend& backend, const Picture& pictur
 
 }  // namespace
 
-Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures, bool uses_cache) {
+Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures,
+                   const Decoding& decoding) {
     const std::vector<images::Layout> layouts = lay_out_all(backend, pictures);
     uint64_t bytes = 0;
     for (const images::Layout& layout : layouts) bytes += tile_pixels(layout) * images::kChannels;
@@ -51,10 +63,12 @@ Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const P
     Prompt result{std::move(encoded.tokens)};
     if (pictures.empty()) return result;
     check_prompt_length(result.tokens.size(), backend, /*continued=*/true);
+    check_image_tokens(backend, layouts);
 
     const auto held = std::make_shared<HeldTiles>(HeldTiles{backend.picture_memory.hold_tiles(bytes)});
-    const auto tiles_of = uses_cache ? recall_or_decode : decode_in_turn;
+    const auto tiles_of = decoding.uses_cache ? recall_or_decode : decode_in_turn;
     for (const PlacedPicture& placed : prompt.pictures) {
+        if (decoding.before_each) decoding.before_each();
         for (SharedTile& tile : tiles_of(backend, pictures[placed.picture], layouts[placed.picture])) {
             result.images.push_back({encoded.tile_positions.at(held->tiles.size()), {held, tile.get()}});
             held->tiles.push_back(std::move(tile));

@@ -3,6 +3,7 @@
 // From a rendered conversation to what the engine takes. Text from the messages never becomes a control token.
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -16,8 +17,14 @@ struct Prompt {
     std::vector<PromptImage> images;
 };
 
+struct Decoding {
+    bool uses_cache = true;
+    std::function<void()> before_each;  // picture; may be empty, and may throw
+};
+
 /// `pictures` are those of the conversation. None is decoded unless the prompt is within every limit.
-Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures, bool uses_cache);
+Prompt make_prompt(Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures,
+                   const Decoding& decoding = {});
 
 /// The number of its tokens, for which nothing is decoded.
 size_t prompt_length(const Backend& backend, const ChatPrompt& prompt, std::span<const Picture> pictures);

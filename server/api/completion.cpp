@@ -188,11 +188,11 @@ Usage Completion::usage() const {
     for (size_t index = 0; index < choices_.size(); ++index) {
         const Usage& usage = choices_[index].usage;
         total.generated_tokens += usage.generated_tokens;
-        total.encoded_tokens += usage.encoded_tokens;
         total.generation_seconds = std::max(total.generation_seconds, usage.generation_seconds);
         if (!is_first_of_prompt(index)) continue;
         total.prompt_tokens += usage.prompt_tokens;
         total.cached_tokens += usage.cached_tokens;
+        total.encoded_tokens += usage.encoded_tokens;
         total.queue_seconds = std::max(total.queue_seconds, usage.queue_seconds);
         total.prompt_seconds = std::max(total.prompt_seconds, usage.prompt_seconds);
     }

@@ -4,6 +4,7 @@
 
 #include "server/api/backend.h"
 #include "server/api/field.h"
+#include "server/api/large_body_turn.h"
 #include "server/api/reply_counts.h"
 #include "server/http/route.h"
 
@@ -15,6 +16,7 @@ struct Call {
     Field body;                        // an empty object for a GET
     const http::Request& request;
     const ReplyCounts& replies;
+    LargeBodyTurn& turn;
 };
 
 // routes/chat.cpp

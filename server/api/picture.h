@@ -23,6 +23,7 @@ public:
 
     [[nodiscard]] images::Size size() const { return size_; }
 
+    [[nodiscard]] size_t file_bytes() const { return file_->size(); }
     [[nodiscard]] std::string digest() const { return sha256(*file_); }
 
     /// Decodes it.

@@ -126,9 +126,9 @@ Json passed_fields(const Field& body, std::initializer_list<std::string_view> ow
     return passed;
 }
 
-Answer Restated::answer(std::shared_ptr<Backend> backend) const {
+Answer Restated::answer(const Call& call) const {
     try {
-        return {std::move(backend), Field(chat), pictures};
+        return {call, Field(chat), pictures};
     } catch (const http::ProblemError& error) {
         throw_reworded(error.problem(), aliases);
     }

@@ -92,7 +92,7 @@ struct Restated {
     PictureList pictures;            // those whose marks its messages hold
     std::span<const Alias> aliases;  // an error that names a field is reworded by the first of these that fits
 
-    [[nodiscard]] Answer answer(std::shared_ptr<Backend> backend) const;
+    [[nodiscard]] Answer answer(const Call& call) const;
     [[nodiscard]] size_t prompt_tokens(const Backend& backend) const;
 };
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/base/host.h"
 #include "server/api/endpoints.h"
 #include "server/http/error.h"
 
@@ -55,20 +54,6 @@ std::vector<std::string> paths_of(const Endpoint& endpoint) {
     return is_taken ? std::vector{path} : std::vector{versioned, path};
 }
 
-constexpr size_t kLargeBodyBytes = size_t{256} << 10;
-
-/// Parsing and tokenizing a body can take 40 times its size in memory, so large ones take turns at that.
-class Turn {
-public:
-    explicit Turn(std::mutex& mutex) : lock_(mutex) {}
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { return_freed_memory(); }
-
-private:
-    std::scoped_lock<std::mutex> lock_;
-};
-
 [[noreturn]] void unavailable(std::string message, std::string code) {
     throw http::ProblemError({.status = 503, .message = std::move(message), .code = std::move(code)});
 }
@@ -80,11 +65,10 @@ std::vector<http::Route> Service::routes() {
     for (const Endpoint& endpoint : kEndpoints) {
         const auto handle = [this, &endpoint](const http::Request& request) {
             std::shared_ptr<Backend> backend = ready_backend();
-            std::optional<Turn> turn;
-            if (request.body.size() > kLargeBodyBytes) turn.emplace(large_body_turn_);
+            LargeBodyTurn turn(large_body_turn_, request.body.size());
             const bool has_body = endpoint.method == Method::kPost;
             const Json body = has_body ? parse_json(request.body, "the request body") : Json::object();
-            return endpoint.answer({std::move(backend), Field(body), request, replies_});
+            return endpoint.answer({std::move(backend), Field(body), request, replies_, turn});
         };
         for (const std::string& path : paths_of(endpoint)) {
             routes.push_back({endpoint.method, path, handle, endpoint.needs_key, endpoint.write_problem});

@@ -113,7 +113,11 @@ TemplateHabits ChatTemplate::find_habits() const {
     const bool list = !is_plain && shows(user, {.tools_as_list = true});
     const bool parts = !is_plain && !list && shows(user, {.content_as_parts = true});
     const auto with = [&](bool text, bool null, bool one_system) {
-        return TemplateHabits{text, null, one_system, list, parts};
+        return TemplateHabits{.arguments_as_text = text,
+                              .calls_need_null = null,
+                              .one_system_message = one_system,
+                              .tools_as_list = list,
+                              .content_as_parts = parts};
     };
     const std::array ways{with(false, false, false), with(true, false, false), with(false, true, false),
                           with(true, true, false)};

@@ -41,8 +41,7 @@ void converse(api::Backend& backend, const std::string& question, std::span<cons
     for (size_t i = 0; messages.empty() && i < pictures.size(); ++i) marks += picture_mark(i);
     messages.push_back({{"role", "user"}, {"content", marks + question}});
     const ChatPrompt prompt = backend.render_chat({.messages = &messages, .pictures = pictures.size()});
-    api::Completion completion(backend, api::make_prompt(backend, prompt, pictures, /*uses_cache=*/true),
-                               backend.defaults);
+    api::Completion completion(backend, api::make_prompt(backend, prompt, pictures), backend.defaults);
     std::string answer;
     while (!completion.finished()) {
         for (const api::Delta& delta : completion.next()) {

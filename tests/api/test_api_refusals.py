@@ -38,6 +38,7 @@ def refusal(server, path=CHAT, **fields) -> dict:
         ("return_progress", True, False),
         ("typical_p", 0.9, 1.0),
         ("mirostat", 2, 0),
+        ("image_data", [{"id": 1, "data": "AAAA"}], []),
         ("truncate_prompt_tokens", 100, None),
         ("dry_multiplier", 0.8, 0.0),
         ("samplers", ["temperature", "top_k"], ["penalties", "top_k", "top_p", "min_p", "temperature"]),

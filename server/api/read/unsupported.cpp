@@ -37,6 +37,7 @@ constexpr Unsupported kUnsupported[] = {
     {"post_sampling_probs", "probabilities after sampling", "[false]"},
     {"modalities", "output other than text", R"([["text"]])"},
     {"audio", "output other than text"},
+    {"image_data", "images outside a chat", "[[]]"},
     {"lora", "a request's own choice of LoRA adapters", "[[]]"},
     {"chat_template", "a template for one request", R"([""])"},
     {"documents", "documents outside chat_template_kwargs", "[[]]"},

@@ -24,7 +24,7 @@ void append_text(Json& member, const std::string& text) {
 class ChatReply final : public ChoicesReply {
 public:
     explicit ChatReply(const Call& call)
-        : ChoicesReply(call.body, Answer(call.backend, call.body, PictureList(*call.backend)), kChatFormat),
+        : ChoicesReply(call.body, Answer(call, call.body, PictureList(*call.backend)), kChatFormat),
           calls_(answer().choices()) {}
 
 private:

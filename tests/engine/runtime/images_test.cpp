@@ -113,15 +113,16 @@ TEST(ImageBatch, HasRoomForEveryShapeOfTile) {
 }
 
 /// Llama 3 8B with an encoder whose weights take 2 GiB, on one card.
-Plan fit_with_encoder(double gibibytes, const LoadOptions& options) {
+Plan fit_with_encoder(double gibibytes, const LoadOptions& options, uint64_t host_gibibytes = 64) {
     models::Projector projector = small_projector(0, 20);
     projector.patches.segments = {{&formats::f16, 1U << 20, 1024}};
     models::Model model = llama3_8b();
     model.projector = std::make_shared<models::Projector>(std::move(projector));
     model.hyper.images = {.planes = 1};
     const auto free = static_cast<uint64_t>(gibibytes * kGiB);
-    return fit_model(model, {64 * kGiB, {{{.name = "Vulkan0", .discrete = true, .card = "a", .free_bytes = free}}}},
-                     options);
+    return fit_model(
+        model, {host_gibibytes * kGiB, {{{.name = "Vulkan0", .discrete = true, .card = "a", .free_bytes = free}}}},
+        options);
 }
 
 TEST(ImagePlan, TheEncoderTakesItsMemoryFromTheCache) {
@@ -132,6 +133,12 @@ TEST(ImagePlan, TheEncoderTakesItsMemoryFromTheCache) {
     EXPECT_GT(on_gpu.footprints.back().weights, 2 * kGiB);
     EXPECT_LE(on_gpu.footprints[0].total() + on_gpu.footprints[1].total(), 8 * kGiB);
     EXPECT_GT(on_cpu.footprints[0].total() + on_gpu.footprints[1].total(), 8 * kGiB);
+}
+
+TEST(ImagePlan, MainMemoryAndTheContextBoundARequestsImages) {
+    EXPECT_EQ(fit_with_encoder(80, {}, 4).limits.request_image_tokens, 4 * kGiB / 8 / (4096 * sizeof(float)));
+    EXPECT_EQ(fit_with_encoder(80, {}, 0).limits.request_image_tokens, 8192);
+    EXPECT_EQ(fit_with_encoder(80, {.context = 1000}).limits.request_image_tokens, 1000);
 }
 
 TEST(ImagePlan, AnEncoderWithoutRoomGoesToTheCpuOrIsNamedAsTheRemedy) {

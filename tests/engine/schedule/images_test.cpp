@@ -76,14 +76,24 @@ TEST(Images, WithoutTheCacheEachRequestIsEncoded) {
     }
 }
 
-TEST(Images, TextPassesARequestThatWaitsForTheEncoder) {
+TEST(Images, TextPassesAnyNumberOfRequestsThatWaitForTheEncoder) {
     Rig rig(kWithImages);
-    rig.add(question_on(1));
+    for (int picture = 0; picture < 6; ++picture) rig.add(question_on(picture));
     const RequestId text = rig.add(make_request(100, 20, 30));
     rig.encoder_is_slow = [&] { return !rig.records[text].finish; };
     rig.finish();
-    EXPECT_THAT(rig.finish_order, ElementsAre(1, 0));
+    EXPECT_EQ(rig.finish_order.front(), text);
     EXPECT_EQ(rig.stalls, 0);
+}
+
+TEST(Images, ALongDocumentAndSinglePicturesTakeTurnsAtTheEncoder) {
+    Rig rig(kWithImages);
+    Request document = make_request(0, 200, 1);
+    for (int page = 0; page < 4; ++page) document.images.push_back(fake::make_image(page * 50, 45, page));
+    rig.add(document);
+    for (int picture = 0; picture < 6; ++picture) rig.add(question_on(picture));
+    rig.finish();
+    EXPECT_THAT(rig.finish_order, ElementsAre(1, 2, 3, 0, 4, 5, 6));
 }
 
 TEST(Images, NothingIsEncodedForARequestThatHasBeenCancelled) {
