@@ -112,6 +112,7 @@ std::vector<SharedTile> ImageStage::resume(std::span<const SharedTile> wanted) c
     const auto key_of = [](const auto& pointer) -> const std::string& { return pointer->key; };
     if (std::ranges::find_first_of(wanted, job_.embeddings, {}, key_of, key_of) == wanted.end()) return {};
     std::vector<SharedTile> tiles;
+    tiles.reserve(job_.tiles.size());
     for (const auto& tile : job_.tiles) tiles.push_back(tile.lock());
     const bool lacks_pixels = job_.tasks.front().kind == Task::Kind::kEmbed && std::ranges::count(tiles, nullptr) > 0;
     return lacks_pixels ? std::vector<SharedTile>() : tiles;
