@@ -46,11 +46,6 @@ def time_ours(host: Host, results: Results, rows: list[Row]) -> None:
         results.offer(row, OURS, case["tokens_per_second"], gigabytes_per_second=case["gigabytes_per_second"])
 
 
-def time_peer_batches(host: Host, results: Results, row: Row) -> None:
-    first, second = benchmarks.batched_peer(host, row, [row.sequences] * 2)  # the first may compile
-    results.offer(row, PEER, max(first["speed_tg"], second["speed_tg"]))
-
-
 def steps(host: Host, results: Results, rows: list[Row]) -> Iterator[Callable[[], None]]:
     raced = list(dict.fromkeys(row.model for row in rows))
     checked = {model: replace(model, layers=CHECKED_LAYERS) if models.has_experts(model) else model for model in raced}
@@ -62,7 +57,7 @@ def steps(host: Host, results: Results, rows: list[Row]) -> Iterator[Callable[[]
             yield partial(time_ours, host, results, [row for row in rows if (row.model, row.part) == (model, part)])
     if PEER in host.folders:
         yield partial(benchmarks.bench_peer, host, results, [row for row in rows if row.part == "single"])
-        yield from (partial(time_peer_batches, host, results, row) for row in rows if row.part == "batches")
+        yield from (partial(benchmarks.batches_peer, host, results, [row]) for row in rows if row.part == "batches")
 
 
 def parse_args() -> argparse.Namespace:

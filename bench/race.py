@@ -17,16 +17,18 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from racing import ROOT, benchmarks, chart, logits, models, report, serving, verdicts
+from racing import ROOT, benchmarks, chart, logits, models, report, scaling, serving, verdicts
 from racing.host import Host, RaceError
 from racing.results import Results
-from racing.table import MODELS, OURS, PEER, TINY_MODELS, Row, make_rows
+from racing.table import MODELS, NO_MATRIX, OURS, PEER, SERVER_SLOTS, TINY_MODELS, Row, make_rows
 
 # In the order in which they run. `start` empties the caches, which the others then fill and share.
-PARTS = ("start", "logits", "single", "batches", "serve", "depth", "models")
+USUAL_PARTS = ("start", "logits", "single", "batches", "serve", "depth", "models")
+PARTS = (*USUAL_PARTS, NO_MATRIX, "scale")
 
 Step = tuple[str, Callable[[], None]]
 
@@ -39,11 +41,30 @@ def describe_machine(host: Host, results: Results) -> None:
     results.machine["devices"] = host.run(["vkserve", "devices"], OURS).splitlines()
 
 
-def steps_of(part: str, host: Host, results: Results, table: list[Row]) -> Iterator[tuple[str, Step]]:
+def steps_without_matrices(host: Host, results: Results, rows: list[Row], shrink: int) -> Iterator[tuple[str, Step]]:
+    peer = replace(host, variables=benchmarks.PEER_WITHOUT_MATRICES)
+    single, batches = [row for row in rows if row.sequences == 1], [row for row in rows if row.sequences > 1]
+    yield OURS, ("logits", partial(logits.check_without_matrices, host, results, rows[0].model, shrink))
+    yield OURS, ("single", partial(benchmarks.bench_ours, host, results, single))
+    yield PEER, ("single", partial(benchmarks.bench_peer, peer, results, single, repetitions=3, flash="1,0"))
+    yield OURS, ("batches", partial(benchmarks.bench_ours, host, results, batches, repetitions=1))
+    yield PEER, ("batches", partial(benchmarks.batches_peer, peer, results, batches))
+
+
+def steps_of_scale(host: Host, results: Results, request: Row, shrink: int) -> Iterator[tuple[str, Step]]:
+    request = replace(request, model=scaling.long_model(request.model))
+    for slots, crowds in ((SERVER_SLOTS, (SERVER_SLOTS, scaling.CROWD)), (scaling.CROWD, (scaling.CROWD,))):
+        yield OURS, (f"-np {slots}", partial(scaling.serve_crowds, host, results, request, slots, crowds))
+    depths = [depth // shrink for depth in scaling.DEPTHS]
+    for depth in depths:
+        yield OURS, (f"depth {depth:,}", partial(scaling.serve_depth, host, results, request, depth, depths[0]))
+
+
+def steps_of(part: str, host: Host, results: Results, table: list[Row], shrink: int) -> Iterator[tuple[str, Step]]:
     """Yield each step of a timed part with the side that it runs."""
     rows = [row for row in table if row.part == part]
+    request = next(row for row in table if row.part == "serve")
     if part == "start":
-        request = next(row for row in table if row.part == "serve")
         yield OURS, ("caches empty", partial(serving.start_cold, host, results, OURS, request))
         yield OURS, ("caches warm", partial(serving.start_warm, host, results, request))
         yield PEER, ("caches empty", partial(serving.start_cold, host, results, PEER, request))
@@ -56,6 +77,10 @@ def steps_of(part: str, host: Host, results: Results, table: list[Row]) -> Itera
         # Tuning is a sure gain only where many long prompts arrive at once.
         doubtful = [row for row in rows if row.sequences == 1 or row.depth]
         yield PEER, ("default flags", partial(serving.serve, host, results, PEER, doubtful))
+    elif part == NO_MATRIX:
+        yield from steps_without_matrices(host, results, rows, shrink)
+    elif part == "scale":
+        yield from steps_of_scale(host, results, request, shrink)
     else:
         yield OURS, ("", partial(benchmarks.bench_ours, host, results, rows))
         yield PEER, ("", partial(benchmarks.bench_peer, host, results, rows))
@@ -67,13 +92,14 @@ def plan(args: argparse.Namespace, host: Host, results: Results) -> Iterator[Ste
     for row in rows:
         results.expect(row)
     needed = list(dict.fromkeys(row.model for row in [table[0], *rows]))
+    long = [scaling.long_model(table[0].model)] if "scale" in args.parts else []
     yield "machine", partial(describe_machine, host, results)
-    yield "generate models", partial(models.generate, host, needed)
+    yield "generate models", partial(models.generate, host, needed + long)
     for part in (part for part in PARTS if part in args.parts):
         if part == "logits":
             yield part, partial(logits.check_logits, host, results, needed, args.shrink, args.jobs)
             continue
-        for side, (detail, action) in steps_of(part, host, results, table):
+        for side, (detail, action) in steps_of(part, host, results, table, args.shrink):
             if side in host.folders:
                 yield ", ".join(filter(None, (part, side, detail))), action
 
@@ -105,7 +131,7 @@ def parse_args() -> argparse.Namespace:
     add("--work", type=Path, default=ROOT / "build/race", help="the folder for the models (14 GB) and the caches")
     add("--out", type=Path, help="the folder for the results (default: that of --work)")
     add("--device", default="Vulkan0", help="a name that both programs know, or none for the CPU")
-    add("--parts", type=lambda text: text.split(","), default=PARTS, help=f"some of {','.join(PARTS)}")
+    add("--parts", type=lambda text: text.split(","), default=USUAL_PARTS, help=f"some of {','.join(PARTS)}")
     add("--bandwidth", type=float, metavar="GB/S", help="the card's ceiling for streaming reads")
     add("--teraflops", type=float, metavar="TFLOP/S", help="the card's ceiling for fp16 matrices with fp32 sums")
     add("--time-limit", type=float, default=math.inf, metavar="S", help="stop and report after this long")
@@ -118,7 +144,8 @@ def parse_args() -> argparse.Namespace:
         parser.error(f"there is no part {min(unknown)!r}; there are {', '.join(PARTS)}")
     if not 1 <= args.shrink <= 64:
         parser.error("--shrink must be from 1 to 64")
-    programs = [args.build / "vkserve", *([args.build / "drive_logits"] if "logits" in args.parts else [])]
+    programs = [args.build / "vkserve"]
+    programs += [args.build / "drive_logits"] if {"logits", NO_MATRIX} & set(args.parts) else []
     programs += [args.peer / f"llama-{name}" for name in ("bench", "batched-bench", "server") if args.peer]
     for program in programs:
         if not os.access(program, os.X_OK):

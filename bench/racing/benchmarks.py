@@ -7,6 +7,7 @@ pipelines during the first run of a shape.
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from racing.host import Command, Host, RaceError
 from racing.models import flops_per_token
@@ -14,6 +15,7 @@ from racing.results import Json, Results
 from racing.table import CURVE, OURS, PEER, Row
 
 PEER_BATCH_CONTEXT = 49152
+PEER_WITHOUT_MATRICES = {"GGML_VK_DISABLE_COOPMAT": "1", "GGML_VK_DISABLE_COOPMAT2": "1"}
 
 
 def listed(values: Iterable[object]) -> str:
@@ -35,6 +37,8 @@ def bench(host: Host, rows: list[Row], repetitions: int) -> list[tuple[Row, Json
         "--sequences": listed(lengths(row.sequences for row in rows)),
         "-r": repetitions,
     }
+    if rows[0].profile:
+        flags["--device-profile"] = rows[0].profile
     report = json.loads(host.run(["vkserve", "bench", "--json", *(w for pair in flags.items() for w in pair)], OURS))
     cases = {(case["work"], case["tokens"], case["sequences"]): case for case in report["results"]}
     return [
@@ -48,9 +52,9 @@ def record(results: Results, row: Row, case: Json) -> None:
     results.offer(row, OURS, rate, gigabytes_per_second=case["gigabytes_per_second"], teraflops=teraflops)
 
 
-def bench_ours(host: Host, results: Results, rows: list[Row]) -> None:
+def bench_ours(host: Host, results: Results, rows: list[Row], repetitions: int = 3) -> None:
     for model in dict.fromkeys(row.model for row in rows):
-        for row, case in bench(host, [row for row in rows if row.model == model], repetitions=3):
+        for row, case in bench(host, [row for row in rows if row.model == model], repetitions):
             record(results, row, case)
 
 
@@ -74,17 +78,19 @@ def peer_lines(host: Host, command: Command) -> Iterator[Json]:
         raise failure
 
 
-def bench_peer(host: Host, results: Results, rows: list[Row]) -> None:
+def bench_peer(host: Host, results: Results, rows: list[Row], repetitions: int = 5, flash: str = "1") -> None:
     """Time rows of one depth in one process, which keeps its pipelines from one model to the next."""
     prompts = lengths(row.prompt for row in rows)
-    command: list[object] = ["llama-bench", "-dev", host.device, "-ngl", 99, "-fa", 1, "-o", "jsonl"]
+    command: list[object] = ["llama-bench", "-dev", host.device, "-ngl", 99, "-fa", flash, "-o", "jsonl"]
     command += ["-m", listed(dict.fromkeys(host.path_of(row.model) for row in rows))]
     command += ["-p", listed(prompts), "-n", listed(lengths(row.output for row in rows)), "-d", rows[0].depth]
-    command += ["-r", 5, "-ub", "512,2048" if len(prompts) > 1 else "512"]  # -ub matters only to the longer prompt
+    command += ["-r", repetitions]
+    command += ["-ub", "512,2048" if len(prompts) > 1 else "512"]  # -ub matters only to the longer prompt
     by_work = {(str(host.path_of(row.model)), row.prompt, row.output): row for row in rows}
     for line in peer_lines(host, command):
         row = by_work[line["model_filename"], line["n_prompt"], line["n_gen"]]
-        results.offer(row, PEER, max(line["samples_ts"]), flags=f"-ub {line['n_ubatch']}", runs=line["samples_ts"])
+        flags = f"-ub {line['n_ubatch']} -fa {line['flash_attn']:d}"
+        results.offer(row, PEER, max(line["samples_ts"]), flags=flags, runs=line["samples_ts"])
 
 
 def batched_peer(host: Host, row: Row, counts: list[int]) -> Iterator[Json]:
@@ -92,6 +98,16 @@ def batched_peer(host: Host, row: Row, counts: list[int]) -> Iterator[Json]:
     command: list[object] = ["llama-batched-bench", "-m", host.path_of(row.model), "-dev", host.device]
     command += ["-ngl", 99, "-fa", "on", "-c", PEER_BATCH_CONTEXT, "--output-format", "jsonl"]
     return peer_lines(host, [*command, "-npp", row.depth, "-ntg", row.output, "-npl", listed(counts)])
+
+
+def batches_peer(host: Host, results: Results, rows: list[Row]) -> None:
+    """Runs each row twice, as the first run may compile."""
+    lines = batched_peer(host, rows[0], [row.sequences for row in rows for _ in range(2)])
+    for row in rows:
+        runs = [line["speed_tg"] for line in islice(lines, 2)]
+        if len(runs) < 2:
+            raise RaceError(f"llama-batched-bench left out {row.sequences} sequences")
+        results.offer(row, PEER, max(runs), runs=runs)
 
 
 def curve_peer(host: Host, results: Results, rows: list[Row]) -> None:

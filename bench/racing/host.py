@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from racing.table import Model
@@ -28,9 +28,11 @@ class Host:
     device: str
     deadline: float  # on time.monotonic()'s clock
     child_seconds: float
+    variables: Mapping[str, str] = field(default_factory=dict)  # added to the environment of both sides
 
     def path_of(self, model: Model) -> Path:
         variant = ("-pure" if model.pure else "") + (f"-{model.layers}-layers" if model.layers else "")
+        variant += f"-{model.context}-tokens" if model.context else ""
         return self.work / f"{model.shape}-{model.quant}{variant}.gguf"
 
     def caches(self, side: str) -> Path:
@@ -55,6 +57,7 @@ class Host:
             "__GL_SHADER_DISK_CACHE": "1",
             "__GL_SHADER_DISK_CACHE_SIZE": str(1 << 30),
             "__GL_SHADER_DISK_CACHE_SKIP_CLEANUP": "1",
+            **self.variables,
         }
 
     def timeout(self) -> float:

@@ -15,7 +15,7 @@ from compare_logits import kl_divergences
 from racing.host import Host, RaceError
 from racing.models import has_experts
 from racing.results import Json, Results
-from racing.table import CURVE, OURS, Model
+from racing.table import CURVE, NO_MATRIX, NO_MATRIX_COUNTS, OURS, Model
 
 LOWEST_VOCABULARY = 2048  # of the models that race
 
@@ -39,6 +39,7 @@ class Check:
     ours: Run
     oracle: Run
     places: Sequence[Place] | None = None  # by default, all that both runs have
+    profile: str | None = None  # it vouches for the rows that have this one
 
 
 def one_sequence(model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrink: int) -> list[Check]:
@@ -58,9 +59,11 @@ def prefill(model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrin
     return Check(f"Prefill {length:,}, then decode", "baseline", ours, oracle)
 
 
-def batches(model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrink: int) -> list[Check]:
+def batches(
+    model: Model, gpu: tuple[str, ...], baseline: tuple[str, ...], shrink: int, counts: Sequence[int] = CURVE
+) -> list[Check]:
     """All prompts fit in the first step. Sequences then end in turn, so that each later step has one of the counts."""
-    counts = sorted(CURVE, reverse=True)
+    counts = sorted(counts, reverse=True)
     prompts = [2 + (200 // shrink if i < 2 else i % 4) for i in range(counts[0])]
     lengths = tuple((prompt, sum(i < count for count in counts)) for i, prompt in enumerate(prompts))
     ours, oracle = Run(model, lengths, (*gpu, "-ub", "2048")), Run(model, lengths, (*baseline, "-ub", "512"))
@@ -121,6 +124,13 @@ def check_logits(host: Host, results: Results, models: list[Model], shrink: int,
     run_checks(host, results, checks, jobs)
 
 
+def check_without_matrices(host: Host, results: Results, model: Model, shrink: int) -> None:
+    ours, baseline = (("--device", host.device, "--device-profile", name) for name in (NO_MATRIX, "baseline"))
+    checks = batches(model, ours, baseline, shrink, (1, *NO_MATRIX_COUNTS))
+    checks = [replace(check, work=f"{check.work}, no matrices", profile=NO_MATRIX) for check in checks]
+    run_checks(host, results, checks, jobs=2)
+
+
 def run_checks(host: Host, results: Results, checks: list[Check], jobs: int) -> None:
     slow_first = dict.fromkeys([check.oracle for check in checks] + [check.ours for check in checks])
 
@@ -130,6 +140,7 @@ def run_checks(host: Host, results: Results, checks: list[Check], jobs: int) -> 
 
         def judge(check: Check) -> Json:
             entry = {"model": str(check.ours.model), "work": check.work, "against": check.against}
+            entry |= {"profile": check.profile} if check.profile else {}
             try:
                 return entry | compare(runs[check.oracle].result(), runs[check.ours].result(), check.places)
             except RaceError as error:

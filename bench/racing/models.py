@@ -20,6 +20,7 @@ def generate(host: Host, models: list[Model]) -> None:
         draft = path.with_suffix(".part")
         flags = ["--pure", "--same-layers"] if model.pure else []
         flags += ["--layers", str(model.layers)] if model.layers else []
+        flags += ["--context", str(model.context)] if model.context else []
         host.run([sys.executable, ROOT / "tools/make_model.py", model.shape, model.quant, draft, *flags])
         draft.replace(path)
 

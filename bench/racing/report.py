@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from racing.results import Json, Results
 from racing.table import OURS, PEER
-from racing.verdicts import agrees, conditions, ratio, row_verdict, shares_of_best
+from racing.verdicts import GIB, agrees, conditions, ratio, row_verdict, shares_of_best
 
 
 def cell(value: object, form: str = "{:,.0f}") -> str:
@@ -66,6 +66,20 @@ def other_targets(results: Results) -> str:
     return table(["Other targets", OURS, PEER, "Limit", "Verdict"], lines)
 
 
+def scaling(results: Results) -> str:
+    def line(name: str, load: Json) -> list[str]:
+        usual = results.scaling.get(load["usual"], {}) if name != load["usual"] else {}
+        cells = [name]
+        for key, unit in (("seconds", 1), ("device_bytes", GIB), ("resident_bytes", GIB)):
+            value = load[key]
+            times = value / usual[key] if value and usual.get(key) else None
+            cells += [cell(value and value / unit, "{:.3f}"), cell(times, "{:.2f}")]
+        return cells
+
+    heading = [f"Load on {OURS}", "Seconds", "Ratio", "Device GiB", "Ratio", "Resident GiB", "Ratio"]
+    return table(heading, (line(name, load) for name, load in results.scaling.items()))
+
+
 def logits(results: Results) -> str:
     def line(check: Json) -> list[str]:
         divergences = [cell(check.get(key), "{:.1e}") for key in ("mean_kl", "largest_kl")]
@@ -80,5 +94,5 @@ def logits(results: Results) -> str:
 def markdown(results: Results) -> str:
     """The most important tables come last, where a terminal or a log's tail shows them."""
     failures = [f"FAILED: {step['name']}: {step['error'][:200]}" for step in results.steps if step["error"]]
-    tables = [make(results) for make in (logits, ceilings, curve, other_targets, gaps, speeds)]
+    tables = [make(results) for make in (logits, ceilings, curve, other_targets, gaps, scaling, speeds)]
     return "\n\n".join(filter(None, tables + failures)) + "\n"

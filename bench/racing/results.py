@@ -14,14 +14,17 @@ Json = dict[str, Any]
 class Results:
     machine: Json = field(default_factory=dict)
     ceilings: dict[str, float | None] = field(default_factory=dict)  # gigabytes_per_second, teraflops
-    rows: dict[str, Json] = field(default_factory=dict)  # by name: model, target, gap_limit_ms, and each side's figures
+    rows: dict[str, Json] = field(default_factory=dict)  # by name: what expect() sets, and each side's figures
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # by side: sequences, tokens a second
     logits: list[Json] = field(default_factory=list)  # model, work, against; then rows, mean_kl, largest_kl, or error
     servers: dict[str, Json] = field(default_factory=dict)  # by side: times to start, memory, idle CPU
+    scaling: dict[str, Json] = field(default_factory=dict)  # by load: seconds, memory, and the usual load's name
     steps: list[Json] = field(default_factory=list)  # name, seconds, error
 
     def expect(self, row: Row) -> None:
         self.rows[row.name] = {"model": str(row.model), "target": row.target, "gap_limit_ms": row.gap_limit_ms}
+        if row.profile:
+            self.rows[row.name]["profile"] = row.profile
 
     def offer(self, row: Row, side: str, tokens_per_second: float, **details: object) -> None:
         """Of several figures for one row and side, the best stays."""

@@ -44,6 +44,21 @@ class Server:
         except (OSError, HTTPException):
             return False
 
+    def complete(self, prompt: list[int], tokens: int) -> Json:
+        """Return the server's `timings` of an answer of that many tokens."""
+        body = json.dumps({"prompt": prompt, "n_predict": tokens, "ignore_eos": True})
+        timeout = self.host.timeout()
+        try:
+            with closing(HTTPConnection("127.0.0.1", self.port, timeout=timeout)) as connection:
+                connection.request("POST", "/completion", body, {"Content-Type": "application/json"})
+                response = connection.getresponse()
+                reply = json.load(response)
+        except TimeoutError:
+            raise RaceError(f"a prompt of {len(prompt):,} tokens was stopped after {timeout:.0f} s") from None
+        if response.status != 200:
+            raise RaceError(f"a prompt of {len(prompt):,} tokens got {response.status}: {reply}")
+        return dict(reply["timings"])
+
     def load(self, row: Row, warm_up: bool = True) -> Json:
         """Raises if a request fails. Each load has prompts of its own, so none finds another's in the cache."""
         self.loads += 1

@@ -8,6 +8,8 @@ OURS, PEER = "vkserve", "llama.cpp"
 CURVE = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 96, 128, 129, 192, 256)
 SERVER_SLOTS = 32
 SERVER_CONTEXT = 98304
+NO_MATRIX = "no-matrix"  # a device profile of ours, and the part of the race that runs under it
+NO_MATRIX_COUNTS = (8, 32)
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Model:
     quant: str
     pure: bool = False  # with --pure and --same-layers
     layers: int = 0  # 0: all
+    context: int = 0  # 0: the shape's own
 
     def __str__(self) -> str:
         return f"{self.shape} {self.quant}"
@@ -50,6 +53,7 @@ class Row:
     sequences: int = 1  # or clients
     rounds: int = 4  # requests for each client
     gap_limit_ms: float | None = None  # on the p99 gap between tokens
+    profile: str | None = None  # of the device
 
     @property
     def name(self) -> str:
@@ -64,6 +68,7 @@ def make_rows(models: tuple[Model, ...], shrink: int = 1) -> list[Row]:
     main, *others = models
     batches = {2: 2.0, 4: 2.5, 8: 3.5, 16: 3.5, 32: 3.5, 64: 2.5}
     request = Row("serve", "", 0, main, prompt=512, output=128, sequences=SERVER_SLOTS)
+    plain = Row(NO_MATRIX, "", 1.0, main, profile=NO_MATRIX)
     rows = [
         Row("single", "Decode, 1 sequence", 2.0, main, output=128),
         *(
@@ -87,5 +92,11 @@ def make_rows(models: tuple[Model, ...], shrink: int = 1) -> list[Row]:
             depth=2048,
             rounds=2,
         ),
+        replace(plain, label="No matrices: decode, 1 sequence", output=128),
+        *(
+            replace(plain, label="No matrices: decode, {sequences} sequences", output=32, depth=512, sequences=count)
+            for count in NO_MATRIX_COUNTS
+        ),
+        replace(plain, label="No matrices: prefill {prompt}", prompt=512),
     ]
     return [row.shrunk(shrink) for row in rows]

@@ -28,7 +28,7 @@ def ratio(row: Json) -> float | None:
 
 
 def row_verdict(row: Json, logits: Sequence[Json]) -> str:
-    checks = [check for check in logits if check["model"] == row["model"]]
+    checks = [check for check in logits if all(check.get(key) == row.get(key) for key in ("model", "profile"))]
     if any("error" not in check and not agrees(check) for check in checks):
         return VOID
     if (times := ratio(row)) is None:

@@ -14,6 +14,7 @@ from racing.table import CURVE, MODELS, OURS, PEER, make_rows
 
 ROWS = {row.name: row for row in make_rows(MODELS)}
 DECODE, CROWD = ROWS["Decode, 1 sequence"], ROWS["Serving 32 clients"]
+PLAIN = ROWS["No matrices: prefill 512"]
 CHECK = {"model": "llama3-8b q4_k_m", "work": "Decode", "against": "reference"}
 AGREEING = CHECK | {"rows": 1, "mean_kl": 1e-5, "largest_kl": 1e-5}
 GIB = 1 << 30
@@ -40,6 +41,9 @@ def raced(row, ours, peer, checks=(AGREEING,), **details) -> Results:
         (raced(DECODE, 400, 200, [AGREEING | {"mean_kl": math.nan}]), verdicts.VOID),
         (raced(DECODE, 400, 200, [AGREEING, CHECK | {"error": "out of time"}]), verdicts.UNCHECKED),
         (raced(DECODE, 400, 200, [AGREEING | {"model": "another"}]), verdicts.UNCHECKED),
+        (raced(PLAIN, 200, 200), verdicts.UNCHECKED),
+        (raced(PLAIN, 200, 200, [AGREEING | {"profile": "no-matrix"}]), verdicts.MET),
+        (raced(DECODE, 400, 200, [AGREEING, AGREEING | {"profile": "no-matrix", "mean_kl": 1}]), verdicts.MET),
     ],
 )
 def test_verdict_on_a_row(results, verdict):
@@ -116,13 +120,53 @@ def test_charts_are_to_scale(tmp_path):
     assert chart.comparison(raced(DECODE, 500, 200, [AGREEING | {"mean_kl": 1}])) is None
 
 
+def race(build, work, *flags) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, ROOT / "bench/race.py", "--build", build, "--work", work, *flags]
+    command += ["--tiny", "--shrink=64", "--device=none"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def write_program(path, script) -> None:
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+def test_matrices_are_off_on_both_sides(tmp_path):
+    for name in ("vkserve", "drive_logits", "llama-bench", "llama-batched-bench", "llama-server"):
+        write_program(tmp_path / name, 'echo "$GGML_VK_DISABLE_COOPMAT$GGML_VK_DISABLE_COOPMAT2 $*" >> "$0.calls"')
+    race(tmp_path, tmp_path, "--peer", tmp_path, "--parts=no-matrix")
+
+    def calls(name):
+        return (tmp_path / f"{name}.calls").read_text().splitlines()
+
+    assert ["--device-profile no-matrix" in call for call in calls("vkserve") if " bench " in call] == [True] * 2
+    assert sum("--device-profile no-matrix" in call for call in calls("drive_logits")) == 1
+    assert [call[:3] for call in calls("llama-bench") + calls("llama-batched-bench")] == ["11 "] * 2
+
+
+def test_a_load_is_compared_with_its_usual_one():
+    few = {"usual": "few", "seconds": 2, "device_bytes": None, "resident_bytes": GIB}
+    many = few | {"seconds": 19, "resident_bytes": 1.5 * GIB}
+    assert report.scaling(Results(scaling={"few": few, "many": many})).splitlines()[2:] == [
+        "| few | 2.000 |  |  |  | 1.000 |  |",
+        "| many | 19.000 | 9.50 |  |  | 1.500 | 1.50 |",
+    ]
+    assert "| many | 19.000 |  |  |  | 1.500 |  |" in report.scaling(Results(scaling={"many": many}))
+
+
+def test_every_load_of_the_scale_is_measured(vkserve, tmp_path):
+    done = race(vkserve.parent, tmp_path, "--no-peer", "--parts=scale")
+    assert done.returncode == 0, done.stderr
+    loads = json.loads((tmp_path / "race.json").read_text())["scaling"]
+    assert [load["seconds"] > 0 and load["usual"] in loads for load in loads.values()] == [True] * 9
+    assert loads["320 clients, -np 320"]["usual"] == "32 clients, -np 32"
+    assert loads["Decode 2 at depth 2,036"]["usual"] == "Decode 2 at depth 254"
+
+
 def test_a_failing_peer_loses_no_other_figure(vkserve, tmp_path):
     for name in ("llama-bench", "llama-batched-bench", "llama-server"):
-        (tmp_path / name).write_text("#!/bin/sh\necho no device >&2; exit 3\n")
-        (tmp_path / name).chmod(0o755)
-    command = [sys.executable, ROOT / "bench/race.py", "--build", vkserve.parent, "--peer", tmp_path]
-    command += ["--work", tmp_path, "--tiny", "--shrink=64", "--device=none", "--parts=single,depth"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        write_program(tmp_path / name, "echo no device >&2; exit 3")
+    done = race(vkserve.parent, tmp_path, "--peer", tmp_path, "--parts=single,depth")
 
     assert done.returncode == 1
     assert "FAILED: single, llama.cpp: llama-bench exited with 3: no device" in done.stdout
@@ -133,10 +177,8 @@ def test_a_failing_peer_loses_no_other_figure(vkserve, tmp_path):
 @pytest.mark.parametrize(("complaint", "verdict"), [(None, "agree"), ("X diverges in layer 0", "DISAGREE")])
 def test_families_are_timed_and_their_ops_checked(vkserve, tmp_path, complaint, verdict):
     (tmp_path / "vkserve").symlink_to(vkserve)
-    driver = tmp_path / "drive_logits"
     real = f'exec {vkserve.parent / "drive_logits"} "$@"'
-    driver.write_text(f"#!/bin/sh\n{f'echo {complaint} >&2; exit 1' if complaint else real}\n")
-    driver.chmod(0o755)
+    write_program(tmp_path / "drive_logits", f"echo {complaint} >&2; exit 1" if complaint else real)
     command = [sys.executable, ROOT / "bench/families.py", "--build", tmp_path, "--work", tmp_path, "--tiny"]
     done = subprocess.run([*command, "--device=none"], capture_output=True, text=True, timeout=300)
 
