@@ -7,13 +7,14 @@ Each process counts for itself, from 1.
     lose=N          the Nth submission loses the device
     stall=N         the fence of the Nth submission never signals, nor does any later one
     drop=N          the Nth submission is not run, but its fence signals
-    refuse=N        the Nth allocation fails
+    refuse=N        the Nth allocation fails, and leaves rubbish in place of its handle
     watchdog=MS     a submission that takes more processor time loses the device; submitting then waits for the work
     after=PATH      the five above, and skip, begin once this file exists
     overcommit=B    allocations succeed, but submissions fail once they total more bytes than this
     delay=MS        added to each submission
     budget=B        what the driver gives as each heap's budget,
     usage=B         and as its usage
+    vanish=1        the devices are counted, but listing them fails
     census=1        no fault: logs what each device holds and runs
     hardware=1      the device claims to be an integrated GPU; use a profile without matrices, which would take minutes
 

@@ -27,7 +27,7 @@ void Buffer::create(MemoryUse use) {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .size = bytes_,
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
-    check(vkCreateBuffer(device, &buffer, nullptr, &buffer_), doing);
+    buffer_ = create_object(vkCreateBuffer, device, buffer, doing);
 
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device, buffer_, &needs);
@@ -39,7 +39,7 @@ void Buffer::create(MemoryUse use) {
                                       .pNext = &flags,
                                       .allocationSize = needs.size,
                                       .memoryTypeIndex = *type};
-    check(vkAllocateMemory(device, &memory, nullptr, &memory_), doing);
+    memory_ = create_object(vkAllocateMemory, device, memory, doing);
     check(vkBindBufferMemory(device, buffer_, memory_, 0), doing);
 
     const auto address_of = reinterpret_cast<PFN_vkGetBufferDeviceAddress>(vkGetDeviceProcAddr(

@@ -26,6 +26,12 @@ std::string describe(VkResult result) {
             return "the driver lacks a feature that it listed";
         case VK_ERROR_INCOMPATIBLE_DRIVER:
             return "no Vulkan driver is installed, or none could be loaded";
+        case VK_ERROR_MEMORY_MAP_FAILED:
+            return "the driver cannot map the memory";
+        case VK_ERROR_TOO_MANY_OBJECTS:
+            return "the driver allows no more of these";
+        case VK_ERROR_UNKNOWN:
+            return "the driver failed without saying why";
         case VK_TIMEOUT:
             return "the device did not answer in time";
         default:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "vk/loader.h"
@@ -13,13 +14,32 @@ namespace vkserve::vk {
 /// Throws an Error that says what `doing` ran into, unless `result` is a success.
 void check(VkResult result, std::string_view doing);
 
-/// Runs one of Vulkan's count-then-fill queries. `blank` carries the sType where entries have one.
+/// Makes an object of a device, or throws. A call that fails may leave anything in place of the handle, so that is
+/// never handed on.
+template <typename Info, typename Handle>
+Handle create_object(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*), VkDevice device,
+                     const Info& info, std::string_view doing) {
+    Handle handle = nullptr;
+    check(create(device, &info, nullptr, &handle), doing);
+    return handle;
+}
+
+/// Runs one of Vulkan's count-then-fill queries. `blank` carries the sType where entries have one. A query that fails
+/// has no entries: that is also how the loader says that no driver has a device.
 template <typename T, typename Query, typename... Args>
 std::vector<T> enumerate(const T& blank, Query query, Args... args) {
     uint32_t count = 0;
-    query(args..., &count, nullptr);
+    const auto answers = [&](T* entries) {
+        if constexpr (std::is_void_v<decltype(query(args..., &count, entries))>) {
+            query(args..., &count, entries);
+            return true;
+        } else {
+            return query(args..., &count, entries) >= VK_SUCCESS;
+        }
+    };
+    if (!answers(nullptr) || count == 0) return {};
     std::vector<T> entries(count, blank);
-    query(args..., &count, entries.data());
+    if (!answers(entries.data())) return {};
     entries.resize(count);
     return entries;
 }

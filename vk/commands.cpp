@@ -62,7 +62,7 @@ Timestamps::Timestamps(const Device& device, uint32_t count) : device_(device), 
     if (device.snapshot().timestamp_seconds == 0) throw Error(device.snapshot().product + " cannot time kernels");
     const VkQueryPoolCreateInfo info{
         .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count};
-    check(vkCreateQueryPool(device.handle(), &info, nullptr, &pool_), "creating timestamps");
+    pool_ = create_object(vkCreateQueryPool, device.handle(), info, "creating timestamps");
 }
 
 Timestamps::~Timestamps() { vkDestroyQueryPool(device_.handle(), pool_, nullptr); }
@@ -129,7 +129,7 @@ void Commands::stamp(const Timestamps& timestamps, uint32_t index) {
 
 Fence::Fence(const Device& device) : device_(device) {
     const VkFenceCreateInfo info{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    check(vkCreateFence(device.handle(), &info, nullptr, &fence_), "creating a fence");
+    fence_ = create_object(vkCreateFence, device.handle(), info, "creating a fence");
 }
 
 Fence::~Fence() { vkDestroyFence(device_.handle(), fence_, nullptr); }

@@ -72,8 +72,8 @@ Device::Device(std::shared_ptr<const Instance> instance, Snapshot snapshot)
                                             .pushConstantRangeCount = 1,
                                             .pPushConstantRanges = &arguments};
     try {
-        check(vkCreateCommandPool(device_, &pool, nullptr, &command_pool_), "creating a command pool");
-        check(vkCreatePipelineLayout(device_, &layout, nullptr, &pipeline_layout_), "creating a pipeline layout");
+        command_pool_ = create_object(vkCreateCommandPool, device_, pool, "creating a command pool");
+        pipeline_layout_ = create_object(vkCreatePipelineLayout, device_, layout, "creating a pipeline layout");
     } catch (const Error&) {
         destroy();
         throw;

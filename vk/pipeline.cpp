@@ -90,7 +90,7 @@ Pipeline::Pipeline(const Device& device, std::string_view name, std::span<const 
         spirv = rolled = with_rolled_loops(spirv);
     const VkShaderModuleCreateInfo module{
         .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = spirv.size_bytes(), .pCode = spirv.data()};
-    check(vkCreateShaderModule(device.handle(), &module, nullptr, &info.stage.module), doing);
+    info.stage.module = create_object(vkCreateShaderModule, device.handle(), module, doing);
     const std::string label = object_name(kernel_name(name, constants));
     name_object(device, VK_OBJECT_TYPE_SHADER_MODULE, info.stage.module, label);
     const VkResult result = vkCreateComputePipelines(device.handle(), cache != nullptr ? cache->handle() : nullptr, 1,

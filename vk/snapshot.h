@@ -12,7 +12,7 @@ namespace vkserve::vk {
 
 enum class DeviceKind : uint8_t { kDiscrete, kIntegrated, kSoftware, kOther };
 
-/// A cooperative product [m][k] x [k][n] of halves with f32 sums, in one subgroup.
+/// A cooperative product [m][k] x [k][n] of halves, in one subgroup.
 struct MatrixShape {
     uint32_t m = 0;
     uint32_t n = 0;
@@ -27,7 +27,7 @@ struct Features {
     uint32_t subgroup_size = 0;       // lanes in guaranteed-full subgroups with shuffles and votes; 0: there are none
     bool pins_subgroup_size = false;  // pipelines must ask for that size, since the device has several
     bool integer_dot = false;         // accelerated dot products of packed signed bytes
-    std::vector<MatrixShape> matrix_shapes;    // not empty: half arithmetic is there too
+    std::vector<MatrixShape> matrix_shapes;    // with sums in fp32; not empty: half arithmetic is there too
     std::vector<MatrixShape> half_sum_shapes;  // those that can have their sums in fp16
 };
 

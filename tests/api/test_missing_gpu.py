@@ -128,6 +128,11 @@ def test_a_software_driver_that_takes_a_missing_cards_name_is_no_gpu(machine, vk
     assert done.returncode == 1 and re.search("Vulkan0 is a software driver. Cause: .*NVIDIA", done.stderr)
 
 
+def test_devices_that_are_counted_but_cannot_be_listed(machine, vkserve, tmp_path):
+    done = machine.run(vkserve, "devices", **faults.variables(tmp_path, vanish=1))
+    assert done.returncode == 0 and "the Vulkan drivers found no device" in done.stdout, done.stderr
+
+
 def test_a_gpu_meets_the_requirement(own_server, tmp_path):
     server = own_server.start("-c 256 --require-gpu --device-profile baseline", faults.variables(tmp_path, hardware=1))
     assert server.get("/props")["n_gpu_layers"] > 0

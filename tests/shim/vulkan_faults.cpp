@@ -205,6 +205,11 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* name) 
     return real;
 }
 
+VkResult vkEnumeratePhysicalDevices(VkInstance instance, uint32_t* count, VkPhysicalDevice* devices) {
+    if (setting("vanish") && devices != nullptr) return VK_ERROR_INITIALIZATION_FAILED;
+    return REAL(vkEnumeratePhysicalDevices)(instance, count, devices);
+}
+
 void vkGetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
     REAL(vkGetPhysicalDeviceProperties)(device, properties);
     if (setting("hardware")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
@@ -225,7 +230,10 @@ void vkDestroyDevice(VkDevice device, const VkAllocationCallbacks* allocator) {
 
 VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo* info, const VkAllocationCallbacks* allocator,
                           VkDeviceMemory* memory) {
-    if (counting() && ++state.allocations == number("refuse")) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    if (counting() && ++state.allocations == number("refuse")) {
+        *memory = reinterpret_cast<VkDeviceMemory>(uintptr_t{8});  // Vulkan lets a call that fails leave anything
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    }
     note("allocation " + std::to_string(info->allocationSize));
     if (setting("census")) {
         note("held " + std::to_string(state.ordinals.at(device)) + ' ' + std::to_string(info->allocationSize));
