@@ -43,6 +43,13 @@ std::string to_upper(std::string_view text) {
 
 bool is_digits(std::string_view text) { return !text.empty() && text.find_first_not_of("0123456789") == kNowhere; }
 
+/// With its last slash; empty at the top.
+std::string_view folder_part(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
+
+std::string_view name_part(std::string_view path) { return path.substr(folder_part(path).size()); }
+
+std::string upper_name(const File& file) { return to_upper(name_part(file.path)); }
+
 struct Split {
     std::string_view stem;
     int parts;
@@ -94,12 +101,12 @@ std::string quant_of(std::string_view path) {
     return {};
 }
 
-/// Shortest path first, so that of two files with a tag the plain one wins over a variant. Projectors and importance
-/// matrices are GGUF files too, but not models.
+/// Shortest path first, so that of two files with a tag the plain one wins over a variant. Projectors, importance
+/// matrices and the heads that draft several tokens, whose names begin with "mtp-", are GGUF files too, but not models.
 Listing gguf_models(const Listing& listing) {
     Listing models;
     for (const File& file : listing) {
-        if (!is_gguf(file)) continue;
+        if (!is_gguf(file) || name_part(file.path).starts_with("mtp-")) continue;
         const std::string upper = to_upper(file.path);
         const bool is_matrix = upper.find("IMATRIX") != kNowhere && quant_of(upper).empty();
         if (upper.find("MMPROJ") == kNowhere && !is_matrix) models.push_back(file);
@@ -178,11 +185,6 @@ void check_listed(const File& file) {
         fail("the hub gives no hash for {}: if the repository is gated, set HF_TOKEN", file.path);
     }
 }
-
-/// With its last slash; empty at the top.
-std::string_view folder_part(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
-
-std::string upper_name(const File& file) { return to_upper(file.path.substr(folder_part(file.path).size())); }
 
 }  // namespace
 

@@ -101,6 +101,12 @@ def test_without_the_usual_quant_takes_one_that_runs(hub, client):
     assert client.fetch().name == "a-plain-model.gguf"
 
 
+def test_draft_heads_are_not_the_model(hub, client):
+    hub.files = named("mtp-m-Q4_0.gguf", "heads/mtp-m-Q8_0.gguf", "m-with-mtp-heads-Q8_0.gguf")
+    assert client.fetch().name == client.fetch(f"{REPOSITORY}:Q8_0").name == "m-with-mtp-heads-Q8_0.gguf"
+    assert client.fetch(REPOSITORY, "mtp-m-Q4_0.gguf").name == "mtp-m-Q4_0.gguf"
+
+
 def test_chooses_a_projector(hub, client):
     model = "sub/m-large-Q4_K_M.gguf"
     best_first = [
