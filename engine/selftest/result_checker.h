@@ -4,11 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 
 #include "engine/ops/executor.h"
+#include "engine/selftest/mirror.h"
 
 namespace vkserve::selftest {
 
@@ -28,17 +28,12 @@ public:
     /// Runs the ops on the device. Fails at the first that diverges, with its place, name, shape, kernels and error.
     void run(std::span<const ops::Op> ops);
 
-    struct Weights {
-        std::span<const std::byte> stored;
-        std::string place;
-    };
-
 private:
     ops::Executor& device_;
     uint32_t threads_;
-    std::map<uint64_t, Weights> weights_;  // by address on the device
-    uint64_t agreed_ = 0;                  // ops
-    double worst_ = 0;                     // of those, as a share of the tolerance
+    MatrixSources sources_;
+    uint64_t agreed_ = 0;  // ops
+    double worst_ = 0;     // of those, as a share of the tolerance
 };
 
 }  // namespace vkserve::selftest
