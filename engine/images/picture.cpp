@@ -4,7 +4,6 @@
 
 #include "engine/files/digest.h"
 #include "engine/images/crew.h"
-#include "engine/images/layout.h"
 #include "engine/images/resize.h"
 #include "engine/images/upright.h"
 

@@ -2,29 +2,14 @@
 
 // From a picture to an encoder's tiles, as transformers' image processors have it.
 
-#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
 
-#include "engine/images/decode.h"
-#include "engine/images/recipe.h"
+#include "engine/images/layout.h"
 #include "engine/images/tile.h"
 
 namespace vkserve::images {
-
-/// The tiles that a picture of some size has: those of a grid, row by row, and then one of the whole.
-struct Layout {
-    uint32_t grid_columns = 0;  // 0: there is no grid
-    uint32_t grid_rows = 0;
-    Size tile;  // of each, in pixels
-
-    [[nodiscard]] uint32_t tiles() const { return grid_columns * grid_rows + 1; }
-};
-
-/// It needs no pixels, so a prompt's length is known before anything is decoded. No tile has more than
-/// Recipe::most_tokens. For kQwen, it fails if one side is more than 200 times the other.
-Layout lay_out(Size picture, const Recipe& recipe);
 
 /// Decodes a file and makes the tiles of its Layout. Fails as decode() does.
 std::vector<std::shared_ptr<const Tile>> make_tiles(std::string_view file, const Recipe& recipe);
