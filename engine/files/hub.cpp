@@ -3,9 +3,9 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "engine/base/error.h"
+#include "engine/base/strings.h"
 #include "engine/base/utf8.h"
 #include "engine/files/hub_cache.h"
 
@@ -23,8 +23,7 @@ bool is_repository_name(std::string_view name) {
 }
 
 bool is_offline() {
-    std::string value = hub::environment("HF_HUB_OFFLINE");
-    for (char& byte : value) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+    const std::string value = ascii_lowercase(hub::environment("HF_HUB_OFFLINE"));
     return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

@@ -85,9 +85,7 @@ void check(const Attention& op) {
     if (op.rotation && op.rotation->heads.kv == 0) fail("Attention: a rotation of queries alone must be its own op");
     if (op.rotation) check(*op.rotation);
     expect_range("Attention::window", op.window, 0, kMaxWindow);
-    if (op.soft_cap != 0 && (op.soft_cap < 0 || !std::isnormal(op.soft_cap))) {
-        fail("Attention: the soft cap must be positive and finite, not {}", op.soft_cap);
-    }
+    expect_soft_cap("Attention", op.soft_cap);
     expect_array_or_none("Attention::sinks", op.sinks, {op.heads.query});
 }
 

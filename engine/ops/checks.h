@@ -4,6 +4,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <initializer_list>
 #include <string_view>
 
@@ -35,6 +36,13 @@ inline void expect_array_or_none(std::string_view what, Region region, std::init
 
 inline void expect_range(std::string_view what, uint32_t value, uint32_t least, uint32_t most) {
     if (value < least || value > most) fail("{} is {}, but must be from {} to {}", what, value, least, most);
+}
+
+/// 0 stands for no cap.
+inline void expect_soft_cap(std::string_view op, float cap) {
+    if (cap < 0 || (cap != 0 && !std::isnormal(cap))) {
+        fail("{}: the soft cap must be positive and finite, not {}", op, cap);
+    }
 }
 
 inline void expect_multiple(std::string_view what, uint64_t value, std::string_view of_what, uint64_t divisor) {

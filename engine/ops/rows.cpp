@@ -99,9 +99,7 @@ void check(const Blend& op) {
     expect_array("Blend::in", op.in, {op.rows, op.heads, op.width});
     const uint32_t values = op.heads * op.width;
     if (op.stride < values) fail("Blend::stride is {}, which is less than a row's {} values", op.stride, values);
-    if (op.soft_cap != 0 && (op.soft_cap < 0 || !std::isnormal(op.soft_cap))) {
-        fail("Blend: the soft cap must be positive and finite, not {}", op.soft_cap);
-    }
+    expect_soft_cap("Blend", op.soft_cap);
     expect_strided("Blend::in", op.in, op.rows, values, op.stride);
     expect_strided("Blend::out", op.out, op.rows, values, op.stride);
     if (!op.addend.empty()) expect_strided("Blend::addend", op.addend, op.rows, values, op.stride);
