@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "server/api/reply.h"
 #include "server/api/restate.h"
-#include "server/api/routes/reply.h"
 
 namespace vkserve::api {
 

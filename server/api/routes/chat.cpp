@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/api/endpoints.h"
-#include "server/api/routes/reply.h"
+#include "server/api/routes/choices_reply.h"
 #include "server/api/wire.h"
 
 namespace vkserve::api {

@@ -10,7 +10,7 @@
 #include "server/api/read/prompts.h"
 #include "server/api/read/settings.h"
 #include "server/api/read/unsupported.h"
-#include "server/api/routes/reply.h"
+#include "server/api/reply.h"
 #include "server/api/wire.h"
 
 namespace vkserve::api {

@@ -1,4 +1,4 @@
-#include "server/api/routes/reply.h"
+#include "server/api/routes/choices_reply.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -28,35 +28,6 @@ std::string choice_json(size_t index, const ChoicesReply::Entry& entry, std::opt
 }
 
 }  // namespace
-
-Reply::Reply(const Field& body, Answer answer)
-    : answer_(std::move(answer)),
-      streamed_(body["stream"].boolean_or(false)),
-      times_every_chunk_(body["timings_per_token"].boolean_or(false)) {}
-
-Reply::~Reply() {
-    if (logged_usage_ != nullptr) *logged_usage_ = answer_.usage();
-}
-
-http::Response Reply::respond(std::shared_ptr<Reply> reply, const http::Request& request) {
-    reply->logged_usage_ = &request.usage;
-    if (reply->streamed_) {
-        return {.stream = [reply = std::move(reply)](http::EventStream& events) { reply->stream(events); }};
-    }
-    return {.await_body = [reply = std::move(reply), connected = request.connected] {
-        return reply->write_whole(reply->answer_.whole(connected));
-    }};
-}
-
-void Reply::stream(http::EventStream& events) {
-    while (!answer_.finished() && events.flush()) {
-        std::vector<Delta> deltas = answer_.next();
-        for (Delta& delta : deltas) {
-            const bool is_last = &delta == &deltas.back() && answer_.finished();
-            write_events(std::move(delta), is_last, events);
-        }
-    }
-}
 
 ChoicesReply::ChoicesReply(const Field& body, Answer answer, const Format& format)
     : Reply(body, std::move(answer)),
