@@ -1,9 +1,8 @@
 #include "server/api/block_reply.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
-#include "engine/base/utf8.h"
-#include "server/http/error.h"
+#include <utility>
 
 namespace vkserve::api {
 
@@ -15,28 +14,13 @@ std::string joined_objects(std::string first, std::string_view second) {
 
 BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call)) {}
 
-http::Response BlockReply::respond(const std::shared_ptr<BlockReply>& reply, const http::Request& request) {
-    http::Response response = Reply::respond(reply, request);
-    if (!response.stream) return response;
-    return {.stream = [reply, stream = std::move(response.stream)](http::EventStream& events) {
-        reply->events_ = &events;
-        try {
-            stream(events);
-        } catch (const std::exception&) {
-            const http::Problem problem = http::current_problem();
-            if (!reply->report(problem)) throw;
-            if (problem.status == 500) spdlog::error("a request failed: {}", printable(problem.message, 300));
-        }
-    }};
-}
-
 void BlockReply::emit(std::string_view type, std::string_view rest) {
-    if (streamed()) events_->add_named(type, joined_objects(fmt::format(R"({{"type":"{}"}})", type), rest));
+    if (streamed()) events().add_named(type, joined_objects(fmt::format(R"({{"type":"{}"}})", type), rest));
 }
 
 std::string BlockReply::write_whole(std::vector<Delta> choices) { return take(choices.front()); }
 
-void BlockReply::write_events(Delta delta, bool /*is_last*/, http::EventStream& /*events*/) { take(delta); }
+void BlockReply::write_events(Delta delta, bool /*is_last*/) { take(delta); }
 
 std::string BlockReply::take(const Delta& delta) {
     if (!std::exchange(begun_, true)) begin();

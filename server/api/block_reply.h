@@ -2,7 +2,6 @@
 
 // Both the Responses and the Messages API give an answer as a row of blocks, of which one at a time is open.
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,9 +31,6 @@ class BlockReply : public Reply {
 public:
     BlockReply(const Call& call, const Restated& request);
 
-    /// As Reply::respond(), with report() for a stream that fails.
-    static http::Response respond(const std::shared_ptr<BlockReply>& reply, const http::Request& request);
-
 protected:
     /// Comes with the first token, when the answer's usage knows the cached part of the prompt.
     virtual void begin() = 0;
@@ -48,9 +44,6 @@ protected:
     /// Returns the body of a whole reply.
     virtual std::string end(const Delta& last) = 0;
 
-    /// May end a stream that has failed with events of its own, in which case it returns true.
-    virtual bool report(const http::Problem& /*problem*/) { return false; }
-
     [[nodiscard]] bool begun() const { return begun_; }
 
     /// In a stream, sends an event whose data has this "type" and then the members of the JSON object `rest`.
@@ -58,13 +51,12 @@ protected:
 
 private:
     std::string write_whole(std::vector<Delta> choices) final;
-    void write_events(Delta delta, bool is_last, http::EventStream& events) final;
+    void write_events(Delta delta, bool is_last) final;
 
     /// Returns what end() does if the delta is the last.
     std::string take(const Delta& delta);
     void take(const TurnPart& part);
 
-    http::EventStream* events_ = nullptr;
     bool begun_ = false;
     std::optional<Block> block_;       // the open one
     std::vector<ScoredToken> scored_;  // those whose text has not come yet

@@ -16,7 +16,8 @@ Reply::~Reply() {
 http::Response Reply::respond(std::shared_ptr<Reply> reply, const http::Request& request) {
     reply->logged_usage_ = &request.usage;
     if (reply->streamed_) {
-        return {.stream = [reply = std::move(reply)](http::EventStream& events) { reply->stream(events); }};
+        return {.stream = [reply](http::EventStream& events) { reply->stream(events); },
+                .report = [reply](const http::Problem& problem) { return reply->report(problem); }};
     }
     return {.await_body = [reply = std::move(reply), connected = request.connected] {
         return reply->write_whole(reply->answer_.whole(connected));
@@ -24,11 +25,12 @@ http::Response Reply::respond(std::shared_ptr<Reply> reply, const http::Request&
 }
 
 void Reply::stream(http::EventStream& events) {
+    events_ = &events;
     while (!answer_.finished() && events.flush()) {
         std::vector<Delta> deltas = answer_.next();
         for (Delta& delta : deltas) {
             const bool is_last = &delta == &deltas.back() && answer_.finished();
-            write_events(std::move(delta), is_last, events);
+            write_events(std::move(delta), is_last);
         }
     }
 }

@@ -24,11 +24,17 @@ protected:
     virtual std::string write_whole(std::vector<Delta> choices) = 0;
 
     /// `is_last`: no delta of any choice follows.
-    virtual void write_events(Delta delta, bool is_last, http::EventStream& events) = 0;
+    virtual void write_events(Delta delta, bool is_last) = 0;
+
+    /// As http::Response::report.
+    virtual bool report(const http::Problem& /*problem*/) { return false; }
 
     [[nodiscard]] const Answer& answer() const { return answer_; }
     [[nodiscard]] bool streamed() const { return streamed_; }
     [[nodiscard]] bool times_every_chunk() const { return times_every_chunk_; }
+
+    /// Only for write_events() and report().
+    [[nodiscard]] http::EventStream& events() const { return *events_; }
 
 private:
     void stream(http::EventStream& events);
@@ -36,6 +42,7 @@ private:
     Answer answer_;
     bool streamed_;
     bool times_every_chunk_;
+    http::EventStream* events_ = nullptr;
     std::optional<Usage>* logged_usage_ = nullptr;  // the request's, which gets ours however the reply ends
 };
 

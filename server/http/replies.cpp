@@ -87,15 +87,17 @@ Problem logged_current_problem() {
     return problem;
 }
 
-bool send_events(const Route& route, const std::function<void(EventStream&)>& produce, const Connection& connection,
+bool send_events(const Route& route, const Response& reply, const Connection& connection,
                  const std::function<bool(std::string_view)>& write, Record& record) {
     BufferedEvents events(connection, write);
     try {
-        produce(events);
+        reply.stream(events);
     } catch (const std::exception&) {
         const Problem problem = logged_current_problem();
         record.note(problem);
-        events.add_named(has_own_errors(&route) ? "error" : "", problem_body(&route, problem));
+        if (!reply.report || !reply.report(problem)) {
+            events.add_named(has_own_errors(&route) ? "error" : "", problem_body(&route, problem));
+        }
     }
     return events.flush();
 }

@@ -29,7 +29,7 @@ Problem logged_current_problem();
 
 /// Runs Response::stream, and makes what it throws the last event. `write` sends bytes of the body. It and the result
 /// are false once the client has left. `record` learns of the error.
-bool send_events(const Route& route, const std::function<void(EventStream&)>& produce, const Connection& connection,
+bool send_events(const Route& route, const Response& reply, const Connection& connection,
                  const std::function<bool(std::string_view)>& write, Record& record);
 
 }  // namespace vkserve::http

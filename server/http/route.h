@@ -50,6 +50,8 @@ struct Response {
 
     /// If set, it replaces the body, and runs once the headers are sent. What it throws becomes the last event.
     std::function<void(EventStream&)> stream;
+    /// If set, it may end a stream that has thrown with other events, in which case it returns true.
+    std::function<bool(const Problem&)> report;
 
     Headers headers;
 };

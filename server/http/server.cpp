@@ -75,10 +75,10 @@ void send_problem(const Problem& problem, httplib::Response& response) {
     response.set_content(problem_body(exchange->route, problem), kJsonType);
 }
 
-void send_stream(std::function<void(EventStream&)> produce, bool in_chunks, httplib::Response& response) {
-    const auto provide = [produce = std::move(produce)](size_t /*offset*/, httplib::DataSink& sink) {
+void send_stream(Response reply, bool in_chunks, httplib::Response& response) {
+    const auto provide = [reply = std::move(reply)](size_t /*offset*/, httplib::DataSink& sink) {
         const auto write = [&sink](std::string_view bytes) { return sink.write(bytes.data(), bytes.size()); };
-        if (!send_events(*exchange->route, produce, exchange->connection, write, exchange->record)) return false;
+        if (!send_events(*exchange->route, reply, exchange->connection, write, exchange->record)) return false;
         sink.done();
         return true;
     };
@@ -245,7 +245,7 @@ private:
             response.status = 200;
             set_headers(reply.headers, response);
             if (reply.stream) {
-                send_stream(std::move(reply.stream), knows_chunks(request), response);
+                send_stream(std::move(reply), knows_chunks(request), response);
             } else {
                 response.set_content(reply.await_body ? reply.await_body() : std::move(reply.body), reply.type);
             }

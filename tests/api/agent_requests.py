@@ -66,9 +66,9 @@ def named_events(server, path: str, **body) -> list[dict]:
     return events
 
 
-def serve_damaged(server, folder: Path):
+def serve_damaged(server, folder: Path, *flags: str):
     """Start a server whose every answer fails, because its model's logits are not finite."""
     damaged = folder / "damaged.gguf"
     damaged.write_bytes(Path(server.model.path).read_bytes()[:-64] + struct.pack("<f", math.nan) * 16)
-    server.spawn(["-m", str(damaged), "--port", str(server.port), "-c", "512", "--device", "none"])
+    server.spawn(["-m", str(damaged), "--port", str(server.port), "-c", "512", "--device", "none", *flags])
     return server.wait()

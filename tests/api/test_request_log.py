@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from agent_requests import serve_damaged
+
 CHAT = "/v1/chat/completions"
 SECRET = "my private words"
 
@@ -109,6 +111,16 @@ def test_an_error_in_a_stream_takes_the_place_of_its_200(logged):
         assert "shutting_down" in "".join(events)
     line = record_of(logged, response)
     assert (response.status_code, line["status"], line["error"]) == (200, 503, "shutting_down")
+
+
+@pytest.mark.parametrize("path", ["/v1/responses", "/v1/messages", CHAT])
+def test_every_api_logs_a_stream_that_fails(own_server, tmp_path, path):
+    server = serve_damaged(own_server, tmp_path, "--log-format", "json")
+    body = {"input": "a"} if path == "/v1/responses" else {"messages": [{"role": "user", "content": "a"}]}
+    response = server.http.post(path, json=body | {"stream": True})
+    line = record_of(server, response)
+    assert (response.status_code, line["status"], line["error"]) == (200, 500, "server_error")
+    assert sum(line["message"].startswith("a request failed") for line in lines(server)) == 1
 
 
 @pytest.mark.parametrize(

@@ -142,8 +142,8 @@ const char* error_type(int status) {
 }  // namespace
 
 http::Response create_message(const Call& call) {
-    return BlockReply::respond(std::make_shared<MessageReply>(call, messages::restate(call.body, *call.backend)),
-                               call.request);
+    return Reply::respond(std::make_shared<MessageReply>(call, messages::restate(call.body, *call.backend)),
+                          call.request);
 }
 
 http::Response count_message_tokens(const Call& call) {

@@ -225,7 +225,7 @@ private:
 http::Response create_response(const Call& call) {
     responses::ToolNames tools;
     const Restated request = responses::restate(call.body, *call.backend, tools);
-    return BlockReply::respond(std::make_shared<ResponseReply>(call, request, std::move(tools)), call.request);
+    return Reply::respond(std::make_shared<ResponseReply>(call, request, std::move(tools)), call.request);
 }
 
 http::Response count_response_tokens(const Call& call) {

@@ -50,21 +50,21 @@ std::string ChoicesReply::write_whole(std::vector<Delta> choices) {
     return message(entries, /*with_usage=*/true, /*with_timings=*/true);
 }
 
-void ChoicesReply::write_events(Delta delta, bool is_last, http::EventStream& events) {
+void ChoicesReply::write_events(Delta delta, bool is_last) {
     // The openings wait for the first token, so that a client that times its first chunk sees the truth. They come in
     // order, or OpenAI's client cannot put the choices together.
     if (!opening_.empty()) {
         const Entry opening{std::string(std::exchange(opening_, {}))};
         for (size_t index = 0; index < answer().choices(); ++index) {
-            events.add(message(choice_json(index, opening, {}), /*with_usage=*/false, /*with_timings=*/false));
+            events().add(message(choice_json(index, opening, {}), /*with_usage=*/false, /*with_timings=*/false));
         }
     }
     const bool with_timings = times_every_chunk() || (is_last && !includes_usage_);
-    events.add(
+    events().add(
         message(choice_json(delta.choice, write_entry(delta), delta.finish), /*with_usage=*/false, with_timings));
     if (!is_last) return;
-    if (includes_usage_) events.add(message("", /*with_usage=*/true, /*with_timings=*/true));
-    events.add("[DONE]");
+    if (includes_usage_) events().add(message("", /*with_usage=*/true, /*with_timings=*/true));
+    events().add("[DONE]");
 }
 
 std::string ChoicesReply::message(std::string_view choices, bool with_usage, bool with_timings) const {

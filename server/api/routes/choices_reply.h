@@ -36,7 +36,7 @@ protected:
 
 private:
     std::string write_whole(std::vector<Delta> choices) override;
-    void write_events(Delta delta, bool is_last, http::EventStream& events) override;
+    void write_events(Delta delta, bool is_last) override;
 
     [[nodiscard]] std::string message(std::string_view choices, bool with_usage, bool with_timings) const;
 

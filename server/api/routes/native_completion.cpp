@@ -63,15 +63,15 @@ private:
     }
 
     /// Clients take no text from the event that has "stop", so what was held back comes in one before it.
-    void write_events(Delta delta, bool /*is_last*/, http::EventStream& events) override {
+    void write_events(Delta delta, bool /*is_last*/) override {
         note_new_line(delta);
         if (!delta.text.empty() || !delta.tokens.empty()) {
             Json chunk = progress(delta, /*stop=*/false);
             if (times_every_chunk()) chunk["timings"] = timings_json(delta.usage);
-            events.add(with_probabilities(chunk, delta));
+            events().add(with_probabilities(chunk, delta));
         }
         if (!delta.finish) return;
-        events.add(result(
+        events().add(result(
             {.choice = delta.choice, .finish = delta.finish, .stop_string = delta.stop_string, .usage = delta.usage}));
     }
 
