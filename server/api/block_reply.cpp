@@ -4,13 +4,9 @@
 
 #include <utility>
 
-namespace vkserve::api {
+#include "server/api/json_text.h"
 
-std::string joined_objects(std::string first, std::string_view second) {
-    if (second == "{}") return first;
-    first.back() = ',';
-    return first.append(second.substr(1));
-}
+namespace vkserve::api {
 
 BlockReply::BlockReply(const Call& call, const Restated& request) : Reply(call.body, request.answer(call)) {}
 

@@ -22,9 +22,6 @@ struct Block {
     std::string text;  // so far; a call's arguments
 };
 
-/// The members of two JSON objects, as dump_json() writes them on one line, in one. `first` is not empty.
-std::string joined_objects(std::string first, std::string_view second);
-
 /// Cuts an answer with one choice into blocks, for a subclass to write out. A whole reply takes the same way as a
 /// streamed one, with its events left out.
 class BlockReply : public Reply {

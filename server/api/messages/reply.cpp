@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/api/block_reply.h"
+#include "server/api/json_text.h"
 #include "server/api/messages/request.h"
 #include "server/api/wire.h"
 
@@ -21,11 +22,6 @@ bool is_json_object(const std::string& text) {
     } catch (const Error&) {
         return false;
     }
-}
-
-/// `object`, which is not empty, with one more member, whose value is JSON text.
-std::string with_member(const Json& object, std::string_view key, std::string_view value) {
-    return joined_objects(dump_json(object), fmt::format(R"({{"{}":{}}})", key, value));
 }
 
 class MessageReply final : public BlockReply {
@@ -56,11 +52,11 @@ private:
     void close(const Block& block, bool /*cut_off*/) override {
         if (block.kind == Kind::kReasoning) send_delta("signature_delta", "signature", kSignature);
         send("content_block_stop", {{"index", content_.size()}});
-        const Json whole = block_json(block, kSignature);
+        std::string whole = dump_json(block_json(block, kSignature));
         // The input goes out as the model wrote it, so that long numbers keep their digits. Half of one is none.
-        content_.push_back(block.kind == Kind::kCall
-                               ? with_member(whole, "input", is_json_object(block.text) ? block.text : "{}")
-                               : dump_json(whole));
+        if (block.kind == Kind::kCall)
+            whole = with_member(whole, "input", is_json_object(block.text) ? block.text : "{}");
+        content_.push_back(std::move(whole));
     }
 
     std::string end(const Delta& last) override {
@@ -68,7 +64,8 @@ private:
         const Json sequence = last.stop_string.empty() ? Json() : Json(last.stop_string);
         send("message_delta", {{"delta", {{"stop_reason", reason}, {"stop_sequence", sequence}}}, {"usage", usage()}});
         send("message_stop", Json::object());
-        return with_member(message(reason, sequence), "content", fmt::format("[{}]", fmt::join(content_, ",")));
+        return with_member(dump_json(message(reason, sequence)), "content",
+                           fmt::format("[{}]", fmt::join(content_, ",")));
     }
 
     [[nodiscard]] const char* stop_reason(const Delta& last) const {

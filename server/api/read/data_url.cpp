@@ -1,33 +1,17 @@
 #include "server/api/read/data_url.h"
 
-#include <openssl/evp.h>
-
-#include <algorithm>
-#include <array>
 #include <charconv>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include "engine/base/strings.h"
+#include "server/api/base64.h"
 
 namespace vkserve::api {
 namespace {
 
 constexpr std::string_view kDataScheme = "data:";
-
-constexpr char kNoDigit = '!';
-
-/// What each byte is in the standard alphabet; 0 for white space.
-constexpr std::array<char, 256> kBase64Digits = [] {
-    std::array<char, 256> digits{};
-    digits.fill(kNoDigit);
-    for (const char digit : std::string_view("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")) {
-        digits.at(digit) = digit;
-    }
-    for (const char space : std::string_view(" \t\n\v\f\r")) digits.at(space) = 0;
-    digits['-'] = '+';
-    digits['_'] = '/';
-    return digits;
-}();
 
 /// A percent sign that starts no escape stays.
 std::string without_percent_escapes(std::string_view text) {
@@ -49,24 +33,10 @@ std::string without_percent_escapes(std::string_view text) {
 }
 
 std::string decode_base64(std::string_view text, const Field& field) {
-    constexpr size_t kDigitsAtOnce = size_t{1} << 20;  // OpenSSL counts in an int
-    std::string digits = text.find('%') == std::string_view::npos ? std::string(text) : without_percent_escapes(text);
-    for (char& byte : digits) byte = kBase64Digits[static_cast<unsigned char>(byte)];
-    std::erase(digits, '\0');
-    while (digits.ends_with('=')) digits.pop_back();
-    const auto holds = [&](char byte) { return digits.find(byte) != std::string::npos; };
-    if (digits.size() % 4 == 1 || holds(kNoDigit) || holds('=')) field.reject("is not valid base64");
-
-    const size_t size = digits.size() * 3 / 4;
-    digits.resize((digits.size() + 3) / 4 * 4, 'A');
-    std::string bytes(digits.size() / 4 * 3, '\0');
-    for (size_t at = 0; at < digits.size(); at += kDigitsAtOnce) {
-        EVP_DecodeBlock(reinterpret_cast<unsigned char*>(&bytes[at / 4 * 3]),
-                        reinterpret_cast<const unsigned char*>(&digits[at]),
-                        static_cast<int>(std::min(kDigitsAtOnce, digits.size() - at)));
-    }
-    bytes.resize(size);
-    return bytes;
+    std::optional<std::string> bytes =
+        from_base64(text.find('%') == std::string_view::npos ? std::string(text) : without_percent_escapes(text));
+    if (!bytes) field.reject("is not valid base64");
+    return *std::move(bytes);
 }
 
 }  // namespace

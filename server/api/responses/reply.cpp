@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "server/api/block_reply.h"
+#include "server/api/json_text.h"
 #include "server/api/responses/request.h"
 #include "server/api/wire.h"
 

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cmath>
 
+#include "server/api/base64.h"
 #include "server/api/endpoints.h"
 #include "server/api/read/prompts.h"
 #include "server/api/read/unsupported.h"
@@ -43,16 +44,7 @@ std::string float_array(std::span<const float> values) { return fmt::format("[{}
 /// A JSON string of the values' bytes.
 std::string base64_string(std::span<const float> values) {
     static_assert(std::endian::native == std::endian::little);
-    constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const auto bytes = std::as_bytes(values);
-    std::string text = "\"";
-    for (size_t start = 0; start < bytes.size(); start += 3) {
-        const size_t count = std::min<size_t>(bytes.size() - start, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < count; ++i) group |= std::to_integer<uint32_t>(bytes[start + i]) << (16 - 8 * i);
-        for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[(group >> (18 - 6 * i)) & 63] : '=';
-    }
-    return text + '"';
+    return '"' + to_base64(std::as_bytes(values)) + '"';
 }
 
 /// The embeddings of one request's inputs. Dropping it cancels what is unfinished.

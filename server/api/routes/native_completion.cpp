@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "server/api/endpoints.h"
+#include "server/api/json_text.h"
 #include "server/api/read/output_format.h"
 #include "server/api/read/prompts.h"
 #include "server/api/read/settings.h"
@@ -113,10 +114,8 @@ private:
     }
 
     [[nodiscard]] std::string with_probabilities(const Json& object, const Delta& delta) const {
-        std::string text = dump_json(object);
-        if (delta.scored.empty()) return text;
-        text.pop_back();
-        return fmt::format(R"({}{}"{}":{}}})", text, object.empty() ? "" : ",", kScoresKey,
+        if (delta.scored.empty()) return dump_json(object);
+        return with_member(dump_json(object), kScoresKey,
                            scored_array(delta.scored, answer().settings().alternatives, answer().backend().tokenizer));
     }
 

@@ -37,10 +37,8 @@ std::string raise_case(char32_t code, bool only_first) {
 }  // namespace
 
 Character first_character(std::string_view text) {
-    if (static_cast<uint8_t>(text[0]) < 0x80) return {static_cast<char32_t>(text[0]), 1};
-    int32_t code = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
-    return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : kStrayByte;
+    const Character first = vkserve::first_character(text);
+    return first.size > 0 ? first : kStrayByte;
 }
 
 Character last_character(std::string_view text) {
@@ -52,8 +50,9 @@ Character last_character(std::string_view text) {
 
 std::string to_utf8(char32_t code) {
     if (!utf8proc_codepoint_valid(static_cast<int32_t>(code))) fail("U+{:04X} is not a character", uint32_t{code});
-    std::array<uint8_t, 4> bytes{};
-    return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code), bytes.data())};
+    std::string text;
+    append_utf8(text, code);
+    return text;
 }
 
 bool is_line_break(char32_t code) {

@@ -6,12 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "engine/base/utf8.h"
+
 namespace vkserve::jinja {
 
-struct Character {
-    char32_t code;
-    size_t size;  // in bytes
-};
+using Character = Utf8Character;
 
 /// Of a text that is not empty. A stray byte counts as one U+FFFD.
 Character first_character(std::string_view text);

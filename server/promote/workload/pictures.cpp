@@ -1,12 +1,12 @@
 #include "server/promote/workload/pictures.h"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 #include <nlohmann/json.hpp>
 
 #include "engine/files/digest.h"
 #include "engine/files/json_file.h"
 #include "engine/images/decode.h"
+#include "server/api/base64.h"
 
 namespace vkserve::promote {
 namespace {
@@ -35,10 +35,7 @@ void abridge_pictures(Json& value) {
 
 std::string picture_base64(std::string_view file) {
     images::measure(file);
-    std::string text((file.size() + 2) / 3 * 4 + 1, '\0');  // OpenSSL ends it with a null
-    text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                reinterpret_cast<const unsigned char*>(file.data()), static_cast<int>(file.size())));
-    return text;
+    return api::to_base64(std::as_bytes(std::span(file)));
 }
 
 std::string picture_url(std::string_view file) {
