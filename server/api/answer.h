@@ -16,9 +16,7 @@
 
 namespace vkserve::api {
 
-using AnswerDelta = Delta;
-
-/// A Completion that keeps its backend alive, which is how a shutdown knows to wait for it.
+/// A Completion that keeps its backend alive.
 class Answer {
 public:
     /// Checks the body of a chat completion, which need not outlive it, and queues its choices. `pictures` has those

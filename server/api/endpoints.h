@@ -12,7 +12,7 @@ namespace vkserve::api {
 
 /// One request to a loaded model.
 struct Call {
-    std::shared_ptr<Backend> backend;  // a stream keeps a copy, which is how a shutdown knows to wait for it
+    std::shared_ptr<Backend> backend;  // a reply keeps a copy, as it outlives the call
     Field body;                        // an empty object for a GET
     const http::Request& request;
     const ReplyCounts& replies;

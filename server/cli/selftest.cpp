@@ -13,7 +13,6 @@
 #include "engine/base/json.h"
 #include "engine/gpu/pipelines.h"
 #include "engine/runtime/gpu_choice.h"
-#include "engine/runtime/load.h"
 #include "server/version/version.h"
 
 namespace vkserve::cli {

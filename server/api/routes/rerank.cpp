@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/api/checks.h"
+#include "server/api/endpoints.h"
 #include "server/api/routes/embedding_queue.h"
 #include "server/http/error.h"
 
