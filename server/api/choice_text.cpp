@@ -8,8 +8,11 @@ namespace {
 
 using Kind = TurnPart::Kind;
 
-void add_content(std::string text, Delta& delta) {
-    if (!text.empty()) delta.parts.push_back({Kind::kContent, std::move(text)});
+/// Neighbours are joined, so that a delta's logprobs belong to one stretch of content.
+void add_content(const std::string& text, Delta& delta) {
+    if (text.empty()) return;
+    if (delta.parts.empty() || delta.parts.back().kind != Kind::kContent) delta.parts.push_back({Kind::kContent, {}});
+    delta.parts.back().text += text;
 }
 
 }  // namespace

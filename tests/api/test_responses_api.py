@@ -234,6 +234,13 @@ def test_logprobs_cover_the_text_and_not_the_reasoning(server, stream):
     assert all(len(entry.top_logprobs) == 2 for entry in entries)
 
 
+def test_text_that_is_held_back_has_its_logprobs_once(server, stream):
+    """The end may begin a call, and its last letter a stop string."""
+    fields = sampling(server, say="ZQ<to", chat_template_kwargs={"enable_thinking": False}, stop="o!")
+    entries = respond(server, stream, tools=TOOLS, top_logprobs=1, **fields).output[0].content[0].logprobs
+    assert "".join(entry.token for entry in entries) == "ZQ<to"
+
+
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
