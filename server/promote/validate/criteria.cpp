@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "engine/base/error.h"
@@ -147,7 +148,8 @@ void require_same_stream(const Output& whole, const Output& streamed, bool is_de
         fail("the stream has no answer, and the whole reply has");
     }
     // A stream cannot take back the beginning of a call, which the whole reply may leave out.
-    const bool is_cut_short = whole.finish == "length" || whole.finish == "incomplete" || whole.finish == "max_tokens";
+    constexpr std::array kLimits{"length", "incomplete", "max_tokens", "model_context_window_exceeded"};
+    const bool is_cut_short = std::ranges::count(kLimits, whole.finish) > 0;
     const bool is_same = streamed.text == whole.text && streamed.reasoning == whole.reasoning &&
                          (is_cut_short || streamed.calls == whole.calls);
     if (is_deterministic && !is_same)

@@ -42,5 +42,13 @@ TEST(Streams, MustRepeatTheWholeReplyOnlyIfDeterministic) {
     EXPECT_THROW(require_same_stream({.calls = whole.calls}, {}, false), Error);
 }
 
+TEST(Streams, MayHoldHalfACallIfALimitEndedTheAnswer) {
+    const Output streamed{.calls = {{"find", R"({"na)"}}};
+    for (const char* finish : {"length", "incomplete", "max_tokens", "model_context_window_exceeded"}) {
+        EXPECT_NO_THROW(require_same_stream({.calls = {{"find", "{}"}}, .finish = finish}, streamed, true)) << finish;
+    }
+    EXPECT_THROW(require_same_stream({.calls = {{"find", "{}"}}, .finish = "tool_use"}, streamed, true), Error);
+}
+
 }  // namespace
 }  // namespace vkserve::promote
