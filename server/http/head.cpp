@@ -1,7 +1,9 @@
 #include "server/http/head.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <utility>
 
 #include "engine/base/strings.h"
 #include "server/http/limits.h"
@@ -63,8 +65,25 @@ void check_header(std::string_view name, std::string_view value) {
 
 /// The library would act on these or refuse them, each version and build of it in another way.
 bool is_hidden_from_library(const std::string& name) {
-    return name == "accept" || name == "accept-encoding" || name == "content-encoding" || name == "range" ||
-           name == "upgrade";
+    constexpr std::array kNames{"accept", "accept-encoding", "connection", "content-encoding",
+                                "expect", "range",           "upgrade"};
+    return std::ranges::count(kNames, name) > 0;
+}
+
+/// Whether a header's list, in which case means nothing, has this member.
+bool lists(std::string_view value, std::string_view member) {
+    return std::ranges::count(split_trimmed(ascii_lowercase(value), ','), member) > 0;
+}
+
+/// A target may be a whole URL, as clients write it for a proxy. This leaves its path.
+void drop_origin(std::string_view request_line, Connection& connection, Head& head) {
+    const size_t start = request_line.find(' ') + 1;
+    const std::string target = ascii_lowercase(request_line.substr(start));
+    if (!target.starts_with("http://") && !target.starts_with("https://")) return;
+    const size_t size = target.find_first_of("/? ", target.find("//") + 2);
+    if (size == std::string::npos || target[size] != '/') return;
+    connection.discard(start, size);
+    head.bytes -= size;
 }
 
 }  // namespace
@@ -75,9 +94,9 @@ Head await_head(Connection& connection) {
 
     Head head{.body_bytes = 0};
     const std::string_view request_line = await_line(connection, head);
-    if (!request_line.ends_with(" HTTP/1.1") && !request_line.ends_with(" HTTP/1.0")) {
-        refuse_syntax("its version must be 1.1 or 1.0");
-    }
+    const bool is_old = request_line.ends_with(" HTTP/1.0");
+    if (!is_old && !request_line.ends_with(" HTTP/1.1")) refuse_syntax("its version must be 1.1 or 1.0");
+    drop_origin(request_line, connection, head);
     bool has_length = false;
     for (size_t count = 1;; ++count) {
         const std::string_view line = await_line(connection, head);
@@ -93,6 +112,8 @@ Head await_head(Connection& connection) {
         }
         if (name == "authorization" || name == "x-api-key") head.keys.emplace_back(value);
         if (name == "x-request-id") head.request_id = value;
+        if (name == "connection" && lists(value, "close")) head.asks_to_close = true;
+        if (name == "expect" && lists(value, "100-continue")) head.awaits_continue = !is_old;
         if (name == "content-length" || name == "transfer-encoding") {
             if (std::exchange(has_length, true)) refuse_syntax("the length of its body is given twice");
             head.body_bytes = read_body_length(name, value);

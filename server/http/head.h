@@ -19,9 +19,12 @@ struct Head {
     std::string content_encoding;        // in lower case; empty for none
     std::vector<std::string> keys;       // the values of Authorization and X-Api-Key, as they were sent
     std::string request_id;              // that of X-Request-Id
+    bool asks_to_close = false;
+    bool awaits_continue = false;  // its body comes only after an interim 100
 };
 
-/// Waits until the head is all in Connection::unread(). Throws a ProblemError if it is late, too large or ambiguous.
+/// Waits until the head is all in Connection::unread(), less what the library is not to see. Throws a ProblemError if
+/// it is late, too large or ambiguous.
 Head await_head(Connection& connection);
 
 /// The path in the start of a request, however malformed that is.

@@ -1,6 +1,9 @@
 #include "server/http/replies.h"
 
+#include <fmt/chrono.h>
 #include <spdlog/spdlog.h>
+
+#include <ctime>
 
 #include "engine/base/utf8.h"
 #include "server/http/limits.h"
@@ -60,6 +63,8 @@ Headers event_headers() {
     return {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}};  // or nginx holds events back
 }
 
+std::string current_date() { return fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(std::time(nullptr))); }
+
 Headers problem_headers(const Route* route, const Problem& problem) {
     if (problem.status == 401) return {{"WWW-Authenticate", "Bearer"}};
     if (problem.status == 429 || problem.status == 503) return {{"Retry-After", "1"}};
@@ -72,8 +77,8 @@ std::string problem_body(const Route* route, const Problem& problem) {
 }
 
 std::string closing_reply(const Route* route, const Problem& problem, std::string_view request_id) {
-    std::string head =
-        fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nX-Request-Id: {}\r\n", problem.status, request_id);
+    std::string head = fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nDate: {}\r\nX-Request-Id: {}\r\n",
+                                   problem.status, current_date(), request_id);
     for (const Headers& headers : {common_headers(), problem_headers(route, problem)}) {
         for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
     }

@@ -17,6 +17,9 @@ Headers common_headers();
 Headers preflight_headers();
 Headers event_headers();
 
+/// The value of a Date header.
+std::string current_date();
+
 /// `route` is null where the request has none.
 Headers problem_headers(const Route* route, const Problem& problem);
 std::string problem_body(const Route* route, const Problem& problem);

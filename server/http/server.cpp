@@ -26,7 +26,7 @@ struct Exchange final : httplib::Stream {
           head(std::move(request_head)),
           unread(head.bytes + std::min(head.body_bytes.value_or(kEndless), kEndless)),
           is_spare(spare),
-          is_last(spare),
+          is_last(spare || head.asks_to_close),
           record{.id = request_id(head.request_id), .client = client.peer()} {}
 
     // NOLINTBEGIN(modernize-use-override): which of these are virtual depends on the library's version
@@ -110,6 +110,10 @@ void begin_reply(const httplib::Request& request, httplib::Response& response) {
     record.path = request.path;
     record.status = response.status;
     response.set_header("X-Request-Id", record.id);
+    response.set_header("Date", current_date());
+    // The library adds these, though Range is ignored and a 204 may have no length.
+    response.headers.erase("Accept-Ranges");
+    if (response.status == 204) response.headers.erase("Content-Length");
 }
 
 }  // namespace
@@ -156,10 +160,6 @@ private:
     void set_handlers() {
         const Headers common = common_headers();
         set_default_headers({common.begin(), common.end()});
-        set_expect_100_continue_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
-            if (exchange->refusal) send_problem(*exchange->refusal, response);
-            return exchange->refusal ? response.status : 100;
-        });
         set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
             return answer_from_head(request, response) ? HandlerResponse::Handled : HandlerResponse::Unhandled;
         });
@@ -234,6 +234,7 @@ private:
         } else if (exchange->route->method == Method::kGet) {
             answer(request, response, nullptr);
         } else {
+            if (exchange->head.awaits_continue) exchange->connection.write("HTTP/1.1 100 Continue\r\n\r\n");
             return false;
         }
         return true;

@@ -5,6 +5,7 @@ import select
 import socket
 import time
 from contextlib import ExitStack, closing
+from email.utils import format_datetime, parsedate_to_datetime
 from http.client import HTTPResponse
 from pathlib import Path
 
@@ -146,11 +147,41 @@ def test_the_body_of_a_get_is_never_taken_for_a_request(server):
         assert client.reply()[0].status == 200 and client.recv(1) == b""
 
 
-def test_a_body_may_wait_for_100_continue_and_come_in_chunks(server):
-    with Client(server, head(KEY, CHUNKED, "Expect: 100-continue")) as client:
+@pytest.mark.parametrize("expectation", ["100-continue", "100-Continue"])
+def test_a_body_may_wait_for_100_continue_and_come_in_chunks(server, expectation):
+    with Client(server, head(KEY, CHUNKED, f"Expect: {expectation}")) as client:
         assert client.recv(100, socket.MSG_PEEK).startswith(b"HTTP/1.1 100 ")
         client.sendall(chunk(BODY[:5]) + chunk(BODY[5:]) + chunk(b""))
         assert client.tokens() == [97]
+
+
+def test_an_old_client_gets_no_100(server):
+    with Client(server, post("Expect: 100-continue", line="POST /tokenize HTTP/1.0")) as client:
+        assert client.recv(100, socket.MSG_PEEK).startswith(b"HTTP/1.1 200 ")
+
+
+@pytest.mark.parametrize("options", ["close", "Close", "TE, close"])
+def test_a_client_may_ask_for_the_connection_to_end(server, options):
+    with Client(server, post(f"Connection: {options}") + HEALTH) as client:
+        response, _ = client.reply()
+        assert (response.status, response.headers["Connection"], client.recv(1)) == (200, "close", b"")
+
+
+def test_a_target_may_be_a_whole_url(server):
+    with Client(server, post(line="POST HTTP://localhost:8080/tokenize?a=/ HTTP/1.1") + post()) as client:
+        assert client.tokens() == client.tokens() == [97]
+
+
+@pytest.mark.parametrize(
+    ("status", "line"), [(200, "HEAD /health HTTP/1.1"), (204, "OPTIONS /tokenize HTTP/1.1"), (400, "GET /health")]
+)
+def test_a_reply_has_a_date_and_no_header_that_is_untrue(server, status, line):
+    with Client(server, head(line=line)) as client, closing(HTTPResponse(client)) as response:
+        response.begin()
+    date = parsedate_to_datetime(response.headers["Date"])
+    assert response.headers["Date"] == format_datetime(date, usegmt=True) and abs(date.timestamp() - time.time()) < 600
+    assert response.status == status and "Accept-Ranges" not in response.headers
+    assert ("Content-Length" in response.headers) == (status != 204)
 
 
 def test_a_stream_to_an_old_proxy_has_no_chunks(server):
