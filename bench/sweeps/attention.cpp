@@ -44,6 +44,33 @@ std::vector<Variant> attention_variants(const Executor& executor, ops::Heads hea
     return variants;
 }
 
+/// Named subgroups/split/heads/sharers/positions/workgroups.
+std::vector<Variant> subgroup_variants(const vk::Snapshot& device, ops::Heads heads, uint32_t rows) {
+    const SubgroupAttentionTiling usual = subgroup_attention_tiling(device, heads, rows).value();
+    const uint32_t most_sharers = std::min(std::bit_ceil(heads.size / 8), device.features.subgroup_size);
+    std::vector<Variant> variants;
+    for (const uint32_t subgroups : {4U, 8U}) {
+        for (const auto& [own, positions] : {std::pair(1U, 2U), {1, 4}, {1, 8}, {2, 2}, {2, 4}}) {
+            for (const uint32_t each : {1U, 2U, 4U}) {
+                const SubgroupAttentionTiling t{subgroups,   usual.split == 1 ? 1 : subgroups,
+                                                usual.heads, std::max(most_sharers / own, 1U),
+                                                positions,   each * device.cores};
+                if (shared_bytes(heads.size, t) > device.limits.shared_bytes || (usual.split == 1 && each != 2))
+                    continue;
+                variants.push_back(
+                    {fmt::format("{}/{}/{}/{}/{}/{}", subgroups, t.split, t.heads, t.sharers, positions, t.workgroups),
+                     {.subgroup_attention = t}});
+            }
+        }
+    }
+    return variants;
+}
+
+std::vector<Variant> variants_for(const Executor& executor, ops::Heads heads, uint32_t rows) {
+    if (!executor.ladder().matrix_attention) return subgroup_variants(executor.snapshot(), heads, rows);
+    return rows == 1 ? decode_variants(executor, heads) : attention_variants(executor, heads);
+}
+
 }  // namespace
 
 void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint32_t depth, ops::Heads heads) {
@@ -73,8 +100,7 @@ void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint
         op.cache.values = upload(executor, cells);
         ops.emplace_back(op);
     }
-    const auto variants = rows == 1 ? decode_variants(executor, heads) : attention_variants(executor, heads);
-    race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants);
+    race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants_for(executor, heads, rows));
 }
 
 }  // namespace vkserve::gpu::sweeps

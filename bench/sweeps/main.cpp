@@ -11,10 +11,10 @@
 namespace vkserve::gpu::sweeps {
 namespace {
 
-constexpr const char* kUsage = R"(usage: sweep_kernels DEVICE WHAT SIZE...
+constexpr const char* kUsage = R"(usage: sweep_kernels DEVICE[:PROFILE] WHAT SIZE...
 
   WHAT       SIZE
-  MODEL      TOKENS         the products of llama3-8b, qwen2.5-7b, gemma3-12b or qwen3.5-27b
+  MODEL      TOKENS         the products of llama3-8b, qwen2.5-7b, gemma3-12b, qwen3.5-27b or tiny
   FORMAT     TOKENS         those of llama3-8b, with all weights in a format such as IQ2_XS
   experts    TOKENS         the matrix products of three models' experts
   blocks     TOKENS         their whole blocks, for a few tokens
@@ -35,7 +35,9 @@ const Format* format_named(std::string_view name) {
 
 void sweep(const std::vector<std::string>& words) {
     if (words.size() < 3) fail("{}", kUsage);
-    const auto executor = open_executor(words[0], "");
+    const size_t colon = words[0].find(':');
+    const auto executor =
+        open_executor(words[0].substr(0, colon), colon == std::string::npos ? "" : words[0].substr(colon + 1));
     const std::string& what = words[1];
     Counts counts;
     for (const std::string& word : std::span(words).subspan(2)) {

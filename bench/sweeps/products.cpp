@@ -65,6 +65,40 @@ std::vector<Variant> matrix_variants(const Executor& executor, uint32_t tokens, 
     return variants;
 }
 
+/// Named subgroups/split/TILESxTOKENS. A split must neither leave most of the device idle nor fill it many times over.
+std::vector<Variant> batch_variants(const vk::Snapshot& device, const ProductSize& size) {
+    const uint32_t lanes = device.features.subgroup_size;
+    std::vector<Variant> variants;
+    const auto consider = [&](const BatchTiling& t) {
+        const uint32_t teams = ceil_div(size.weight_rows(), 8 * t.tiles) * ceil_div(size.tokens, t.tokens);
+        const uint32_t each_core = teams * t.split / device.cores;
+        if ((each_core < 6 && t.split < 8) || (each_core > 40 && t.split > 1)) return;
+        if (t.subgroups * lanes > device.limits.threads ||
+            shared_bytes(lanes, *size.format, t) > device.limits.shared_bytes)
+            return;
+        variants.push_back({fmt::format("{}/{}/{}x{}", t.subgroups, t.split, t.tiles, t.tokens), {.batch = t}});
+    };
+    for (const auto& [tiles, tokens] : {std::pair(2U, 4U), {4, 4}, {2, 8}, {4, 8}, {2, 16}, {4, 16}, {2, 32}}) {
+        if (tokens > std::max(size.tokens, 4U) || (size.tokens > 8 && tiles * tokens < (size.tokens > 16 ? 32 : 16)))
+            continue;
+        if (tokens == 4 && size.tokens > 8) continue;
+        for (uint32_t split = 1; split <= (tiles * tokens <= 16 ? 16 : 8); split *= 2) {
+            consider({std::max(split, 4U), split, tiles, tokens});
+            if (split == 4 || (split == 1 && size.tokens > 64)) consider({8, split, tiles, tokens});
+        }
+    }
+    return variants;
+}
+
+std::vector<Variant> variants_for(const Executor& executor, ProductSize size) {
+    const vk::Snapshot& device = executor.snapshot();
+    if (size.tokens <= kOneRowTokens) return one_row_variants(device, size);
+    if (!executor.ladder().matrix_products.empty()) return matrix_variants(executor, size.tokens, size.gated);
+    std::vector<Variant> variants = batch_variants(device, size);
+    if (size.tokens <= 2 * kOneRowTokens) variants.push_back({"one-row", {.one_row = one_row_tiling(device, size)}});
+    return variants;
+}
+
 struct Product {
     const char* name;
     const Format* format;
@@ -89,14 +123,14 @@ void sweep_product(Executor& executor, const Product& product, const Counts& tok
         }
         ops.emplace_back(op);
     }
+    std::vector<Race> races;
     for (const uint32_t tokens : token_counts) {
         if (product.outputs > 100000 && tokens > 256) continue;  // the head sees only the rows that are sampled
         for (ops::Op& one : ops) std::get<ops::Matmul>(one).rows = tokens;
-        race(executor, fmt::format("{} {}", product.name, tokens), ops,
-             tokens <= kOneRowTokens ? one_row_variants(executor.snapshot(), {product.format, product.outputs,
-                                                                              product.columns, tokens, gated})
-                                     : matrix_variants(executor, tokens, gated));
+        races.push_back({fmt::format("{} {}", product.name, tokens), ops,
+                         variants_for(executor, {product.format, product.outputs, product.columns, tokens, gated})});
     }
+    run_races(executor, std::move(races));
 }
 
 struct Model {
@@ -109,7 +143,8 @@ struct Model {
 bool sweep_products(Executor& executor, std::string_view model, const Format* format, const Counts& counts) {
     static constexpr std::array kModels{
         Model{"llama3-8b", 4096, 6144, 4096, 14336, 128256}, Model{"qwen2.5-7b", 3584, 4608, 3584, 18944, 152064},
-        Model{"gemma3-12b", 3840, 8192, 4096, 15360, 262208}, Model{"qwen3.5-27b", 5120, 16480, 6144, 17408, 248320}};
+        Model{"gemma3-12b", 3840, 8192, 4096, 15360, 262208}, Model{"qwen3.5-27b", 5120, 16480, 6144, 17408, 248320},
+        Model{"tiny", 256, 384, 256, 512, 1024}};
     const auto found = std::ranges::find(kModels, model, &Model::name);
     if (found == kModels.end()) return false;
     const auto [name, width, projected, mixed, hidden, vocabulary] = *found;

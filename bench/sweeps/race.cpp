@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 #include <random>
 
@@ -13,7 +14,7 @@
 namespace vkserve::gpu::sweeps {
 namespace {
 
-constexpr double kShownSlowdown = 1.15;
+constexpr double kShownSlowdown = 1.5;
 
 double time_run(Executor& executor, const std::shared_ptr<ops::Program>& program, int runs) {
     const auto start = std::chrono::steady_clock::now();
@@ -22,31 +23,45 @@ double time_run(Executor& executor, const std::shared_ptr<ops::Program>& program
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
 }
 
-}  // namespace
-
-void race(Executor& executor, const std::string& title, const std::vector<ops::Op>& ops,
-          std::vector<Variant> variants) {
-    variants.insert(variants.begin(), {"now"});
-    std::vector<std::vector<Stage>> lowered;
-    std::vector<Stage> all;
-    for (const Variant& variant : variants) {
+void run_race(Executor& executor, Race& race) {
+    std::vector<Variant>& variants = race.variants;
+    for (Variant& variant : variants) {
         executor.set_tuning(variant.tuning);
-        std::ranges::copy(lowered.emplace_back(executor.lower(ops)), std::back_inserter(all));
-    }
-    executor.build(all);
-    for (size_t i = 0; i < variants.size(); ++i) {
-        const auto program = executor.record(std::move(lowered[i]));
-        const double once = time_run(executor, program, i == 0 ? 20 : 1);  // the first also raises the clocks
-        const double seconds = time_run(executor, program, std::clamp(static_cast<int>(0.01 / once), 1, 100));
-        variants[i].microseconds = seconds * 1e6 / static_cast<double>(ops.size());
+        const auto program = executor.record(executor.lower(race.ops));
+        const double once = time_run(executor, program, 1);
+        const auto runs_in = [once](double seconds) { return std::clamp(static_cast<int>(seconds / once), 1, 100); };
+        if (&variant == &variants.front()) time_run(executor, program, runs_in(0.05));  // raises the clocks
+        const auto timing = [&] { return time_run(executor, program, runs_in(0.004)); };
+        variant.microseconds = std::min({timing(), timing(), timing()}) * 1e6 / static_cast<double>(race.ops.size());
     }
     std::ranges::sort(variants.begin() + 1, variants.end(), {}, &Variant::microseconds);
     const double slowest = kShownSlowdown * variants.at(std::min<size_t>(1, variants.size() - 1)).microseconds;
     variants.erase(std::ranges::upper_bound(variants.begin() + 1, variants.end(), slowest, {}, &Variant::microseconds),
                    variants.end());
-    fmt::print("{:<16}", title);
+    fmt::print("{:<16}", race.title);
     for (const Variant& variant : variants) fmt::print(" {}={:.1f}", variant.name, variant.microseconds);
     fmt::print("\n");
+    std::fflush(stdout);
+}
+
+}  // namespace
+
+void run_races(Executor& executor, std::vector<Race> races) {
+    std::vector<Stage> all;
+    for (Race& race : races) {
+        race.variants.insert(race.variants.begin(), {"now"});
+        for (const Variant& variant : race.variants) {
+            executor.set_tuning(variant.tuning);
+            std::ranges::move(executor.lower(race.ops), std::back_inserter(all));
+        }
+    }
+    executor.build(all);
+    for (Race& race : races) run_race(executor, race);
+}
+
+void race(Executor& executor, const std::string& title, const std::vector<ops::Op>& ops,
+          std::vector<Variant> variants) {
+    run_races(executor, {{title, ops, std::move(variants)}});
 }
 
 std::vector<std::byte> noise(uint64_t bytes) {

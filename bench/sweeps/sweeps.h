@@ -21,7 +21,15 @@ struct Variant {
     double microseconds = 0;
 };
 
-/// Times the ops, one after another, under each variant. Prints all those within 15% of the fastest.
+struct Race {
+    std::string title;
+    std::vector<ops::Op> ops;
+    std::vector<Variant> variants;
+};
+
+/// Times each race's ops, one after another, under each variant. Prints all those within half of the fastest.
+/// The pipelines of all are built at once, which keeps more cores busy.
+void run_races(Executor& executor, std::vector<Race> races);
 void race(Executor& executor, const std::string& title, const std::vector<ops::Op>& ops, std::vector<Variant> variants);
 
 /// Random bits that are small numbers, whether they are read as halves or as floats.

@@ -79,6 +79,21 @@ struct BaselineAttention {
     using Args = FlashArgs;
 };
 
+struct SubgroupAttention {
+    static constexpr std::string_view kShader = "attention/subgroups";
+    struct Constants {
+        Subgroups subgroups;
+        HeadConstants heads;
+        uint32_t split, heads_at_once, sharers, positions;
+        ScoringConstants scoring;
+        SegmentConstants segments;  // it has none
+    };
+    struct Args {
+        FlashArgs flash;
+        uint32_t rows;
+    };
+};
+
 struct MatrixAttention {
     static constexpr std::string_view kShader = "attention/matrix";
     struct Constants {

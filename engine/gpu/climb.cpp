@@ -122,8 +122,9 @@ vk::MatrixShape attention_shape(Step step, const vk::Snapshot& device, const Lad
 
 const char* rung_of(Step step) {
     constexpr std::array<const char*, kSteps> kRungs{
-        rungs::kBaseline,        rungs::kOneRowProduct,   rungs::kMatrixProduct, rungs::kMatrixProduct,
-        rungs::kMatrixAttention, rungs::kDecodeAttention, rungs::kFastDelta,     rungs::kMatrixExperts};
+        rungs::kBaseline,        rungs::kOneRowProduct,    rungs::kMatrixProduct, rungs::kMatrixProduct,
+        rungs::kMatrixAttention, rungs::kDecodeAttention,  rungs::kFastDelta,     rungs::kMatrixExperts,
+        rungs::kTiledProduct,    rungs::kSubgroupAttention};
     return kRungs.at(static_cast<size_t>(step));
 }
 
@@ -133,6 +134,7 @@ bool nominated(Step step, const vk::Snapshot& device, const Ladder& ladder) {
     if (step == Step::kFastDelta) return !ladder.deterministic && delta_tiling(device, kUsualDeltaHeadSize);
     if (step == Step::kMatrixProduct && !ladder.matrix_products.empty()) return false;
     if (step == Step::kMatrixExperts) return !ladder.matrix_products.empty();
+    if (step == Step::kTiledProduct || step == Step::kSubgroupAttention) return ladder.one_row && !ladder.deterministic;
     return why_no_matrices(device).empty();
 }
 
@@ -171,16 +173,23 @@ void climb(Executor& executor, Step step) {
             ladder.decode_attention = attention_shape(step, executor.snapshot(), ladder);
             expect(ops::rotated_attention_case({.heads = {4, 2, 64}, .runs = {{300, 1}}}));
             break;
-        case Step::kFastDelta:  // few models need it, so it has no sample: its pipelines are tried at their load
-            ladder.fast_delta = true;
-            executor.set_ladder(ladder);
-            break;
         case Step::kMatrixExperts:
             ladder.matrix_experts = true;
             expect(
                 ops::expert_case(formats::q4_k, {.rows = 11, .outputs = 40, .narrows = true, .columns = 1280}, false));
             break;
+        // Many devices and models never need the rest, so they have no samples: their pipelines are tried at a load.
+        case Step::kFastDelta:
+            ladder.fast_delta = true;
+            break;
+        case Step::kTiledProduct:
+            ladder.tiled_product = true;
+            break;
+        case Step::kSubgroupAttention:
+            ladder.subgroup_attention = true;
+            break;
     }
+    executor.set_ladder(ladder);
 }
 
 // Noise only ever adds time, so the rung is judged by its best run, and against the second worst of the others: the

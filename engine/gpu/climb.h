@@ -19,8 +19,10 @@ enum class Step : uint8_t {
     kDecodeAttention,
     kFastDelta,
     kMatrixExperts,
+    kTiledProduct,
+    kSubgroupAttention,
 };
-inline constexpr uint32_t kSteps = 8;
+inline constexpr uint32_t kSteps = 10;
 
 const char* rung_of(Step step);
 

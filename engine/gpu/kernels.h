@@ -137,6 +137,37 @@ struct OneRowProduct {
     using Args = ProductArgs;
 };
 
+/// See shaders/matmul/forms.glsl.
+enum Form : uint32_t { kFloats, kWide, kPaired };
+constexpr uint32_t block_bytes(Form form) { return 16 * (form == kFloats ? 8 : form == kWide ? 5 : 4); }
+
+struct TiledProduct {
+    static constexpr std::string_view kShader = "matmul/tiled";
+    struct Constants {
+        Subgroups subgroups;
+        uint32_t columns;
+        Gate gate;
+        uint32_t split, tiles, tokens;
+        Form form;
+    };
+    using Args = ProductArgs;
+};
+
+struct TiledInput {
+    static constexpr std::string_view kShader = "matmul/tiled_input";
+    struct Constants {
+        Subgroups subgroups;
+        uint32_t columns;
+        Flag aligned, norm;
+        Form form;
+    };
+    struct Args {
+        Address source, norm_weight, result;
+        uint32_t tile_tokens, steps, step_blocks;
+        float epsilon;
+    };
+};
+
 struct MatrixProduct {
     static constexpr std::string_view kShader = "matmul/matrix";
     struct Constants {

@@ -53,18 +53,27 @@ ops::Case product_case(const PipelineKey& key, const auto& constants, bool norm,
                              .epilogue = kByGate.at(constants.gate)});
 }
 
+/// Whether the kernel that prepares the op's activations applies a norm.
+template <typename Kernel>
+bool normalises(std::span<const PipelineKey> op) {
+    return std::ranges::any_of(op, [](const PipelineKey& key) {
+        const auto constants = constants_of<Kernel>(key);
+        return constants && constants->norm;
+    });
+}
+
+uint32_t index_of(vk::MatrixShape shape, const std::vector<Fragments>& shapes) {
+    return static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
+}
+
 KnownAnswer matrix_product(const PipelineKey& key, const MatrixProduct::Constants& c, std::span<const PipelineKey> op,
                            const Ladder& ladder) {
-    const auto normalises = [](const PipelineKey& other) {
-        const auto narrow = constants_of<Narrow>(other);
-        return narrow && narrow->norm;
-    };
     const vk::MatrixShape shape = c.fragments.shape;
     const auto& shapes = ladder.matrix_products;
-    const auto index = static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
     const uint32_t subgroups = count_of(c.subgroups);
-    const MatrixTiling tiling{index, subgroups, c.split, c.a_tiles, c.b_tiles, c.turns, c.narrows != 0};
-    const bool norm = c.norm || std::ranges::any_of(op, normalises);
+    const MatrixTiling tiling{index_of(shape, shapes), subgroups, c.split, c.a_tiles, c.b_tiles, c.turns,
+                              c.narrows != 0};
+    const bool norm = c.norm || normalises<Narrow>(op);
     KnownAnswer known{product_case(key, c, norm, c.narrows ? 1 : c.b_tiles * shape.n - 1,
                                    subgroups / c.split * c.a_tiles * shape.m, c.aligned),
                       {.matrix_products = shapes, .subnormal_halves = c.subnormal != 0},
@@ -80,6 +89,13 @@ std::optional<KnownAnswer> for_product(const PipelineKey& key, std::span<const P
         return KnownAnswer{product_case(key, *c, c->norm, c->tokens, c->passes * c->tiles * kTileRows),
                            {.one_row = true},
                            {.one_row = OneRowTiling{count_of(c->subgroups), c->tiles, c->passes}}};
+    }
+    if (const auto c = constants_of<TiledProduct>(key)) {
+        const BatchTiling tiling{count_of(c->subgroups), c->split, c->tiles, c->tokens};
+        const uint32_t weight_rows = tiling.subgroups / c->split * c->tiles * kTileRows;
+        return KnownAnswer{product_case(key, *c, normalises<TiledInput>(op), c->tokens + 1, weight_rows),
+                           {.tiled_product = true},
+                           {.batch = tiling}};
     }
     if (const auto c = constants_of<BaselineProduct>(key)) {
         return KnownAnswer{product_case(key, *c, false, c->tokens, 2 * kTileRows), {.deterministic = c->precise != 0}};
@@ -165,6 +181,16 @@ std::optional<KnownAnswer> for_attention(const PipelineKey& key, const Ladder& l
     }
     if (const auto c = constants_of<MatrixAttention>(key))
         return with_window(fused_attention(*c, {140, 19}, ladder), *c);
+    if (const auto c = constants_of<SubgroupAttention>(key)) {
+        const uint32_t subgroups = count_of(c->subgroups);
+        const uint32_t workgroups = 16 * c->heads.kv_heads * c->heads.group;  // enough to split the positions
+        const SubgroupAttentionTiling tiling{subgroups,  c->split,     c->heads_at_once,
+                                             c->sharers, c->positions, workgroups};
+        return with_window({attention_case(*c, {{150, subgroups / c->split + 1}}),
+                            {.subgroup_attention = true},
+                            {.subgroup_attention = tiling}},
+                           *c);
+    }
     if (const auto c = constants_of<BaselineAttention>(key)) {
         return with_window(fused_attention(*c, {150, 3}, {.deterministic = ladder.deterministic}), *c);
     }
@@ -188,8 +214,7 @@ KnownAnswer expert_matrix_product(const PipelineKey& key, const MatrixExpertProd
                                   const Ladder& ladder) {
     const vk::MatrixShape shape = c.fragments.shape;
     const auto& shapes = ladder.matrix_products;
-    const auto index = static_cast<uint32_t>(std::ranges::find(shapes, shape, &Fragments::shape) - shapes.begin());
-    const MatrixTiling tiling{index, count_of(c.subgroups), c.split, c.a_tiles, c.b_tiles, c.turns};
+    const MatrixTiling tiling{index_of(shape, shapes), count_of(c.subgroups), c.split, c.a_tiles, c.b_tiles, c.turns};
     const uint32_t outputs = tiling.subgroups / c.split * c.a_tiles * shape.m + kTileRows;
     const ops::ExpertShape full{.rows = c.b_tiles * shape.n + 1,
                                 .experts = 2,
@@ -350,6 +375,8 @@ const char* rung_of(const PipelineKey& key) {
     if (key.shader == OneRowProduct::kShader || key.shader == OneRowExpertProduct::kShader ||
         key.shader == ExpertGateUp::kShader || key.shader == ExpertDown::kShader || is_wide(constants_of<Blend>(key)))
         return rungs::kOneRowProduct;
+    if (key.shader == TiledProduct::kShader || key.shader == TiledInput::kShader) return rungs::kTiledProduct;
+    if (key.shader == SubgroupAttention::kShader) return rungs::kSubgroupAttention;
     if (key.shader == MatrixProduct::kShader || key.shader == Narrow::kShader) return rungs::kMatrixProduct;
     if (key.shader == DeltaSolve::kShader || key.shader == DeltaCarry::kShader || key.shader == DeltaStep::kShader)
         return rungs::kFastDelta;

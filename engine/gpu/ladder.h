@@ -21,6 +21,8 @@ struct Rejection {
 namespace rungs {
 inline constexpr const char* kBaseline = "the baseline";  // nothing is below it, so no model runs on such a device
 inline constexpr const char* kOneRowProduct = "the one-row product";
+inline constexpr const char* kTiledProduct = "the tiled product";
+inline constexpr const char* kSubgroupAttention = "subgroup attention";
 inline constexpr const char* kMatrixProduct = "the matrix product";
 inline constexpr const char* kMatrixExperts = "the matrix product of experts";
 inline constexpr const char* kMatrixAttention = "matrix attention";
@@ -31,6 +33,8 @@ inline constexpr const char* kFastDelta = "the fast delta net";
 /// The rungs above the baseline that a device uses.
 struct Ladder {
     bool one_row = false;
+    bool tiled_product = false;
+    bool subgroup_attention = false;
     std::vector<Fragments> matrix_products;  // one for each usable shape, the widest first; empty: none
     bool subnormal_halves = false;           // arithmetic keeps them, so they can stand for codes in matrix products
     std::optional<vk::MatrixShape> matrix_attention;

@@ -13,6 +13,7 @@ using kernels::kBaselineThreads;
 constexpr uint32_t kMostFusedPairs = 5;
 constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
+constexpr uint32_t kShortestSplit = 128;                     // positions, in subgroup attention
 constexpr uint32_t kFirstSegment = 128;                      // positions at least, but for a software device
 constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
 
@@ -138,8 +139,8 @@ void Lowering::lower(const ops::RotateAndCache& op) {
 
 void Lowering::lower(const ops::Attention& op) {
     check(op);
-    const bool matrices =
-        op.fused && (op.queries.address | op.out.address) % 16 == 0 && fits_halves(op.cache.types, ladder_);
+    const bool in_vectors = op.fused && (op.queries.address | op.out.address) % 16 == 0;
+    const bool matrices = in_vectors && fits_halves(op.cache.types, ladder_);
     if (matrices && op.max_run == 1 && ladder_.decode_attention && !ladder_.deterministic) {
         if (const auto tiling = decode_tiling(device_, *ladder_.decode_attention, op.heads, op.rows)) {
             decode_attention(op, *ladder_.decode_attention, tuning_.decode.value_or(*tiling));
@@ -150,6 +151,12 @@ void Lowering::lower(const ops::Attention& op) {
     if (matrices && ladder_.matrix_attention) {
         if (const auto tiling = attention_tiling(device_, *ladder_.matrix_attention, op.heads)) {
             matrix_attention(op, *ladder_.matrix_attention, tuning_.attention.value_or(*tiling));
+            return;
+        }
+    }
+    if (in_vectors && ladder_.subgroup_attention && !ladder_.deterministic) {
+        if (const auto tiling = subgroup_attention_tiling(device_, op.heads, op.max_run)) {
+            subgroup_attention(op, tuning_.subgroup_attention.value_or(*tiling));
             return;
         }
     }
@@ -209,6 +216,18 @@ void Lowering::matrix_attention(const ops::Attention& op, vk::MatrixShape shape,
                   launch<kernels::MatrixAttention>(
                       {subgroups(tiling.subgroups), shape, heads, tiling.keys, scoring_of(op), splits.segments},
                       splits.args(op), {tiles, heads.kv_heads * splits.count, op.run_count}));
+}
+
+void Lowering::subgroup_attention(const ops::Attention& op, const SubgroupAttentionTiling& tiling) {
+    const kernels::HeadConstants heads = constants_of(op);
+    const uint32_t teams = tiling.subgroups / tiling.split;
+    const uint32_t tiles = ceil_div(op.rows, teams);
+    const uint32_t head_sets = heads.kv_heads * ceil_div(heads.group, tiling.heads);
+    const Splits splits = plan_splits(op, tiles * head_sets, tiling.workgroups, teams * tiling.heads, kShortestSplit);
+    add_attention(op, splits,
+                  launch<kernels::SubgroupAttention>({subgroups(tiling.subgroups), heads, tiling.split, tiling.heads,
+                                                      tiling.sharers, tiling.positions, scoring_of(op)},
+                                                     {splits.args(op), op.rows}, {tiles, head_sets, splits.count}));
 }
 
 void Lowering::baseline_attention(const ops::Attention& op) {

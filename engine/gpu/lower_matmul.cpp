@@ -110,14 +110,18 @@ std::vector<Lowering::Product> Lowering::products_of(const ops::Matmul& op) {
 void Lowering::lower(const ops::Matmul& op) {
     std::vector<Product> products = products_of(op);
     const bool matrices = !ladder_.matrix_products.empty() && std::ranges::all_of(op.segments, &ops::Matrix::fits_half);
-    // The one-row kernel reads the weights again for every two rows, which still beats the baseline for a few.
+    const bool tiled = ladder_.tiled_product && !ladder_.deterministic;
+    // The one-row kernel reads the weights again for every two rows, which for a few beats the baseline alone.
     // No two of the kernels give the same bits, so a deterministic ladder keeps to one.
-    const bool one_row = ladder_.deterministic ? !matrices : op.rows <= kOneRowTokens * (matrices ? 1 : 4);
+    const bool few_rows = op.rows <= kOneRowTokens * (matrices || tiled ? 1 : 4) || tuning_.one_row;
+    const bool one_row = ladder_.deterministic ? !matrices : few_rows;
     Stage stage;
-    if (ladder_.one_row && !tuning_.matrix && one_row) {
+    if (ladder_.one_row && !tuning_.matrix && !tuning_.batch && one_row) {
         stage = one_row_products(op, products);
-    } else if (matrices) {
+    } else if (matrices && !tuning_.batch) {
         stage = matrix_products(op, products);
+    } else if (tiled) {
+        stage = tiled_products(op, products);
     } else {
         stage = baseline_products(op, products);
     }
@@ -140,6 +144,50 @@ Stage Lowering::one_row_products(const ops::Matmul& op, std::vector<Product>& pr
             tokens, tiling.passes * tiling.tiles * kTileRows / (size.gated ? 2 : 1)));
     }
     return stage;
+}
+
+// Each form of the activations has a tiling of its own.
+Stage Lowering::tiled_products(const ops::Matmul& op, std::vector<Product>& products) {
+    Stage inputs{.reads = {op.in, norm_weight(op)}};
+    Stage stage;
+    for (const kernels::Form form : {kernels::kWide, kernels::kPaired, kernels::kFloats}) {
+        const auto takes_form = [&](const Product& product) { return form_for(*product.size.format) == form; };
+        const auto first = std::ranges::find_if(products, takes_form);
+        if (first == products.end()) continue;
+        ProductSize whole = whole_size(op);
+        whole.format = first->size.format;
+        const BatchTiling tiling = tuning_.batch.value_or(batch_tiling(device_, whole));
+        stage.reads.push_back(tiled_input(op, tiling, form, inputs));
+        for (Product& product : products) {
+            if (!takes_form(product)) continue;
+            product.args.source = stage.reads.back().address;
+            product.args.factors = 0;
+            stage.launches.push_back(product.launch_with<kernels::TiledProduct>(
+                {subgroups(tiling.subgroups), whole.columns, gate_of(op), tiling.split, tiling.tiles, tiling.tokens,
+                 form},
+                tiling.tokens, tiling.subgroups / tiling.split * tiling.tiles * kTileRows / (whole.gated ? 2 : 1)));
+        }
+    }
+    stages_.push_back(std::move(inputs));
+    return stage;
+}
+
+// The rows that pad the tokens hold anything: they reach only sums that are never stored.
+ops::Region Lowering::tiled_input(const ops::Matmul& op, const BatchTiling& tiling, kernels::Form form, Stage& stage) {
+    const uint32_t lanes = device_.features.subgroup_size;
+    const uint32_t step_blocks = tiling.split * lanes / kTileRows;
+    const uint32_t steps = ceil_div(round_up(op.columns(), kStripeColumns), step_blocks * kBlockColumns);
+    const uint32_t blocks = steps * step_blocks;
+    const ops::Region prepared = scratch(uint64_t{round_up(op.rows, tiling.tokens)} * blocks * block_bytes(form));
+    const ops::Region weight = norm_weight(op);
+    const kernels::Subgroups group = subgroups(std::min(device_.limits.threads, 256U) / lanes);
+    stage.launches.push_back(launch<kernels::TiledInput>(
+        {group, op.columns(), aligned(op.columns(), op.in, weight), op.norm.has_value(), form},
+        {op.in.address, weight.address, prepared.address, tiling.tokens, steps, step_blocks,
+         op.norm ? op.norm->epsilon : 0},
+        {op.rows, ceil_div(2 * blocks, group.threads), 1}));
+    stage.writes.push_back(prepared);
+    return prepared;
 }
 
 Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& products) {
@@ -169,7 +217,7 @@ Stage Lowering::matrix_products(const ops::Matmul& op, std::vector<Product>& pro
     return stage;
 }
 
-// The rows that pad the tokens hold anything: they reach only sums that are never stored.
+// The rows that pad the tokens hold anything, as in tiled_input().
 Lowering::Narrowed Lowering::narrow(ops::Region in, const std::optional<ops::RmsNorm>& norm, uint32_t tokens,
                                     uint32_t width, uint32_t padded_tokens) {
     const ops::RmsNorm rms = norm.value_or(ops::RmsNorm{});

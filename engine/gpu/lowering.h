@@ -48,6 +48,9 @@ private:
     void lower(const ops::Matmul& op);
     static std::vector<Product> products_of(const ops::Matmul& op);
     Stage one_row_products(const ops::Matmul& op, std::vector<Product>& products);
+    Stage tiled_products(const ops::Matmul& op, std::vector<Product>& products);
+    /// Adds the launch that brings the op's activations into this form to `stage`, and returns where it leaves them.
+    ops::Region tiled_input(const ops::Matmul& op, const BatchTiling& tiling, kernels::Form form, Stage& stage);
     Stage matrix_products(const ops::Matmul& op, std::vector<Product>& products);
     Stage baseline_products(const ops::Matmul& op, std::vector<Product>& products);
     Narrowed narrow(ops::Region in, const std::optional<ops::RmsNorm>& norm, uint32_t tokens, uint32_t width,
@@ -87,6 +90,7 @@ private:
     void lower(const ops::Attention& op);
     void matrix_attention(const ops::Attention& op, vk::MatrixShape shape, const AttentionTiling& tiling);
     void decode_attention(const ops::Attention& op, vk::MatrixShape shape, const DecodeTiling& tiling);
+    void subgroup_attention(const ops::Attention& op, const SubgroupAttentionTiling& tiling);
     void baseline_attention(const ops::Attention& op);
     void unfused_attention(const ops::Attention& op);
     Splits plan_splits(const ops::Attention& op, uint32_t workgroups, uint32_t wanted, uint32_t queries_in_one,

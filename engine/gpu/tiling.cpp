@@ -5,14 +5,13 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/gpu/kernels.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {
 namespace {
 
 // The rules here count a device's cores, and take each to hold about 32 light subgroups or 8 heavy ones. Their
-// constants are from sweeps on an H100.
+// constants are from sweeps on an H100, except those of the tiled product and of subgroup attention.
 constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
 constexpr uint32_t kMostPasses = 20;
 
@@ -23,6 +22,16 @@ bool is_software(const vk::Snapshot& device) { return device.kind == vk::DeviceK
 
 /// The shared memory that a product's tiling may use. Its segments share the tiling, and any may have a codebook.
 uint32_t room(const vk::Snapshot& device) { return device.limits.shared_bytes - kMostCodebookBytes; }
+
+/// Halves the subgroups until the device can hold a workgroup. `sizes` are what shared_bytes() takes before the tiling.
+template <typename Tiling>
+std::optional<Tiling> shrunk_to_fit(const vk::Snapshot& device, Tiling tiling, const auto&... sizes) {
+    for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
+        const bool fits = shared_bytes(sizes..., tiling) <= device.limits.shared_bytes;
+        if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
+    }
+    return std::nullopt;
+}
 
 /// The number, at most `most`, that takes `steps` most evenly in the fewest turns.
 uint32_t even_share(uint32_t steps, uint32_t most) { return ceil_div(steps, ceil_div(steps, most)); }
@@ -231,6 +240,34 @@ OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size)
     return tiling_along_rows(work, size.gated);
 }
 
+kernels::Form form_for(const Format& format) {
+    if (&format == &formats::q4_0 || &format == &formats::q4_1 || &format == &formats::q4_k) return kernels::kPaired;
+    return format.quantized() ? kernels::kWide : kernels::kFloats;
+}
+
+// A lane's registers hold four rows of codes, or two of floats, and their sums for 16 tokens.
+BatchTiling batch_tiling(const vk::Snapshot& device, const ProductSize& size) {
+    BatchTiling tiling{.subgroups = 4, .split = 2, .tiles = 2, .tokens = 4};
+    if (!is_software(device)) {
+        const uint32_t tokens = tiling_tokens(size.tokens);
+        tiling.tiles = size.format->quantized() ? 4 : 2;
+        tiling.tokens = std::clamp(tokens, 4U, 16U);
+        const uint32_t teams = ceil_div(size.weight_rows(), tiling.tiles * kTileRows) * ceil_div(tokens, tiling.tokens);
+        const uint32_t most = std::min(steps_along(device, size.columns), 8U);
+        tiling.split = std::bit_floor(std::clamp(16 * device.cores / teams, 1U, most));
+    }
+    tiling.subgroups = std::min(std::max(tiling.split, kSchedulers), std::bit_floor(most_subgroups(device)));
+    tiling.split = std::min(tiling.split, tiling.subgroups);
+    while (shared_bytes(device.features.subgroup_size, *size.format, tiling) > room(device)) {
+        if (tiling.tokens > 8 || tiling.split == 1) {
+            tiling.tokens /= 2;
+        } else {
+            tiling.split /= 2;
+        }
+    }
+    return tiling;
+}
+
 // The slots together have many tiles, so this is what one_row_tiling() gives a large matrix.
 CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns) {
     const uint32_t steps = steps_along(device, columns);
@@ -269,16 +306,37 @@ MatrixTiling plain_tiling(uint32_t parts, bool gated) {
     return {.subgroups = 2 * split, .split = split, .a_tiles = gated ? 2U : 1U, .b_tiles = 1, .turns = parts / split};
 }
 
+// Decoding waits for memory, so a lane has one vector of each of many positions in flight. A prompt waits for
+// arithmetic, and two vectors for a lane halve what the shuffles and the soft-max cost.
+std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, ops::Heads heads,
+                                                                 uint32_t max_run) {
+    constexpr uint32_t kMostVectors = 8;  // of queries in a lane's registers, which hold as many of mixes
+    constexpr uint32_t kFewRows = 16;
+    const bool software = is_software(device);
+    const bool prompt = max_run > kFewRows && !software;
+    const uint32_t vectors = ceil_div(heads.size, 8U);
+    const uint32_t sharers =
+        std::min(std::bit_ceil(ceil_div(vectors, prompt ? 2U : 1U)), device.features.subgroup_size);
+    const uint32_t own = ceil_div(vectors, sharers);
+    if (heads.size % 8 != 0 || own > kMostVectors) return std::nullopt;
+    const uint32_t unrolled = software ? 2 : 4;
+    const SubgroupAttentionTiling wanted{
+        .subgroups = 2 * unrolled,
+        .heads = even_share(heads.query / heads.kv, std::min(kMostVectors / own, unrolled)),
+        .sharers = sharers,
+        .positions = std::max(unrolled / own, 1U),
+        .workgroups = software ? 32 : 2 * device.cores};
+    std::optional tiling = shrunk_to_fit(device, wanted, heads.size);
+    if (tiling) tiling->split = prompt ? 1 : std::min(tiling->subgroups, software ? 2U : 8U);
+    return tiling;
+}
+
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads) {
     AttentionTiling tiling{.subgroups = 4, .keys = heads.size <= 128 ? 48U : 32U, .workgroups = 2 * device.cores};
     if (is_software(device)) tiling = {.subgroups = 4, .keys = 16, .workgroups = 32};
     if (heads.size % 8 != 0) return std::nullopt;
     if (shared_bytes(shape, heads.size, tiling) > device.limits.shared_bytes) tiling.keys = std::min(tiling.keys, 32U);
-    for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
-        const bool fits = shared_bytes(shape, heads.size, tiling) <= device.limits.shared_bytes;
-        if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
-    }
-    return std::nullopt;
+    return shrunk_to_fit(device, tiling, shape, heads.size);
 }
 
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
@@ -288,11 +346,7 @@ std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::Matrix
     const bool few = std::bit_ceil(rows) * heads.kv <= device.cores;
     DecodeTiling tiling{.subgroups = few ? 8U : 4U, .workgroups = ceil_div(device.cores * 9, 10U)};
     if (is_software(device)) tiling = {.subgroups = 2, .workgroups = 32};
-    for (; tiling.subgroups > 0; tiling.subgroups /= 2) {
-        const bool fits = shared_bytes(shape, heads, tiling) <= device.limits.shared_bytes;
-        if (fits && tiling.subgroups <= most_subgroups(device)) return tiling;
-    }
-    return std::nullopt;
+    return shrunk_to_fit(device, tiling, shape, heads);
 }
 
 // With 32 rows, 32 columns and 128 threads, a load of 16 bytes from shared memory feeds 8 or more multiply-adds. Chunks
@@ -339,6 +393,15 @@ uint32_t shared_bytes(vk::MatrixShape shape, ops::Heads heads, const DecodeTilin
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling) {
     return tiling.subgroups * tokens * (tiling.passes * tiling.tiles * kTileRows + 1) * 4;
+}
+
+uint32_t shared_bytes(uint32_t lanes, const Format& format, const BatchTiling& tiling) {
+    const uint32_t staged = tiling.split * lanes / kTileRows * block_bytes(form_for(format));
+    return tiling.tokens * std::max(staged, tiling.subgroups * kTileRows * 16);
+}
+
+uint32_t shared_bytes(uint32_t head_size, const SubgroupAttentionTiling& tiling) {
+    return tiling.subgroups * tiling.heads * (head_size + 2) * 4;
 }
 
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling) {

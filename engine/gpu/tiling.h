@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "engine/gpu/kernels.h"
 #include "engine/gpu/ladder.h"
 #include "engine/ops/ops.h"
 
@@ -39,6 +40,14 @@ struct OneRowTiling {
     uint32_t passes;
 };
 
+/// See shaders/matmul/tiled.comp.
+struct BatchTiling {
+    uint32_t subgroups;
+    uint32_t split;
+    uint32_t tiles;
+    uint32_t tokens;
+};
+
 /// See shaders/experts/dots.glsl.
 struct CrewTiling {
     uint32_t split;
@@ -65,11 +74,21 @@ struct MatrixTiling {
     bool operator==(const MatrixTiling&) const = default;
 };
 
+/// See shaders/attention/subgroups.comp.
+struct SubgroupAttentionTiling {
+    uint32_t subgroups;
+    uint32_t split;
+    uint32_t heads;
+    uint32_t sharers;
+    uint32_t positions;
+    uint32_t workgroups;  // positions are split until there are about this many
+};
+
 /// See shaders/attention/matrix.comp.
 struct AttentionTiling {
     uint32_t subgroups;
     uint32_t keys;
-    uint32_t workgroups;  // positions are split until there are about this many
+    uint32_t workgroups;  // as above
 };
 
 /// See shaders/attention/decode.comp.
@@ -92,7 +111,9 @@ inline constexpr uint32_t kOneRowTokens = 2;
 /// Replaces the choices below, for sweeps and tests.
 struct Tuning {
     std::optional<OneRowTiling> one_row;
+    std::optional<BatchTiling> batch;
     std::optional<MatrixTiling> matrix;
+    std::optional<SubgroupAttentionTiling> subgroup_attention;
     std::optional<AttentionTiling> attention;
     std::optional<DecodeTiling> decode;
     std::optional<bool> spreads_segments;  // see shaders/attention/segments.glsl
@@ -106,6 +127,8 @@ struct Tuning {
 uint32_t tiling_tokens(uint32_t tokens);
 
 OneRowTiling one_row_tiling(const vk::Snapshot& device, const ProductSize& size);
+kernels::Form form_for(const Format& format);
+BatchTiling batch_tiling(const vk::Snapshot& device, const ProductSize& size);
 CrewTiling expert_tiling(const vk::Snapshot& device, const Format& format, uint32_t columns);
 /// It does not depend on the rows. Nothing if a workgroup cannot have a crew for each slot of a row.
 std::optional<BlockTiling> block_tiling(const vk::Snapshot& device, const ops::ExpertBlock& op);
@@ -115,7 +138,9 @@ MatrixTiling matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, con
 MatrixTiling expert_matrix_tiling(const vk::Snapshot& device, const Ladder& ladder, const ExpertsSize& size);
 /// A small tiling that suits any device.
 MatrixTiling plain_tiling(uint32_t parts, bool gated);
-/// These two give nothing if the kernel cannot take this head size.
+/// These three give nothing if the kernel cannot take this head size.
+std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, ops::Heads heads,
+                                                                 uint32_t max_run);
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads);
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);
@@ -127,6 +152,8 @@ std::optional<uint32_t> delta_step_threads(const vk::Snapshot& device, uint32_t 
 bool can_take(const vk::Snapshot& device, uint32_t head_size, const DeltaTiling& tiling);
 
 uint32_t shared_bytes(uint32_t tokens, const OneRowTiling& tiling);
+uint32_t shared_bytes(uint32_t lanes, const Format& format, const BatchTiling& tiling);
+uint32_t shared_bytes(uint32_t head_size, const SubgroupAttentionTiling& tiling);
 /// For one turn, and without narrowing.
 uint32_t shared_bytes(vk::MatrixShape shape, const MatrixTiling& tiling);
 uint32_t shared_bytes(vk::MatrixShape shape, uint32_t head_size, const AttentionTiling& tiling);

@@ -103,6 +103,8 @@ std::string describe(const PipelineKey& key) {
 void reject(Executor& executor, const Rejection& rejection) {
     Ladder ladder = executor.ladder();
     if (rejection.rung == rungs::kOneRowProduct) ladder.one_row = false;
+    if (rejection.rung == rungs::kTiledProduct) ladder.tiled_product = false;
+    if (rejection.rung == rungs::kSubgroupAttention) ladder.subgroup_attention = false;
     if (rejection.rung == rungs::kMatrixProduct) ladder.matrix_products.clear();
     if (rejection.rung == rungs::kMatrixExperts) ladder.matrix_experts = false;
     if (rejection.rung == rungs::kMatrixAttention) ladder.matrix_attention.reset();

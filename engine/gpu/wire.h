@@ -82,8 +82,10 @@ void members(Rejection& rejection, auto visit) {
 }
 
 void members(Ladder& ladder, auto visit) {
-    auto& [one_row, products, subnormals, attention, decoding, fast_delta, experts, rejected, deterministic] = ladder;
-    visit(one_row, products, subnormals, attention, decoding, fast_delta, experts, rejected, deterministic);
+    auto& [one_row, tiled, subgroups, products, subnormals, attention, decoding, fast_delta, experts, rejected,
+           deterministic] = ladder;
+    visit(one_row, tiled, subgroups, products, subnormals, attention, decoding, fast_delta, experts, rejected,
+          deterministic);
 }
 
 void members(PipelineKey& key, auto visit) {

@@ -44,11 +44,15 @@ struct Rung {
 std::vector<Rung> rungs_of(const gpu::Ladder& best) {
     // What is left if the kernels for few rows are rejected: the general matrix kernels then take those rows too.
     gpu::Ladder general = best;
-    general.one_row = false;
+    general.one_row = general.tiled_product = general.subgroup_attention = false;
     general.decode_attention.reset();
     return {{"baseline", {.deterministic = best.deterministic}},
             {"delta", {.fast_delta = best.fast_delta, .deterministic = best.deterministic}},
-            {"subgroups", {.one_row = best.one_row, .deterministic = best.deterministic}},
+            {"subgroups",
+             {.one_row = best.one_row,
+              .tiled_product = best.tiled_product,
+              .subgroup_attention = best.subgroup_attention,
+              .deterministic = best.deterministic}},
             {"matrices", general},
             {"best", best}};
 }

@@ -1,7 +1,7 @@
 // What the fused attention kernels share. A *query* is one head of one row. Its positions may be split over several
 // workgroups, each of which then leaves a partial result for attention/merge, or with segments for attention/fold.
 // The includer declares HEAD_SIZE, KV_HEADS and GROUP, the query heads that read one KV head, and
-// defines SCORING_CONSTANTS.
+// defines SCORING_CONSTANTS. It may define COUNTS_ROWS.
 
 layout(push_constant) uniform Args {
     Address queries, keys, values, places, page_lists, runs, sinks;
@@ -10,6 +10,9 @@ layout(push_constant) uniform Args {
     Address parts;    // if splits > 1, with segments: f32 [query][split][HEAD_SIZE], not normalised
     uint run_count, splits;
     float scale;
+#ifdef COUNTS_ROWS
+    uint rows;
+#endif
     GRID_SLICE;
 } args;
 

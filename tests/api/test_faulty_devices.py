@@ -168,11 +168,11 @@ def test_a_bad_baseline_kernel_of_the_model_means_the_cpu_for_this_start_only(co
 
 
 @pytest.mark.parametrize(
-    ("fault", "kernel"), [("kill", "matmul_baseline_q8_0"), ("starve", "matmul_baseline_q8_0"), ("kill", "rows_copy")]
+    ("fault", "kernel"), [("kill", "attention_rotate"), ("starve", "attention_rotate"), ("kill", "rows_copy")]
 )
-def test_a_trial_that_lacks_memory_is_done_again_in_the_main_process(warm, quantized, fault, kernel):
+def test_a_trial_that_lacks_memory_is_done_again_in_the_main_process(cold, quantized, fault, kernel):
     path, right = quantized
-    answer, log = warm.run(path, f"{NAMED} -ngl 2", **{fault: kernel})
+    answer, log = cold.run(path, f"{NAMED} -ngl 2", **{fault: kernel})
     assert answer == right and "trying kernels in this process" in log
     assert "Vulkan0 runs" in log and ON_CPU not in log and STEPPED_DOWN not in log
 
@@ -279,8 +279,8 @@ def test_hardware_runs_the_largest_step_before_ready(cold, model, own_server):
     own_server.wait().process.terminate()
     assert own_server.process.wait(60) == 0
     own_server.log.write_text("")
-    # Only a step of more than eight sequences has this kernel, and no trial runs it again.
-    own_server.spawn(flags, cold.variables(hardware=1, wreck="matmul_baseline"))
+    # Only a step of more than two sequences has this kernel, and no trial runs it again.
+    own_server.spawn(flags, cold.variables(hardware=1, wreck="matmul_tiled"))
     assert own_server.process.wait(60) == 1
     assert "the device was lost" in own_server.output and "serving" not in own_server.output
 

@@ -18,7 +18,10 @@ std::vector<uint32_t> output_bits(Executor& executor, const ops::AttentionShape&
 TEST(StaleCacheCells, ChangeNoBitOfAttention) {
     const auto executor = open_executor("Vulkan0", "");
     ops::AttentionShape shape{.heads = {16, 2, 64}, .scoring = {.window = 37, .sinks = true}};
-    for (const auto& [ladder, fused] : {std::pair(executor->ladder(), true), {Ladder{}, true}, {Ladder{}, false}}) {
+    for (const auto& [ladder, fused] : {std::pair(executor->ladder(), true),
+                                        {Ladder{.subgroup_attention = true}, true},
+                                        {Ladder{}, true},
+                                        {Ladder{}, false}}) {
         executor->set_ladder(ladder);
         shape.fused = fused;
         for (const uint32_t rows : {1, 9}) {

@@ -71,6 +71,28 @@ TEST(Tilings, ChangeNoResult) {
     expect_pass(*executor, ops::rotated_attention_case({.heads = {8, 2, 32}, .runs = {{0, 1}, {1000, 1}}}));
 }
 
+TEST(Tilings, ChangeNoResultWithoutMatrices) {
+    const auto executor = open_executor("Vulkan0", "no-matrix");
+    const ops::SegmentShape segment{&formats::q4_k, 131};
+    executor->set_tuning({.batch = BatchTiling{.subgroups = 4, .split = 1, .tiles = 4, .tokens = 16}});
+    expect_pass(*executor, ops::matmul_case({.segments = {segment, segment},
+                                             .columns = 768,
+                                             .rows = 21,
+                                             .norm = true,
+                                             .epilogue = ops::Epilogue::kSiluGate}));
+    executor->set_tuning({.batch = BatchTiling{.subgroups = 16, .split = 16, .tiles = 3, .tokens = 8}});
+    expect_pass(*executor, ops::matmul_case({.segments = {segment, {&formats::q6_k, 40}, {&formats::f16, 9}},
+                                             .columns = 768,
+                                             .rows = 11,
+                                             .bias = true}));
+    for (const uint32_t split : {1, 8}) {
+        executor->set_tuning(
+            {.subgroup_attention = SubgroupAttentionTiling{
+                 .subgroups = 8, .split = split, .heads = 4, .sharers = 2, .positions = 3, .workgroups = 256}});
+        expect_pass(*executor, ops::attention_case({.heads = {14, 2, 24}, .runs = {{0, 1}, {700, 1}, {40, 11}}}));
+    }
+}
+
 TEST(Tilings, ChangeNoResultOfExperts) {
     const auto executor = open_executor("Vulkan0", "");
     ASSERT_TRUE(executor->ladder().matrix_experts);
@@ -93,9 +115,30 @@ TEST(Tilings, ChangeNoResultOfExperts) {
 }
 
 // One that a sound kernel failed would keep the device from every model with that op.
+void expect_known_answers(Executor& executor, const std::vector<ops::Case>& cases) {
+    const Ladder ladder = executor.ladder();
+    for (const ops::Case& test : cases) {
+        ops::Trial trial(executor);
+        const ops::Op op = test.stage(trial);
+        executor.set_ladder(ladder);
+        executor.set_tuning({});
+        std::vector<PipelineKey> keys;
+        for (const Stage& stage : executor.lower({&op, 1})) {
+            for (const Launch& launch : stage.launches) keys.push_back(launch.pipeline);
+        }
+        int answers = 0;
+        for (const PipelineKey& key : keys) {
+            const std::optional<KnownAnswer> known = known_answer_for(key, keys, ladder);
+            if (!known) continue;
+            EXPECT_NO_THROW(expect_known_answer(executor, *known)) << key.shader;
+            ++answers;
+        }
+        EXPECT_GT(answers, 0) << test.op;
+    }
+}
+
 TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
     const auto executor = open_executor("Vulkan0", "");
-    const Ladder ladder = executor->ladder();
     std::vector<ops::Case> cases;
     ops::add_route_cases(cases);
     cases.resize(1);
@@ -110,24 +153,19 @@ TEST(KnownAnswers, PassForTheOpsOfExpertsRowsAndRecurrence) {
                   ops::delta_case({1, 1, 128, 4}, {64}), ops::delta_case({1, 1, 8, 4}, {1}),
                   ops::rotation_case({.heads = {2, 0, 64}, .runs = {{0, 1}}, .head_norms = true, .pairs = 0}),
                   ops::attention_case({.heads = {2, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 512}})});
-    for (const ops::Case& test : cases) {
-        ops::Trial trial(*executor);
-        const ops::Op op = test.stage(trial);
-        executor->set_ladder(ladder);
-        executor->set_tuning({});
-        std::vector<PipelineKey> keys;
-        for (const Stage& stage : executor->lower({&op, 1})) {
-            for (const Launch& launch : stage.launches) keys.push_back(launch.pipeline);
-        }
-        int answers = 0;
-        for (const PipelineKey& key : keys) {
-            const std::optional<KnownAnswer> known = known_answer_for(key, keys, ladder);
-            if (!known) continue;
-            EXPECT_NO_THROW(expect_known_answer(*executor, *known)) << key.shader;
-            ++answers;
-        }
-        EXPECT_GT(answers, 0) << test.op;
-    }
+    expect_known_answers(*executor, cases);
+}
+
+TEST(KnownAnswers, PassForTheKernelsWithoutMatrices) {
+    const auto executor = open_executor("Vulkan0", "no-matrix");
+    const ops::SegmentShape segment{&formats::q4_0, 8};
+    expect_known_answers(*executor,
+                         {ops::matmul_case({.segments = {segment, segment},
+                                            .columns = 2880,
+                                            .rows = 3,
+                                            .norm = true,
+                                            .epilogue = ops::Epilogue::kGeluGate}),
+                          ops::attention_case({.heads = {3, 1, 32}, .runs = {{0, 2}}, .scoring = {.window = 200}})});
 }
 
 // The states keep their memory, but are numbered from an address over 8 GiB before it.

@@ -33,6 +33,7 @@ vk::Snapshot card_with(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_
 /// Every rung that the features nominate. Lanes take the lines of a matrix in turn, and share out their elements.
 Ladder ladder_of(const vk::Snapshot& device) {
     Ladder ladder{.one_row = why_no_subgroups(device).empty(), .fast_delta = true};
+    ladder.tiled_product = ladder.subgroup_attention = ladder.one_row;
     if (!why_no_matrices(device).empty()) return ladder;
     const vk::MatrixShape shape = usable_shapes(device).front();
     const uint32_t elements = shape.m * shape.k / device.features.subgroup_size;
@@ -153,6 +154,19 @@ TEST(Pipelines, OfAModelFitEveryProfileAndSubgroupSize) {
             }
         }
     }
+}
+
+TEST(Lowering, WithoutMatricesGoesByTheRowsUnlessDeterministic) {
+    const vk::Snapshot device = apply_profile(card_with(32), "no-matrix");
+    const auto shader = [&](const ops::Op& op, bool deterministic) {
+        return launches_of(device, {op}, deterministic).back().pipeline.shader;
+    };
+    EXPECT_EQ(shader(product_of(formats::q4_k, 4096, 4096, 2, false), false), "matmul/one_row");
+    EXPECT_EQ(shader(product_of(formats::q4_k, 4096, 4096, 3, false), false), "matmul/tiled");
+    EXPECT_EQ(shader(product_of(formats::q4_k, 4096, 4096, 300, false), true), "matmul/one_row");
+    const ops::Attention prompt{.heads = {32, 8, 128}, .rows = 512, .run_count = 1, .max_run = 512, .max_context = 512};
+    EXPECT_EQ(shader(prompt, false), "attention/subgroups");
+    EXPECT_EQ(shader(prompt, true), "attention/baseline");
 }
 
 TEST(DeterministicProducts, OfExpertsHaveTheSamePartsForAnyTokens) {

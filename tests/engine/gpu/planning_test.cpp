@@ -110,9 +110,14 @@ const Ladder kFullLadder{.one_row = true,
                          .fast_delta = true,
                          .matrix_experts = true};
 
-/// The highest and the lowest, in both modes.
+/// The highest and the lowest, in both modes, and that of a device without matrices.
 std::vector<Ladder> ladders() {
-    std::vector<Ladder> all{kFullLadder, kFullLadder, {}, {}};
+    std::vector<Ladder> all{
+        kFullLadder,
+        kFullLadder,
+        {},
+        {},
+        Ladder{.one_row = true, .tiled_product = true, .subgroup_attention = true, .fast_delta = true}};
     all[1].deterministic = all[3].deterministic = true;
     return all;
 }
