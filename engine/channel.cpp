@@ -15,12 +15,14 @@ Usage Generation::Channel::usage() const {
 }
 
 /// The three times of a Usage follow one another, so each is what the earlier ones leave of the request's age.
-void Generation::Channel::note_time(const schedule::Update& update, Clock::time_point now, Usage& usage) const {
+void Generation::Channel::add_to_usage(const schedule::Update& update, Clock::time_point now, Usage& usage) const {
     const double age = std::chrono::duration<double>(now - submitted_).count();
     if (update.started_at) {
         usage.cached_tokens = *update.started_at;
         usage.queue_seconds = std::chrono::duration<double>(first_encoded_.value_or(now) - submitted_).count();
     }
+    usage.drafted_tokens += update.draft.drafted;
+    usage.accepted_tokens += update.draft.accepted;
     const bool embedded = pooling_ && update.finish == Finish::kLength;
     if (update.drawn && ++usage.generated_tokens > 1) {
         usage.generation_seconds = age - usage.queue_seconds - usage.prompt_seconds;
@@ -33,12 +35,14 @@ void Generation::Channel::count(const schedule::Update& update, Clock::time_poin
                                 Engine::Counters& counters) const {
     const Usage before = usage();
     Usage after = before;
-    note_time(update, now, after);
+    add_to_usage(update, now, after);
     if (update.started_at) {
         counters.prompt_tokens += after.prompt_tokens;
         counters.cached_tokens += after.cached_tokens;
         counters.queue_time.add(after.queue_seconds);
     }
+    counters.drafted_tokens += update.draft.drafted;
+    counters.accepted_tokens += update.draft.accepted;
     if (update.drawn) {
         ++counters.generated_tokens;
         if (after.generated_tokens == 1) {
@@ -77,7 +81,7 @@ void Generation::Channel::post(schedule::Update update, Clock::time_point now, s
     }
     {
         const std::lock_guard lock(mutex_);
-        note_time(update, now, events_.usage);
+        add_to_usage(update, now, events_.usage);
         if (update.drawn && !prompt_logprobs_.empty()) events_.prompt_logprobs = std::exchange(prompt_logprobs_, {});
         if (update.drawn && update.finish != Finish::kStopToken) events_.tokens.push_back(*update.drawn);
         if (update.finish == Finish::kLength) events_.embedding = std::move(embedding_);

@@ -38,7 +38,7 @@ public:
     void count(const schedule::Update& update, Clock::time_point now, Engine::Counters& counters) const;
 
 private:
-    void note_time(const schedule::Update& update, Clock::time_point now, Usage& usage) const;
+    void add_to_usage(const schedule::Update& update, Clock::time_point now, Usage& usage) const;
     void pool(const std::vector<float>& state);
 
     const std::optional<Pooling> pooling_;

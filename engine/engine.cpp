@@ -16,11 +16,13 @@
 #include "engine/channel.h"
 #include "engine/mask_workers.h"
 #include "engine/schedule/scheduler.h"
+#include "engine/speculate/speculator.h"
 
 namespace vkserve {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using schedule::MaskedChunk;
 using schedule::RequestId;
 using schedule::Update;
 
@@ -41,21 +43,26 @@ constexpr std::chrono::milliseconds kLoneEncoderTurn{100};  // with nothing runn
 /// The longest that a cancellation goes unseen while the engine can only wait for masks.
 constexpr std::chrono::milliseconds kLongestDoze{10};
 
+double seconds_now() { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); }
+
 }  // namespace
 
 /// The engine thread, and what it shares with the others.
 class Engine::Loop {
 public:
-    Loop(std::unique_ptr<Runner> runner, Options options)
+    Loop(std::unique_ptr<Runner> runner, Options options, const speculate::Options& speculation)
         : runner_(std::move(runner)),
           encoder_(runner_->image_encoder()),
           scheduler_(runner_->limits()),
+          speculator_(speculate::Speculator::make(speculation, *runner_, scheduler_, seconds_now)),
           capacity_(uint64_t{options.max_queued} + limits().sequences),
           on_failure_(std::move(options.on_failure)),
           mask_workers_([this] { note_mask(); }),
           thread_([this] { run(); }) {}
 
     [[nodiscard]] const Runner::Limits& limits() const { return scheduler_.limits(); }
+
+    [[nodiscard]] bool speculates() const { return speculator_ != nullptr; }
 
     std::optional<Generation> submit(Request request) {
         if (limits().encodes && !request.pooling) {
@@ -120,7 +127,14 @@ private:
         std::shared_ptr<Generation::Channel> channel;
         std::shared_ptr<Constraint> constraint;
         std::shared_ptr<const MaskJob> next_mask;  // with a constraint, once it has started
+        std::optional<std::vector<Token>> unseen;  // by the constraint, if its next mask has yet to be sought
         bool postponed = false;                    // see Scheduler::postpone()
+    };
+
+    /// Why there may be updates.
+    struct Occasion {
+        size_t planned = 0;    // the size of the step that is about to be submitted, in sequences
+        bool applied = false;  // a step has been
     };
 
     struct Encoding {
@@ -139,7 +153,9 @@ private:
             while (take_arrivals()) advance();
             turn_all_away();
             // The runner is destroyed next, and no device may still be using its memory then.
-            if (const size_t masks = scheduler_.awaited_masks().size()) runner_->draw(std::vector<TokenMask>(masks));
+            std::vector<TokenMask> masks;
+            for (const MaskedChunk& chunk : scheduler_.awaited_masks()) masks.resize(masks.size() + chunk.draws());
+            if (!masks.empty()) runner_->draw(masks);
             for (uint32_t step = scheduler_.steps_in_flight(); step > 0; --step) runner_->collect();
         } catch (const std::exception& error) {
             {
@@ -171,10 +187,12 @@ private:
     void advance() {
         heed_callers_and_masks();
         const bool had_preempted = scheduler_.preemptions() > 0;
-        const std::span<const Chunk> step = scheduler_.plan();
+        const bool plans = !speculator_ || speculator_->prepare_step();
+        const std::span<const Chunk> step = plans ? scheduler_.plan() : std::span<const Chunk>();
         if (!had_preempted && scheduler_.preemptions() > 0) spdlog::warn(kPreemptionMessage);
-        deliver_updates(step.size());  // first, as a runner may do all its work in submit()
+        deliver_updates({.planned = step.size()});  // first, as a runner may do all its work in submit()
         if (!step.empty()) {
+            if (speculator_) speculator_->note_submitted(step);
             const Clock::time_point start = Clock::now();
             runner_->submit(step);
             step_time_ = Clock::now() - start;
@@ -184,7 +202,7 @@ private:
             const Clock::time_point start = Clock::now();
             scheduler_.apply(runner_->collect());
             step_time_ += Clock::now() - start;
-            deliver_updates();
+            deliver_updates({.applied = true});
             encode_images();
         } else if (encode_images()) {
             return;
@@ -215,6 +233,7 @@ private:
             }
         }
         if (!done.empty()) encoding_->began = encoding_->paused;
+        if (speculator_) speculator_->note_interruption();
         return true;
     }
 
@@ -234,12 +253,12 @@ private:
     /// Lets the one step in flight draw. A mask that is late costs its own sequence a step, and the others nothing
     /// more.
     void draw_with_masks() {
-        const std::vector<RequestId> ids = scheduler_.awaited_masks();
-        const auto is_settled = [this](RequestId id) {
-            const auto found = active_.find(id);
+        const std::vector<MaskedChunk>& chunks = scheduler_.awaited_masks();
+        const auto is_settled = [this](const MaskedChunk& chunk) {
+            const auto found = active_.find(chunk.id);
             return found == active_.end() || found->second.next_mask->done;
         };
-        const auto are_settled = [&] { return std::ranges::all_of(ids, is_settled); };
+        const auto are_settled = [&] { return std::ranges::all_of(chunks, is_settled); };
         if (active_.size() == 1) {
             // Alone, a request always waits, so that its arithmetic does not depend on timing.
             if (!doze(are_settled)) return;
@@ -249,20 +268,29 @@ private:
             work_arrived_.wait_for(lock, patience, are_settled);
         }
 
-        std::vector<TokenMask> masks(ids.size());
-        for (size_t i = 0; i < ids.size(); ++i) {
-            const auto found = active_.find(ids[i]);
-            if (found == active_.end()) continue;
-            Active& request = found->second;
-            request.postponed = !request.next_mask->done || request.next_mask->error;
-            if (request.postponed) {
-                scheduler_.postpone(ids[i]);
-            } else {
-                masks[i] = request.next_mask->mask;
-            }
+        std::vector<TokenMask> masks;
+        for (const MaskedChunk& chunk : chunks) {
+            const size_t end = masks.size() + chunk.draws();
+            std::ranges::copy(take_masks(chunk), std::back_inserter(masks));
+            masks.resize(end);
         }
         scheduler_.note_masks_given();
         runner_->draw(masks);
+    }
+
+    /// Those that are ready for the chunk's first draws. The scheduler is told to drop the other draws.
+    std::span<const TokenMask> take_masks(const MaskedChunk& chunk) {
+        const auto found = active_.find(chunk.id);
+        if (found == active_.end()) return {};
+        Active& request = found->second;
+        request.postponed = !request.next_mask->done || request.next_mask->error;
+        if (request.postponed) {
+            scheduler_.postpone(chunk.id);
+            return {};
+        }
+        const std::span<const TokenMask> masks = request.next_mask->masks_for(chunk.draft);
+        scheduler_.keep_draws(chunk.id, static_cast<uint32_t>(masks.size()));
+        return masks;
     }
 
     /// Waits a little for `condition`, which is tested under the lock, unless other work arrives.
@@ -280,12 +308,15 @@ private:
         work_arrived_.notify_one();
     }
 
-    /// `planned` is the size of the step that is about to be submitted, in sequences.
-    void deliver_updates(size_t planned = 0) {
+    void deliver_updates(Occasion occasion) {
         std::vector<Update> updates = scheduler_.take_updates();
         const Clock::time_point now = Clock::now();
-        for (const Update& update : updates) seek_mask(update);
-        count(updates, planned, now);  // first, so that a caller who sees its request finish also sees the room it left
+        if (speculator_) speculator_->note_updates(updates, occasion.applied);
+        for (const Update& update : updates) note_for_constraint(update);
+        // One job finds a mask and those of the draft after it, so it waits for a step that may have drafts.
+        if (!speculator_ || !occasion.applied || scheduler_.steps_in_flight() > 0) seek_masks();
+        count(updates, occasion.planned,
+              now);  // first, so that a caller who sees its request finish also sees the room it left
         for (Update& update : updates) {
             const auto entry = active_.find(update.id);
             const std::optional<Finish> finish = update.finish;
@@ -296,11 +327,23 @@ private:
         }
     }
 
-    void seek_mask(const Update& update) {
+    void note_for_constraint(const Update& update) {
         Active& request = active_.at(update.id);
-        if (!request.constraint || update.finish) return;
-        if (update.started_at) request.next_mask = mask_workers_.start(request.constraint, std::nullopt);
-        if (update.drawn) request.next_mask = mask_workers_.start(request.constraint, update.drawn->token);
+        if (!request.constraint) return;
+        if (!request.unseen && (update.started_at || update.drawn)) request.unseen.emplace();
+        if (request.unseen && update.drawn) request.unseen->push_back(update.drawn->token);
+        if (update.finish) request.unseen.reset();
+    }
+
+    void seek_masks() {
+        const std::vector<MaskedChunk>& chunks = scheduler_.awaited_masks();
+        for (auto& [id, request] : active_) {
+            if (!request.unseen) continue;
+            const auto chunk = std::ranges::find(chunks, id, &MaskedChunk::id);
+            request.next_mask = mask_workers_.start(request.constraint, *std::move(request.unseen),
+                                                    chunk != chunks.end() ? chunk->draft : std::vector<Token>());
+            request.unseen.reset();
+        }
     }
 
     void count(const std::vector<Update>& updates, size_t planned, Clock::time_point now) {
@@ -338,7 +381,8 @@ private:
     ImageEncoder* const encoder_;  // the runner's, or null
     std::optional<Encoding> encoding_;
     schedule::Scheduler scheduler_;
-    std::unordered_map<RequestId, Active> active_;  // the unfinished requests
+    const std::unique_ptr<speculate::Speculator> speculator_;  // or null
+    std::unordered_map<RequestId, Active> active_;             // the unfinished requests
     /// Of the latest submit() and of collecting since. Where draws wait for masks, that is as long as a forward pass:
     /// the step's own on the CPU, and otherwise the one before it.
     Clock::duration step_time_{};
@@ -363,12 +407,14 @@ private:
     std::thread thread_;  // last, as it uses all the above from its start
 };
 
-Engine::Engine(std::unique_ptr<Runner> runner, Options options)
-    : loop_(std::make_unique<Loop>(std::move(runner), std::move(options))) {}
+Engine::Engine(std::unique_ptr<Runner> runner, Options options, const speculate::Options& speculation)
+    : loop_(std::make_unique<Loop>(std::move(runner), std::move(options), speculation)) {}
 
 Engine::~Engine() { stop(); }
 
 Runner::Limits Engine::limits() const { return loop_->limits(); }
+
+bool Engine::speculates() const { return loop_->speculates(); }
 
 std::optional<Generation> Engine::submit(Request request) { return loop_->submit(std::move(request)); }
 

@@ -14,6 +14,7 @@
 #include "engine/base/usage.h"
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
+#include "engine/speculate/options.h"
 
 namespace vkserve {
 
@@ -63,6 +64,8 @@ public:
         uint64_t prompt_tokens = 0;  // this and the rest are totals since the start
         uint64_t cached_tokens = 0;  // those of prompt_tokens that came from the prefix cache
         uint64_t generated_tokens = 0;
+        uint64_t drafted_tokens = 0;  // see Usage
+        uint64_t accepted_tokens = 0;
         uint64_t preemptions = 0;
         uint64_t steps = 0;
         uint64_t stepped_sequences = 0;  // the sum of the steps' sizes, in sequences
@@ -83,13 +86,17 @@ public:
         Usage usage;
     };
 
-    Engine(std::unique_ptr<Runner> runner, Options options);
+    /// `speculation` is what the runner was planned for.
+    Engine(std::unique_ptr<Runner> runner, Options options, const speculate::Options& speculation = {});
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
     ~Engine();
 
     /// The runner's limits, with `context` lowered to what the whole cache can hold.
     [[nodiscard]] Runner::Limits limits() const;
+
+    /// Whether drafts can come from anywhere.
+    [[nodiscard]] bool speculates() const;
 
     /// Queues a request, or returns nothing if the queue is full. Throws Error if the request breaks a rule that
     /// Request states, or asks an encoder for anything but an embedding. After a failure or a stop, the generation ends

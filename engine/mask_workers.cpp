@@ -1,6 +1,8 @@
 #include "engine/mask_workers.h"
 
+#include <algorithm>
 #include <exception>
+#include <iterator>
 #include <system_error>
 #include <utility>
 
@@ -9,14 +11,20 @@ namespace {
 
 void find_mask(MaskJob& job) {
     try {
-        if (job.token) job.constraint->accept(*job.token);
-        job.mask = job.constraint->allowed();
+        for (const Token token : job.tokens) job.constraint->accept(token);
+        job.masks = {job.constraint->allowed()};
+        if (!job.draft.empty()) std::ranges::move(job.constraint->look_ahead(job.draft), std::back_inserter(job.masks));
     } catch (const std::exception& error) {
         job.error = error.what();
     }
 }
 
 }  // namespace
+
+std::span<const TokenMask> MaskJob::masks_for(std::span<const Token> planned) const {
+    const size_t agreed = std::ranges::mismatch(draft, planned).in1 - draft.begin();
+    return std::span(masks).first(std::min(masks.size(), agreed + 1));
+}
 
 MaskWorkers::~MaskWorkers() {
     {
@@ -27,10 +35,12 @@ MaskWorkers::~MaskWorkers() {
     for (std::thread& thread : threads_) thread.join();
 }
 
-std::shared_ptr<const MaskJob> MaskWorkers::start(std::shared_ptr<Constraint> constraint, std::optional<Token> token) {
+std::shared_ptr<const MaskJob> MaskWorkers::start(std::shared_ptr<Constraint> constraint, std::vector<Token> tokens,
+                                                  std::vector<Token> draft) {
     auto job = std::make_shared<MaskJob>();
     job->constraint = std::move(constraint);
-    job->token = token;
+    job->tokens = std::move(tokens);
+    job->draft = std::move(draft);
     std::unique_lock lock(mutex_);
     if (busy_ + jobs_.size() >= threads_.size() && threads_.size() < kMaxThreads) {
         try {

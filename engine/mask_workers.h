@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -16,14 +17,18 @@
 
 namespace vkserve {
 
-/// The search for one sequence's next mask.
+/// The search for one sequence's next masks.
 struct MaskJob {
     std::shared_ptr<Constraint> constraint;
-    std::optional<Token> token;  // to be accepted first
+    std::vector<Token> tokens;  // to be accepted first
+    std::vector<Token> draft;   // that may follow them
 
     std::atomic<bool> done = false;  // the two below may be read once this is set
-    TokenMask mask;
+    std::vector<TokenMask> masks;    // the next, and then those of Constraint::look_ahead()
     std::optional<std::string> error;
+
+    /// Those that fit a chunk with this draft, which may have been planned after the job began.
+    [[nodiscard]] std::span<const TokenMask> masks_for(std::span<const Token> planned) const;
 };
 
 /// Runs constraints away from the engine thread. A job that finds every thread busy gets a new one, so that a slow
@@ -40,7 +45,8 @@ public:
     ~MaskWorkers();
 
     /// The constraint's previous job must be done.
-    std::shared_ptr<const MaskJob> start(std::shared_ptr<Constraint> constraint, std::optional<Token> token);
+    std::shared_ptr<const MaskJob> start(std::shared_ptr<Constraint> constraint, std::vector<Token> tokens,
+                                         std::vector<Token> draft);
 
 private:
     void work();

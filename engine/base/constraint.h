@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/base/token.h"
@@ -23,6 +24,10 @@ public:
 
     /// Moves past a token that allowed() had.
     virtual void accept(Token token) = 0;
+
+    /// What allowed() would give after each token of a draft, were they accepted in turn. It stays where it is. The
+    /// list ends before a token that it does not allow, and wherever it cannot tell; it never fails.
+    virtual std::vector<TokenMask> look_ahead(std::span<const Token> /*draft*/) { return {}; }
 };
 
 /// Gives each choice of a request its own Constraint. Empty: the output is free.

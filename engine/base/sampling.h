@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/base/token.h"
@@ -33,6 +35,11 @@ struct Sampling {
 
     [[nodiscard]] bool has_penalties() const {
         return penalty_window > 0 && (repeat_penalty != 1 || frequency_penalty != 0 || presence_penalty != 0);
+    }
+
+    /// The last of a sequence's `tokens`, which the penalties count in the draws after its last `draws` tokens.
+    [[nodiscard]] std::span<const Token> penalised(std::span<const Token> tokens, uint32_t draws = 1) const {
+        return tokens.last(has_penalties() ? std::min<size_t>(tokens.size(), penalty_window + draws - 1) : 0);
     }
 };
 

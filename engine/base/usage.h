@@ -13,6 +13,8 @@ struct Usage {
     double prompt_seconds = 0;      // from leaving the queue to the first token
     double generation_seconds = 0;  // from the first token to the latest
     uint32_t encoded_tokens = 0;    // those of its images that went through the encoder for it
+    uint32_t drafted_tokens = 0;    // that speculation guessed, up to its end
+    uint32_t accepted_tokens = 0;   // those that were right; they count as generated
 };
 
 }  // namespace vkserve

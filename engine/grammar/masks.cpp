@@ -56,6 +56,20 @@ public:
         stack_ = next;
     }
 
+    std::vector<TokenMask> look_ahead(std::span<const Token> draft) override {
+        std::vector<TokenMask> masks;
+        GrammarConstraint scout = *this;
+        try {
+            for (const Token token : draft) {
+                scout.accept(token);
+                masks.push_back(scout.allowed());
+            }
+        } catch (const Error&) {
+            return masks;  // if the sequence does get there, it meets the same error itself
+        }
+        return masks;
+    }
+
 private:
     static bool is_among(const TokenBits& bits, Token token) {
         return static_cast<size_t>(token) < 32 * bits.size() && has_bit(bits, token);

@@ -193,6 +193,19 @@ LayerInputs bind_layer_inputs(Binder& binder, const Hyperparameters& hyper) {
             .norm = binder.vector({"per_layer_proj_norm"}, {hyper.layer_input_width})};
 }
 
+/// A file may repeat the model's embeddings and head here.
+Predictor bind_predictor(Binder& binder, const Description& description, const LayerShape& shape,
+                         const Vector& model_norm) {
+    const uint32_t width = description.hyper.width;
+    for (const char* copy : {"nextn.embed_tokens.", "nextn.shared_head_head."}) binder.ignore(copy);
+    const Vector own_norm = binder.vector_if_any({"nextn.shared_head_norm"}, {width});
+    return {.token_norm = binder.vector({"nextn.enorm"}, {width}),
+            .state_norm = binder.vector({"nextn.hnorm"}, {width}),
+            .join = binder.projection({}, {{{"nextn.eh_proj"}, width}}, 2 * width),
+            .layer = LayerBinder(binder, description, shape).bind(),
+            .output_norm = own_norm.empty() ? model_norm : own_norm};
+}
+
 }  // namespace
 
 StoredWeights bind_decoder(Binder& binder, Description& description) {
@@ -210,6 +223,8 @@ StoredWeights bind_decoder(Binder& binder, Description& description) {
         binder.enter(fmt::format("{}.{}.", binder.spell(kLayers), layer));
         if (layer < hyper.layer_count()) {
             weights.layers.push_back(LayerBinder(binder, description, hyper.layers[layer]).bind());
+        } else if (hyper.predictor && !weights.predictor) {
+            weights.predictor = bind_predictor(binder, description, *hyper.predictor, weights.output_norm);
         } else {
             binder.ignore("");
         }

@@ -30,7 +30,7 @@ struct Description {
     std::vector<Rope> ropes;               // which become those; any divisors among the tensors are for the first
     uint32_t doubtful_window = 0;          // one that is stated for layers that we do not know; 0: none
     uint32_t short_context = 0;            // see Rotation
-    uint32_t prediction_layers = 0;        // after the others, for guessing later tokens; they are not used
+    uint32_t prediction_layers = 0;        // after the others, for guessing later tokens; see Predictor
     bool may_be_tied = false;              // the embeddings serve as the output matrix if there is no other
     std::optional<RopeSections> sections;  // which matter only with images: text is the same along every axis
     uint32_t deep_image_planes = 0;        // those of an ImageEmbedding after the first

@@ -9,16 +9,9 @@
 namespace vkserve::models {
 namespace {
 
-ops::Region look_up(Pass& pass, const StoredMatrix& table, ops::Region tokens, ops::Region to) {
-    const ops::Region out = pass.all_rows(to, table.columns);
-    pass.add(ops::Embed{
-        .table = pass.loaded(table), .tokens = tokens, .latest = pass.work.latest, .out = out, .rows = pass.rows});
-    return out;
-}
-
 /// (norm(projection) + sqrt(width) * table) / sqrt(2), for each layer.
 void embed_layer_inputs(Pass& pass, const LayerInputs& weights) {
-    const ops::Region own = look_up(pass, weights.table, pass.inputs.tokens, pass.work.layer_inputs);
+    const ops::Region own = pass.look_up(weights.table, pass.inputs.tokens, pass.work.layer_inputs);
     const float growth = std::sqrt(static_cast<float>(pass.hyper.layer_input_width));
     pass.add(ops::Blend{.norm = pass.norm(weights.norm),
                         .in_scale = 1 / growth,
@@ -33,12 +26,12 @@ void embed_layer_inputs(Pass& pass, const LayerInputs& weights) {
 }
 
 void embed(Pass& pass, const StoredWeights& weights) {
-    look_up(pass, weights.embeddings, pass.inputs.tokens, pass.residual());
+    pass.look_up(weights.embeddings, pass.inputs.tokens, pass.residual());
     if (const float scale = pass.hyper.embedding_scale; scale != 1) {
         pass.blend({.scale = scale, .in = pass.residual(), .out = pass.residual()});
     }
     if (const auto& positions = weights.positions) {
-        pass.join(look_up(pass, positions->table, pass.inputs.positions, pass.work.branch), positions->closing);
+        pass.join(pass.look_up(positions->table, pass.inputs.positions, pass.work.branch), positions->closing);
     }
     if (weights.layer_inputs) embed_layer_inputs(pass, *weights.layer_inputs);
 }
@@ -79,7 +72,8 @@ void keep_sampled_rows(Pass& pass) {
 
 /// Later steps need only the last layer's cache, and the head needs only the rows that draw.
 bool last_layer_picks(const Pass& pass) {
-    return pass.part.head && !pass.part.layers.empty() && !pass.shape.keeps_states && pass.work.layer_inputs.empty();
+    const bool needs_all_rows = pass.shape.keeps_states || pass.hyper.predictor || !pass.work.layer_inputs.empty();
+    return pass.part.head && !pass.part.layers.empty() && !needs_all_rows;
 }
 
 void run_layer(Pass& pass, uint32_t layer, const StoredLayer& weights) {
@@ -87,7 +81,8 @@ void run_layer(Pass& pass, uint32_t layer, const StoredLayer& weights) {
     const bool picks = layer + 1 == pass.hyper.layer_count() && last_layer_picks(pass);
     const bool caches_only = picks && pass.shape.sampled == 0;
     if (pass.shape.image_rows > 0 && layer < pass.hyper.images.planes) take_in_images(pass, layer);
-    mix_positions(pass, layer, weights, caches_only);
+    mix_positions(pass, shape, weights, pass.part.layers[shape.cache_of.value_or(layer) - pass.part.first_layer],
+                  caches_only);
     if (caches_only) return;
     ops::Region mixed = pass.work.attended;
     if (picks && drops_rows(pass.shape)) {
@@ -100,13 +95,9 @@ void run_layer(Pass& pass, uint32_t layer, const StoredLayer& weights) {
 
 ops::Region logits(const Pass& pass) { return entries(pass.work.logits, 0, pass.shape.sampled, pass.hyper.vocabulary); }
 
-void compute_logits(Pass& pass, const StoredWeights& weights) {
-    if (!last_layer_picks(pass) && drops_rows(pass.shape)) keep_sampled_rows(pass);
-    pass.add(ops::Matmul{.segments = {pass.loaded(weights.head())},
-                         .norm = pass.norm(weights.output_norm),
-                         .in = pass.residual(),
-                         .out = logits(pass),
-                         .rows = pass.rows});
+void compute_logits(Pass& pass, const StoredMatrix& head, ops::Region states, std::optional<ops::RmsNorm> norm) {
+    pass.add(ops::Matmul{
+        .segments = {pass.loaded(head)}, .norm = norm, .in = states, .out = logits(pass), .rows = pass.rows});
     if (pass.hyper.logit_cap == 0) return;
     pass.add(ops::Blend{.soft_cap = pass.hyper.logit_cap,
                         .in = logits(pass),
@@ -150,15 +141,25 @@ std::vector<ops::Op> forward(const Model& model, const LoadedPart& part, const S
               shape,
               inputs,
               part.workspace.residual};
+    const StoredWeights& weights = model.weights;
     const bool draws = part.head && shape.sampled > 0;
-    if (shape.phase != Phase::kDraws) {
-        if (part.embeddings) embed(pass, model.weights);
-        for (uint32_t layer = part.first_layer; layer < part.first_layer + part.layers.size(); ++layer) {
-            run_layer(pass, layer, model.weights.layers[layer]);
-        }
-        if (draws) compute_logits(pass, model.weights);
+    if (shape.phase == Phase::kPrediction) {
+        compute_logits(pass, weights.head(), predict(pass, weights), std::nullopt);
+        sample(pass);
+        return std::move(pass.ops);
     }
-    if (draws && shape.phase != Phase::kLogits) sample(pass);
+    if (shape.phase != Phase::kDraws) {
+        if (part.embeddings) embed(pass, weights);
+        for (uint32_t layer = part.first_layer; layer < part.first_layer + part.layers.size(); ++layer) {
+            run_layer(pass, layer, weights.layers[layer]);
+        }
+        if (draws && !last_layer_picks(pass) && drops_rows(shape)) keep_sampled_rows(pass);
+        if (draws) compute_logits(pass, weights.head(), pass.residual(), pass.norm(weights.output_norm));
+    }
+    if (shape.phase != Phase::kLogits) {
+        if (draws) sample(pass);
+        if (part.head && weights.predictor) follow_with_predictor(pass, weights);
+    }
     return std::move(pass.ops);
 }
 

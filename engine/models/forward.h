@@ -22,8 +22,12 @@ struct RunGroup {
     auto operator<=>(const RunGroup&) const = default;
 };
 
-/// A step whose draws wait for masks runs in two halves.
-enum class Phase : uint8_t { kWhole, kLogits, kDraws };
+enum class Phase : uint8_t {
+    kWhole,
+    kLogits,      // the first half of a step whose draws wait for masks,
+    kDraws,       // and the second
+    kPrediction,  // only the Predictor and the head, for runs of one row that all draw
+};
 
 /// All that the ops of a step depend on. Whatever else changes from step to step is in StepInputs.
 struct StepShape {
@@ -57,11 +61,14 @@ struct StepInputs {
     ops::Region positions;      // Token [rows]: rows of Positions::table
     ops::Region coordinates;    // u32 [rows][3]: see ImageIntake::has_axes
     ops::Region image_rows;     // u32 [image_rows]: which those are
+    ops::Region next_tokens;    // Token [rows], for the Predictor; may use ops::latest_of()
+    ops::Region pairings;       // u32 [rows][2]: r and rows + r, which pick the two halves of the Predictor's input
+    ops::Region state_rows;     // u32 [rows], in Phase::kPrediction: of Workspace::drawn_states
 };
 
 /// Room for the largest step. What the part does not need is empty.
 struct Workspace {
-    ops::Region latest;        // Token [2][slots]; scored rows leave their tokens in the second half
+    ops::Region latest;        // Token [slots + sampled]; only a chunk's last draw goes to its slot
     ops::Region residual;      // [rows][width]
     ops::Region layer_inputs;  // [rows][layers][layer_input_width]; passes from part to part with the residual
     ops::Region images;        // [planes][image_rows][width], for the planes that the part's layers take in
@@ -82,6 +89,10 @@ struct Workspace {
     ops::Region drawn;     // Token [sampled]
     ops::Region logprobs;  // Logprobs [sampled]
     ops::Region masks;     // u32 [sampled][words of a TokenMask]
+    // For the Predictor.
+    ops::Region drawn_states;  // [sampled][width]: those of the latest draws, normed
+    ops::Region halves;        // [2][rows][width]: embeddings, then states
+    ops::Region paired;        // [rows][2][width]
 };
 
 /// Consecutive pieces of a model on one executor. Without the embeddings, it starts from Workspace::residual;
@@ -98,6 +109,7 @@ struct LoadedPart {
     uint32_t first_layer = 0;
     std::vector<Memory> layers;
     bool head = false;
+    Memory predictor;  // which goes with the head, if the model has one
     // The executor's copies of the model's own.
     std::unordered_map<const StoredMatrix*, ops::Matrix> matrices;
     std::unordered_map<const Vector*, ops::Region> vectors;

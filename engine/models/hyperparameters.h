@@ -94,6 +94,7 @@ struct Hyperparameters {
     uint32_t layer_input_width = 0;  // of the embedding that a token has for each layer, beside the usual one
     bool encodes = false;            // attention goes both ways, layer norms follow the residuals, and there is no head
     ImageIntake images;
+    std::optional<LayerShape> predictor;  // if it is used
 
     [[nodiscard]] uint32_t rope_axes() const { return images.has_axes ? 3 : 1; }
     [[nodiscard]] uint32_t layer_count() const { return static_cast<uint32_t>(layers.size()); }

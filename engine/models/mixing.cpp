@@ -7,12 +7,8 @@ namespace {
 
 class Mixer {
 public:
-    Mixer(Pass& pass, uint32_t layer, const StoredLayer& weights)
-        : pass_(pass),
-          step_(pass.shape),
-          shape_(pass.hyper.layers[layer]),
-          weights_(weights),
-          memory_(pass.part.layers[shape_.cache_of.value_or(layer) - pass.part.first_layer]) {}
+    Mixer(Pass& pass, const LayerShape& shape, const StoredLayer& weights, const LoadedPart::Memory& memory)
+        : pass_(pass), step_(pass.shape), shape_(shape), weights_(weights), memory_(memory) {}
 
     void mix(bool caches_only) {
         if (caches_only && shape_.cache_of) return;
@@ -133,8 +129,9 @@ private:
 
 }  // namespace
 
-void mix_positions(Pass& pass, uint32_t layer, const StoredLayer& weights, bool caches_only) {
-    Mixer(pass, layer, weights).mix(caches_only);
+void mix_positions(Pass& pass, const LayerShape& shape, const StoredLayer& weights, const LoadedPart::Memory& memory,
+                   bool caches_only) {
+    Mixer(pass, shape, weights, memory).mix(caches_only);
 }
 
 void join_mixed(Pass& pass, const LayerShape& shape, const StoredLayer& weights, ops::Region mixed) {

@@ -35,6 +35,44 @@ uint32_t usable_context(const Description& description) {
     return window;
 }
 
+/// A model and its tuned version often differ in a few special tokens, and in the padding of their vocabularies.
+void check_draft(const Model& draft, const Vocabulary& vocabulary) {
+    constexpr size_t kTokensForOneDifference = 100;
+    if (draft.hyper.encodes) fail("{}: an encoder cannot generate text", printable_path(draft.path));
+    const std::vector<Piece>& own = draft.vocabulary.pieces;
+    size_t different = 0;
+    for (size_t token = 0; token < vocabulary.pieces.size(); ++token) {
+        different += token >= own.size() || own[token].text != vocabulary.pieces[token].text ? 1 : 0;
+    }
+    if (different * kTokensForOneDifference <= vocabulary.pieces.size()) return;
+    fail("{}: it lacks {} of the model's {} tokens, or numbers them differently", printable_path(draft.path), different,
+         vocabulary.pieces.size());
+}
+
+std::shared_ptr<const Model> open_draft(const Model& model, const OpenOptions& options) {
+    if (options.draft.empty()) return nullptr;
+    try {
+        std::shared_ptr<const Model> draft = open_model(options.draft, {.quantize = options.quantize});
+        check_draft(*draft, model.vocabulary);
+        return draft;
+    } catch (const Error& error) {
+        spdlog::warn("the draft model is not used: {}", error.what());
+        return nullptr;
+    }
+}
+
+/// Only Qwen3.5's is known. It is like that model's layers of attention.
+void describe_predictor(Description& description) {
+    const std::vector<LayerShape>& layers = description.hyper.layers;
+    const auto attention = std::ranges::find_if(layers, &LayerShape::has_cache);
+    if (description.prediction_layers > 0 && description.hyper.is_recurrent() && attention != layers.end()) {
+        description.hyper.predictor = *attention;
+    } else {
+        spdlog::warn("--spec-type draft-mtp has no effect: {} is not a Qwen3.5 file with a prediction layer",
+                     description.file);
+    }
+}
+
 /// Fills in the rest of a model that has its path, name, vocabulary and files.
 std::shared_ptr<const Model> complete(Model model, Description description, const OpenOptions& options) {
     check_sizes(description);
@@ -42,6 +80,8 @@ std::shared_ptr<const Model> complete(Model model, Description description, cons
         fail("{}: the tokenizer has {} tokens, but the model only {}", model.vocabulary.source,
              model.vocabulary.pieces.size(), description.hyper.vocabulary);
     }
+    model.draft = open_draft(model, options);
+    if (options.predicts && !model.draft) describe_predictor(description);
     Binder binder(*model.files, description, options, printable_path(model.path));
     model.weights = description.hyper.encodes ? bind_encoder(binder, description) : bind_decoder(binder, description);
     binder.refuse_unused();

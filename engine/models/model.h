@@ -32,10 +32,12 @@ struct Model {
     std::vector<std::shared_ptr<const TensorSet>> adapter_files;
     std::optional<images::Recipe> image_recipe;  // if it takes images
     std::shared_ptr<const Projector> projector;  // likewise
+    std::shared_ptr<const Model> draft;          // a small model with the same tokens, or null
 };
 
 /// Opens a GGUF file, a Hugging Face folder (config.json and safetensors), or a .safetensors file in such a folder.
-/// It reads no weights, so it is quick. An error names the file and the cause.
+/// It reads no weights, so it is quick. An error names the file and the cause. A draft model that
+/// cannot be used is only a warning, as no answer depends on it.
 std::shared_ptr<const Model> open_model(const std::filesystem::path& path, const OpenOptions& options = {});
 
 }  // namespace vkserve::models

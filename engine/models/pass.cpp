@@ -31,6 +31,12 @@ ops::Region OpList::project(const Projection& projection, ops::Region from, ops:
     return product.out;
 }
 
+ops::Region Pass::look_up(const StoredMatrix& table, ops::Region tokens, ops::Region to) {
+    const ops::Region out = all_rows(to, table.columns);
+    add(ops::Embed{.table = loaded(table), .tokens = tokens, .latest = work.latest, .out = out, .rows = rows});
+    return out;
+}
+
 void Pass::blend(ops::Blend op) {
     op.rows = rows;
     op.width = op.stride = hyper.width;

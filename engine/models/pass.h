@@ -57,6 +57,9 @@ struct Pass : OpList {
 
     [[nodiscard]] ops::Region residual() const { return all_rows(residual_buffer, hyper.width); }
 
+    /// Embeds the rows' tokens into the start of a buffer, and returns that.
+    ops::Region look_up(const StoredMatrix& table, ops::Region tokens, ops::Region to);
+
     /// Adds a Blend over whole rows of the residual stream's width.
     void blend(ops::Blend op);
 
@@ -68,12 +71,20 @@ struct Pass : OpList {
 
 /// Attention, or the delta net, from the residual stream to Workspace::attended. With `caches_only`, it may stop once
 /// later steps have all that they need.
-void mix_positions(Pass& pass, uint32_t layer, const StoredLayer& weights, bool caches_only);
+void mix_positions(Pass& pass, const LayerShape& shape, const StoredLayer& weights, const LoadedPart::Memory& memory,
+                   bool caches_only);
 
 /// From the result of mix_positions(), for the rows that are left, to the residual stream.
 void join_mixed(Pass& pass, const LayerShape& shape, const StoredLayer& weights, ops::Region mixed);
 
 /// The rest of a layer.
 void feed_forward(Pass& pass, uint32_t layer, const StoredLayer& weights);
+
+/// After a step's draws, with all its rows in the residual stream: fills the Predictor's cache, and keeps the states of
+/// the rows that drew.
+void follow_with_predictor(Pass& pass, const StoredWeights& weights);
+
+/// Phase::kPrediction, up to the normed states that the head takes. Returns those.
+ops::Region predict(Pass& pass, const StoredWeights& weights);
 
 }  // namespace vkserve::models

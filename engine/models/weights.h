@@ -126,6 +126,15 @@ struct Ranker {
     [[nodiscard]] float operator()(std::span<const float> state) const;
 };
 
+/// A layer for multi-token prediction. From the model's normed last state at a position and the token after it, it
+/// gives a state from which the model's own head tells the token after that. Its own normed state can go in again.
+struct Predictor {
+    Vector token_norm, state_norm;
+    Projection join;  // of the token's embedding and the state, side by side, each after its norm
+    StoredLayer layer;
+    Vector output_norm;
+};
+
 struct StoredWeights {
     StoredMatrix embeddings;
     std::optional<Positions> positions;
@@ -134,6 +143,7 @@ struct StoredWeights {
     Vector output_norm;
     std::optional<StoredMatrix> output;  // absent: tied to the embeddings, or the model is an encoder
     std::optional<Ranker> ranker;
+    std::optional<Predictor> predictor;
 
     [[nodiscard]] const StoredMatrix& head() const { return output ? *output : embeddings; }
 };

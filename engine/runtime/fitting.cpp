@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <string_view>
+#include <tuple>
 
 #include "engine/base/error.h"
 #include "engine/runtime/footprint.h"
@@ -111,7 +113,7 @@ private:
     static std::optional<size_t> site_of(const ChosenGpu& gpu, const Plan& plan) {
         for (size_t i = 0; i < plan.sites.size(); ++i) {
             const Site& site = plan.sites[i];
-            if (site.device == gpu.device.name && site.role != Role::kStreams && site.role != Role::kImages) return i;
+            if (site.device == gpu.device.name && (site.role == Role::kHome || site.role == Role::kRows)) return i;
         }
         return std::nullopt;
     }
@@ -220,7 +222,8 @@ private:
     }
 
     [[nodiscard]] Plan plan_on(std::vector<Site> sites, const Attempt& attempt) const {
-        if (model_.projector) sites.push_back(image_site());
+        if (model_.draft) sites.push_back(draft_site());
+        if (model_.projector) sites.push_back(lone_site(Role::kImages, options_.offloads_projector));
         Plan plan = plan_memory(model_, sites, options_, attempt.least_context);
         const uint32_t least = options_.least_streamed_rows > 0 ? options_.least_streamed_rows : kLeastStreamedRows;
         if (std::erase_if(sites, [](const Site& site) { return site.role == Role::kStreams; }) == 0) return plan;
@@ -229,14 +232,23 @@ private:
         return plan;
     }
 
-    /// The main GPU, or else the first that has a share of the model.
-    [[nodiscard]] Site image_site() const {
+    /// On the GPU with this name, or the main one, or else the first that has a share of the model.
+    [[nodiscard]] Site lone_site(Role role, bool offloads, std::string_view name = {}) const {
         Site site = cpu_site({});
-        if (options_.offloads_projector && !machine_.gpus.empty()) {
-            const auto rank = [](const ChosenGpu& gpu) { return std::pair(gpu.is_main, gpu.proportion > 0); };
+        if (offloads && !machine_.gpus.empty()) {
+            const auto rank = [name](const ChosenGpu& gpu) {
+                return std::tuple(gpu.device.name == name, gpu.is_main, gpu.proportion > 0);
+            };
             site = gpu_site(*std::ranges::max_element(machine_.gpus, {}, rank), {});
         }
-        site.role = Role::kImages;
+        site.role = role;
+        return site;
+    }
+
+    [[nodiscard]] Site draft_site() const {
+        const bool offloads = options_.offloads_draft && options_.draft_device != "none";
+        Site site = lone_site(Role::kDrafts, offloads, options_.draft_device);
+        site.part = {.embeddings = true, .layers = model_.draft->hyper.layer_count(), .head = true};
         return site;
     }
 

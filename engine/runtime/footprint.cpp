@@ -27,7 +27,7 @@ uint64_t tiled_bytes(const models::Projection& projection, RowShare share = {}) 
 
 /// The embedding table is never split, nor is an output layer that is that very table.
 bool has_own_head(const models::Model& model, const Part& part) {
-    return part.head && !model.hyper.encodes && (model.weights.output || !part.embeddings);
+    return part.head && !model.hyper.encodes && (model.weights.output || !has_table(model, part));
 }
 
 uint64_t table_bytes(const models::StoredWeights& weights) {
@@ -38,19 +38,18 @@ uint64_t table_bytes(const models::StoredWeights& weights) {
 /// Experts are never split either.
 uint64_t expert_bytes(const models::Model& model, const Site& site) {
     uint64_t bytes = 0;
-    for (uint32_t layer = site.part.first_layer; layer < site.part.first_layer + site.part.layers; ++layer) {
-        const bool on_host = std::ranges::binary_search(site.host_experts, layer);
+    uint32_t index = site.part.first_layer;
+    for (const Layer& layer : layers_of(model, site.part)) {
+        const bool on_host = std::ranges::binary_search(site.host_experts, index++);
         if (site.role != (on_host ? Role::kExperts : Role::kHome)) continue;
-        for (const auto* projection : model.weights.layers[layer].expert_projections()) {
-            bytes += tiled_bytes(projection->weights);
-        }
+        for (const auto* projection : layer.weights->expert_projections()) bytes += tiled_bytes(projection->weights);
     }
     return bytes;
 }
 
 uint64_t weight_bytes(const models::Model& model, const Site& site) {
     const RowShare share = site.rows.value_or(RowShare{});
-    uint64_t bytes = site.part.embeddings && site.role == Role::kHome ? table_bytes(model.weights) : 0;
+    uint64_t bytes = has_table(model, site.part) && site.role == Role::kHome ? table_bytes(model.weights) : 0;
     for (const models::Projection* projection : projections_of(model, site.part))
         bytes += tiled_bytes(*projection, share);
     bytes += expert_bytes(model, site);
@@ -59,7 +58,8 @@ uint64_t weight_bytes(const models::Model& model, const Site& site) {
 
 /// An executor may copy the input of a product, or of a delta net, into its own format.
 uint64_t copied_input_bytes(const models::Hyperparameters& hyper, const Runner::Limits& limits) {
-    uint32_t widest = std::max({hyper.width, hyper.layer_input_width, hyper.experts.used * hyper.experts.width});
+    uint32_t widest = std::max(
+        {(hyper.predictor ? 2 : 1) * hyper.width, hyper.layer_input_width, hyper.experts.used * hyper.experts.width});
     for (const models::LayerShape& layer : hyper.layers) {
         widest = std::max({widest, layer.ffn_width, layer.delta ? layer.delta->input_width() : layer.query_width()});
     }
@@ -68,7 +68,7 @@ uint64_t copied_input_bytes(const models::Hyperparameters& hyper, const Runner::
 
 /// It may copy the logits too, to adjust them.
 uint64_t copied_logit_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
-    return part.head ? sizeof(float) * limits.sequences * hyper.vocabulary : 0;
+    return part.head ? sizeof(float) * limits.logit_rows() * hyper.vocabulary : 0;
 }
 
 uint64_t scratch_bytes(const models::Hyperparameters& hyper, const Part& part, const Runner::Limits& limits) {
@@ -106,11 +106,31 @@ Footprint encoder_footprint(const models::Model& model, const Site& site, const 
     return footprint;
 }
 
+/// A site of kDrafts, as the draft model sees it.
+Site as_home(Site site) {
+    site.role = Role::kHome;
+    return site;
+}
+
 }  // namespace
+
+Runner::Limits draft_limits(const models::Hyperparameters& draft, const Runner::Limits& limits) {
+    constexpr uint32_t kMostReadTokens = 512;  // the streams wait for such a step
+    return {.step_tokens = std::max(std::min(limits.step_tokens, kMostReadTokens), limits.sequences),
+            .sequences = limits.sequences,
+            .pages = limits.pages,
+            .context = std::min(limits.context, draft.context),
+            .window = draft.window(),
+            .window_pages = draft.window() > 0 ? limits.pages : 0,
+            .states = draft.is_recurrent() ? 2 * limits.sequences : 0};
+}
 
 Footprint footprint_of(const models::Model& model, const Site& site, const Runner::Limits& limits,
                        ops::CacheTypes types) {
     if (site.role == Role::kImages) return encoder_footprint(model, site, limits);
+    if (site.role == Role::kDrafts) {
+        return footprint_of(*model.draft, as_home(site), draft_limits(model.draft->hyper, limits), {});
+    }
     uint64_t step = scratch_bytes(model.hyper, site.part, limits);
     if (site.role != Role::kRows) step += workspace_bytes(model, site.part, limits);
     if (site.role == Role::kStreams) return {.step = step + streamed_weight_bytes(model, site.part)};
@@ -127,12 +147,15 @@ Footprint footprint_of(const models::Model& model, const Site& site, const Runne
 }
 
 CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheTypes types) {
+    if (site.role == Role::kDrafts) {
+        const CacheUnits own = cache_units(*model.draft, as_home(site), {});
+        return {.page = own.page + own.window_page};
+    }
     CacheUnits units;
     if (site.role != Role::kHome) return units;
-    for (const models::LayerShape& layer :
-         std::span(model.hyper.layers).subspan(site.part.first_layer, site.part.layers)) {
-        (layer.window > 0 ? units.window_page : units.page) += layer.kv_bytes(types) * kPageTokens;
-        units.state += layer.state_bytes();
+    for (const auto& [shape, weights] : layers_of(model, site.part)) {
+        (shape->window > 0 ? units.window_page : units.page) += shape->kv_bytes(types) * kPageTokens;
+        units.state += shape->state_bytes();
     }
     return units;
 }
@@ -140,6 +163,9 @@ CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheT
 // Scratch memory is one buffer, in which a copy has summaries and counters beside it.
 uint64_t largest_step_buffer(const models::Model& model, const Site& site, const Runner::Limits& limits) {
     if (site.role == Role::kImages) return std::ranges::max(encoder_buffers(*model.projector, limits));
+    if (site.role == Role::kDrafts) {
+        return largest_step_buffer(*model.draft, as_home(site), draft_limits(model.draft->hyper, limits));
+    }
     const Part& part = site.part;
     const uint64_t copy =
         std::max(copied_input_bytes(model.hyper, limits), copied_logit_bytes(model.hyper, part, limits));
@@ -166,7 +192,7 @@ ExchangeBytes exchange_bytes(const models::Model& model, const Site& site, const
         most_inputs = std::max<uint64_t>(most_inputs, projection->inputs());
         most_outputs = std::max(most_outputs, projection->joins_gate() ? outputs / 2 : outputs);
     }
-    const uint64_t logits = has_own_head(model, site.part) ? limits.sequences * rows(model.weights.head()) : 0;
+    const uint64_t logits = has_own_head(model, site.part) ? limits.logit_rows() * rows(model.weights.head()) : 0;
     return {.in = site.role == Role::kHome ? 0 : sizeof(float) * limits.step_tokens * most_inputs,
             .out = sizeof(float) * std::max(limits.step_tokens * most_outputs, logits)};
 }

@@ -23,6 +23,9 @@ CacheUnits cache_units(const models::Model& model, const Site& site, ops::CacheT
 
 uint64_t largest_step_buffer(const models::Model& model, const Site& site, const Runner::Limits& limits);
 
+/// Those of the draft model's runner: see Runner::draft_runner(). Its cache is always f16.
+Runner::Limits draft_limits(const models::Hyperparameters& draft, const Runner::Limits& limits);
+
 /// An encoder is narrower than a language model, so a block has twice the rows of a step.
 inline models::ImageLimits encoder_limits(const models::Projector& projector, const Runner::Limits& limits) {
     return image_limits(projector, 2 * limits.step_tokens);

@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "engine/base/utf8.h"
 #include "engine/cpu/executor.h"
 #include "engine/gpu/devices.h"
 #include "engine/gpu/executor.h"
@@ -46,6 +47,12 @@ void warn_of_unmet_wishes(const models::Hyperparameters& hyper, const LoadOption
             "--cpu-moe, --n-cpu-moe and -ot have no effect, as {}",
             hyper.experts.count == 0 ? "the model has no experts" : "-sm row keeps the experts on the main GPU");
     }
+    const Site* drafts = plan.find(Role::kDrafts);
+    if (const std::string& name = options.draft_device;
+        drafts != nullptr && !name.empty() && name != "none" && name != drafts->device) {
+        spdlog::warn("--spec-draft-device {} is not one of the devices in use, so {} runs the draft model",
+                     printable(name), drafts->device);
+    }
     const uint32_t joined = hyper.layer_count() - hyper.first_joined_layer();
     if (plan.gpu_layers() == 1 && options.gpu_layers > 1 && joined > 0) {
         spdlog::warn("the last {} layers share caches, so they stay on the CPU unless -ngl is at least {}", joined,
@@ -53,8 +60,25 @@ void warn_of_unmet_wishes(const models::Hyperparameters& hyper, const LoadOption
     }
 }
 
+/// A draft model is left out if it does not fit, or would push layers off the GPUs.
+Plan fit_with_draft(const models::Model& model, const Machine& machine, const LoadOptions& options) {
+    if (!model.draft) return fit_model(model, machine, options);
+    models::Model alone = model;
+    alone.draft.reset();
+    Plan plan = fit_model(alone, machine, options);
+    try {
+        Plan with_draft = fit_model(model, machine, options);
+        if (with_draft.gpu_layers() >= plan.gpu_layers()) return with_draft;
+        spdlog::warn("the draft model is not used: it would leave GPU memory for only {} of the model's layers",
+                     with_draft.gpu_layers());
+    } catch (const Error& error) {
+        spdlog::warn("the draft model is not used: {}", error.what());
+    }
+    return plan;
+}
+
 Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptions& options) {
-    Plan plan = fit_model(model, machine, options);
+    Plan plan = fit_with_draft(model, machine, options);
     if (options.requires_gpu && plan.gpu_layers() == 0) {
         fail("--require-gpu is set, but {}", why_gpu_is_missing(machine, plan));
     }
@@ -67,6 +91,11 @@ Plan plan_on(const Machine& machine, const models::Model& model, const LoadOptio
         spdlog::warn("GPU memory is too small for the image encoder, so the CPU runs it, as with --no-mmproj-offload");
     }
     return plan;
+}
+
+/// Has the executor give up the pages of these files once it has copied them.
+void release_into(gpu::Executor& executor, const std::shared_ptr<const TensorSet>& files) {
+    executor.set_release([files](std::span<const std::byte> piece) { files->release(piece); });
 }
 
 /// Opens the devices of a plan, and brings up a stage for each of its homes.
@@ -86,11 +115,20 @@ public:
 
         // Every device is opened before any weights are read, since one may prove unfit.
         std::vector<std::unique_ptr<ops::Executor>> executors;
-        for (const Site& site : plan().sites) executors.push_back(site.gpu ? open_gpu(site) : open_host());
+        for (const Site& site : plan().sites) {
+            const bool borrows = site.role == Role::kDrafts && lender_of(site);
+            executors.push_back(borrows ? nullptr : (site.gpu ? open_gpu(site) : open_host()));
+        }
 
         std::unique_ptr<ImageStage> encoder;
         if (model_->projector) {
             encoder = bring_up_encoder(plan().sites.back(), std::move(executors.back()));
+            executors.pop_back();
+        }
+        const Site* drafts = plan().find(Role::kDrafts);
+        std::shared_ptr<ops::Executor> for_drafts;
+        if (drafts != nullptr) {
+            for_drafts = std::move(executors.back());
             executors.pop_back();
         }
         std::vector<std::unique_ptr<Stage>> stages;
@@ -102,13 +140,26 @@ public:
                      plan().sites[first + members.size()].role != Role::kHome);
             const std::span<const Site> sites = std::span(plan().sites).subspan(first, members.size());
             stages.push_back(bring_up(sites, std::move(members)));
+            if (drafts != nullptr && lender_of(*drafts) == first) for_drafts = stages.back()->shared_executor();
             first += sites.size();
         }
-        return make_staged_runner(std::move(stages), deployment_, pipelining(), std::move(encoder));
+        std::unique_ptr<Runner> draft = drafts != nullptr ? bring_up_draft(*drafts, for_drafts) : nullptr;
+        return make_staged_runner(std::move(stages), deployment_, pipelining(), std::move(encoder), std::move(draft));
     }
 
 private:
     [[nodiscard]] const Plan& plan() const { return deployment_.plan; }
+
+    /// A home that has the device's executor to itself, and can share it with the draft model. A card takes long to
+    /// switch between two openings, and two pools of threads would wait for each other's cores.
+    [[nodiscard]] std::optional<size_t> lender_of(const Site& drafts) const {
+        const std::vector<Site>& sites = plan().sites;
+        for (size_t i = 0; sites[i].role != Role::kDrafts; ++i) {
+            const bool is_alone = sites[i + 1].role == Role::kHome || sites[i + 1].role == Role::kDrafts;
+            if (sites[i].role == Role::kHome && is_alone && sites[i].device == drafts.device) return i;
+        }
+        return std::nullopt;
+    }
 
     [[nodiscard]] std::unique_ptr<ops::Executor> open_host() const {
         if (options_.device != "reference") return cpu::make_executor(options_.threads, options_.deterministic);
@@ -142,8 +193,7 @@ private:
     [[nodiscard]] std::unique_ptr<ops::Executor> open_gpu(const Site& site) const {
         std::unique_ptr<ops::Executor> opened = gpu::open_device(site.device, site.profile, options_.deterministic);
         auto& executor = dynamic_cast<gpu::Executor&>(*opened);
-        const auto& files = site.role == Role::kImages ? model_->projector->files : model_->files;
-        executor.set_release([files](std::span<const std::byte> piece) { files->release(piece); });
+        release_into(executor, site.role == Role::kImages ? model_->projector->files : model_->files);
         if (auto governor = governor_of(site)) executor.govern(std::move(governor));
         return opened;
     }
@@ -185,6 +235,19 @@ private:
         encoder->executor().save_kernels();
         if (options_.check_results) encoder->check_results(options_.threads);
         return encoder;
+    }
+
+    [[nodiscard]] std::unique_ptr<Runner> bring_up_draft(const Site& site,
+                                                         const std::shared_ptr<ops::Executor>& executor) {
+        if (auto* gpu = dynamic_cast<gpu::Executor*>(executor.get())) release_into(*gpu, model_->draft->files);
+        const Runner::Limits limits = draft_limits(model_->draft->hyper, plan().limits);
+        std::vector<std::unique_ptr<Stage>> stages;
+        Stage& stage = *stages.emplace_back(
+            std::make_unique<Stage>(model_->draft, executor, site, limits, options_.flash_attention));
+        prove(site, *executor, largest_ops(stage, limits));
+        warm_up(stage, limits, is_hardware(site));
+        executor->save_kernels();
+        return make_staged_runner(std::move(stages), {.plan = {.sites = {site}, .limits = limits}});
     }
 
     /// `sites` are a home and those that serve it.

@@ -41,14 +41,6 @@ public:
     virtual std::vector<ops::KernelTime> stop_profile() = 0;
 };
 
-/// For a caller without a scheduler, whose sequences keep their pages and their states: gives the chunk those same
-/// pages for its windows, which needs LoadOptions::full_windows, and this state.
-inline Chunk with_own_memory(uint32_t state, Chunk chunk) {
-    chunk.window_pages = chunk.pages;
-    chunk.recurrent = {.from = chunk.position > 0 ? state : kNoState, .to = state};
-    return chunk;
-}
-
 /// Fails, as make_runner() later would, if a GPU that the options name or require is not there.
 void check_gpus(const LoadOptions& options);
 

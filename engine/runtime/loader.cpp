@@ -20,8 +20,11 @@ public:
                    .first_layer = part.first_layer,
                    .head = part.head,
                    .cache_types = cache_types};
-        if (part.embeddings) load_tables(model_.weights);
-        for (uint32_t i = 0; i < part.layers; ++i) load_layer(part.first_layer + i);
+        if (has_table(model_, part)) load_tables(model_.weights);
+        for (uint32_t i = part.first_layer; i < part.first_layer + part.layers; ++i) {
+            load_layer(model_.weights.layers[i], std::ranges::binary_search(site_.host_experts, i));
+        }
+        if (has_predictor(model_, part)) load_predictor(model_.weights.predictor.value());
         if (part.head && !model_.hyper.encodes) {
             load(model_.weights.output_norm);
             if (!loaded_.matrices.contains(&model_.weights.head())) load(model_.weights.head(), &ops::Executor::load);
@@ -30,12 +33,12 @@ public:
             loaded_.frequencies.push_back(copy(rotation.frequencies_for(limits.context)));
         }
 
-        for (uint32_t i = 0; i < part.layers; ++i) {
-            const models::LayerShape& shape = model_.hyper.layers[part.first_layer + i];
-            const uint64_t positions = uint64_t{kPageTokens} * (shape.window > 0 ? limits.window_pages : limits.pages);
-            loaded_.layers.push_back({.keys = allocate(positions * shape.cached_bytes(cache_types.keys)),
-                                      .values = allocate(positions * shape.cached_bytes(cache_types.values)),
-                                      .states = allocate(limits.states * shape.state_bytes())});
+        for (const auto& [shape, weights] : layers_of(model_, part)) {
+            const uint64_t positions = uint64_t{kPageTokens} * (shape->window > 0 ? limits.window_pages : limits.pages);
+            auto& memory = loaded_.layers.size() < part.layers ? loaded_.layers.emplace_back() : loaded_.predictor;
+            memory = {.keys = allocate(positions * shape->cached_bytes(cache_types.keys)),
+                      .values = allocate(positions * shape->cached_bytes(cache_types.values)),
+                      .states = allocate(limits.states * shape->state_bytes())};
         }
         loaded_.workspace = make_workspace(model_, part, limits, [&](uint64_t size) { return allocate(size); });
         const std::vector<Token> no_tokens(limits.sequences);
@@ -105,12 +108,17 @@ private:
         }
     }
 
-    void load_layer(uint32_t index) {
-        const models::StoredLayer& layer = model_.weights.layers[index];
+    void load_predictor(const models::Predictor& predictor) {
+        for (const models::Vector* norm : {&predictor.token_norm, &predictor.state_norm, &predictor.output_norm})
+            load(*norm);
+        load(predictor.join);
+        load_layer(predictor.layer, /*experts_on_host=*/false);
+    }
+
+    void load_layer(const models::StoredLayer& layer, bool experts_on_host) {
         for (const models::Projection* projection : layer.projections()) load(*projection);
         for (const models::Vector* vector : layer.vectors()) load(*vector);
-        const bool on_host = std::ranges::binary_search(site_.host_experts, index);
-        auto* host = on_host ? &dynamic_cast<HostExperts&>(executor_) : nullptr;
+        auto* host = experts_on_host ? &dynamic_cast<HostExperts&>(executor_) : nullptr;
         ops::Executor& holder = host != nullptr ? host->cpu() : executor_;
         for (const models::ExpertProjection* projection : layer.expert_projections()) {
             load(projection->weights, holder, &ops::Executor::load_table);

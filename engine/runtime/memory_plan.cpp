@@ -7,6 +7,7 @@
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/runtime/footprint.h"
+#include "engine/runtime/workspace.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -61,12 +62,13 @@ Footprint drawn_from(const Pool& pool, const Plan& plan) {
     return sum;
 }
 
-bool holds_cache(const Site& site) { return site.role == Role::kHome && site.part.layers > 0; }
-
-/// A layer's keys are one buffer, and its values another. This is a page of the larger.
-uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTypes types) {
+/// A layer's keys are one buffer, and its values another. This is a page of the larger, or 0 if the site has no cache.
+uint64_t page_bytes_in_buffer(const models::Model& model, const Site& site, ops::CacheTypes types) {
+    const bool drafts = site.role == Role::kDrafts;
+    if (!drafts && (site.role != Role::kHome || layers_of(model, site.part).empty())) return 0;
+    if (drafts) types = {};
     uint64_t largest = 1;
-    for (const models::LayerShape& layer : hyper.layers) {
+    for (const models::LayerShape& layer : (drafts ? *model.draft : model).hyper.layers) {
         largest = std::max({largest, layer.cached_bytes(types.keys), layer.cached_bytes(types.values)});
     }
     return kPageTokens * largest;
@@ -75,7 +77,8 @@ uint64_t page_bytes_in_buffer(const models::Hyperparameters& hyper, ops::CacheTy
 uint32_t most_cache_tokens(const models::Model& model, std::span<const Site> sites, ops::CacheTypes types) {
     uint64_t pages = kMaxCacheTokens / kPageTokens;
     for (const Site& site : sites) {
-        if (holds_cache(site)) pages = std::min(pages, site.largest_region / page_bytes_in_buffer(model.hyper, types));
+        if (const uint64_t page = page_bytes_in_buffer(model, site, types))
+            pages = std::min(pages, site.largest_region / page);
     }
     return static_cast<uint32_t>(std::max<uint64_t>(pages, 1) * kPageTokens);
 }
@@ -87,8 +90,17 @@ uint32_t window_pages_for(const Runner::Limits& limits) {
                               (limits.sequences + 1) * each + 2 * ceil_div(limits.step_tokens, kPageTokens));
 }
 
-Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& hyper, const LoadOptions& options,
+uint32_t draft_tokens_for(const models::Model& model, const speculate::Options& options, const Runner::Limits& limits) {
+    const uint32_t longest = std::max(options.looks_up ? options.most_copied : 0,
+                                      model.draft || model.hyper.predictor ? options.most_computed : 0);
+    if (limits.encodes) return 0;
+    return std::min(
+        {limits.sequences * longest, speculate::kMostDraftTokens, (limits.step_tokens - limits.sequences) / 2});
+}
+
+Runner::Limits limits_for(uint32_t cache_tokens, const models::Model& model, const LoadOptions& options,
                           const Defaults& defaults) {
+    const models::Hyperparameters& hyper = model.hyper;
     const auto given_or = [](uint32_t given, uint32_t fallback) { return given > 0 ? given : fallback; };
     const uint32_t sequences = given_or(options.sequences, defaults.sequences);
     const uint32_t step_tokens = std::min({given_or(options.micro_batch, defaults.micro_batch),
@@ -107,6 +119,8 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& 
             hyper.images.planes > 0 ? std::max(kCachedImageTokens, options.weights.most_image_tokens) : 0,
     };
     if (limits.window > 0) limits.window_pages = options.full_windows ? limits.pages : window_pages_for(limits);
+    limits.draft_tokens = draft_tokens_for(model, options.speculation, limits);
+    limits.predicts = hyper.predictor.has_value();
     return limits;
 }
 
@@ -115,7 +129,7 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Hyperparameters& 
 Defaults within_memory(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
                        uint32_t cache_tokens, Defaults defaults) {
     const auto fits = [&](const Pool& pool) {
-        Runner::Limits limits = limits_for(cache_tokens, model.hyper, options, defaults);
+        Runner::Limits limits = limits_for(cache_tokens, model, options, defaults);
         limits.pages = 0;
         if (options.full_windows) limits.window_pages = 0;
         Footprint sum;
@@ -134,7 +148,7 @@ Defaults within_memory(const models::Model& model, std::span<const Site> sites, 
 Defaults within_regions(const models::Model& model, std::span<const Site> sites, const LoadOptions& options,
                         uint32_t cache_tokens, Defaults defaults) {
     const auto fits = [&](const Defaults& tried) {
-        const Runner::Limits limits = limits_for(cache_tokens, model.hyper, options, tried);
+        const Runner::Limits limits = limits_for(cache_tokens, model, options, tried);
         return std::ranges::all_of(
             sites, [&](const Site& site) { return largest_step_buffer(model, site, limits) <= site.largest_region; });
     };
@@ -175,8 +189,8 @@ void check_cache_type(std::string_view flag, ops::CacheType type, uint32_t head_
 }
 
 void check_regions(const models::Model& model, const Site& site, const Runner::Limits& limits, ops::CacheTypes types) {
-    const uint64_t page = page_bytes_in_buffer(model.hyper, types);
-    if (holds_cache(site) && limits.pages * page > site.largest_region) {
+    const uint64_t page = page_bytes_in_buffer(model, site, types);
+    if (page > 0 && limits.pages * page > site.largest_region) {
         fail(
             "{} allows {} in one buffer, but a layer's keys or values take {} in a cache of {} tokens. Lower -c to {}.",
             site.device, format_bytes(site.largest_region), format_bytes(limits.pages * page),
@@ -200,7 +214,7 @@ Plan plan_with(const Defaults& ample, const models::Model& model, std::span<cons
     const uint32_t most_tokens = options.context > 0 ? options.context : most_cache_tokens(model, sites, types);
     const Defaults usual = within_memory(model, sites, options, most_tokens, ample);
     const Defaults defaults = within_regions(model, sites, options, most_tokens, usual);
-    const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model.hyper, options, defaults); };
+    const auto limits = [&](uint32_t tokens) { return limits_for(tokens, model, options, defaults); };
 
     const uint32_t cache_tokens =
         options.context > 0 ? options.context
@@ -223,8 +237,8 @@ Plan plan_memory(const models::Model& model, std::span<const Site> sites, const 
         check_cache_type("-ctk", options.cache_types.keys, layer.heads.size);
         check_cache_type("-ctv", options.cache_types.values, layer.heads.size);
     }
-    const bool on_gpus =
-        std::ranges::all_of(sites, [](const Site& site) { return site.gpu || site.role == Role::kImages; });
+    const bool on_gpus = std::ranges::all_of(
+        sites, [](const Site& site) { return site.gpu || site.role == Role::kImages || site.role == Role::kDrafts; });
     Plan plan = plan_with(on_gpus ? kGpuDefaults : kModestDefaults, model, sites, options, least_context);
     if (on_gpus && !find_shortage(plan).empty())
         plan = plan_with(kModestDefaults, model, sites, options, least_context);

@@ -20,7 +20,8 @@ Chunk cut_off(Chunk& chunk, uint32_t rows) {
                 .pages = chunk.pages,
                 .window_pages = chunk.window_pages,
                 .recurrent = chunk.recurrent,
-                .images = chunk.images};
+                .images = chunk.images,
+                .next = rows < chunk.tokens.size() ? std::max(chunk.tokens[rows], 0) : chunk.next};
     chunk.position += rows;
     chunk.tokens = chunk.tokens.subspan(rows);
     StateUse& rest = chunk.recurrent;

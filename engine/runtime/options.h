@@ -9,6 +9,7 @@
 #include "engine/models/limits.h"
 #include "engine/models/open_options.h"
 #include "engine/ops/cache.h"
+#include "engine/speculate/options.h"
 #include "engine/thermal/limits.h"
 
 namespace vkserve::runtime {
@@ -52,6 +53,9 @@ struct LoadOptions {
     uint32_t states = 0;                           // recurrent ones, for a caller that takes no snapshots
     bool offloads_projector = true;                // --mmproj-offload: a GPU encodes images, if it has room
     models::OpenOptions weights;
+    speculate::Options speculation;
+    bool offloads_draft = true;  // false for -ngld 0
+    std::string draft_device;    // -devd: one of the GPUs, or "none"; empty: the main one
 };
 
 }  // namespace vkserve::runtime

@@ -1,6 +1,7 @@
 #include "engine/runtime/packed_step.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -35,6 +36,9 @@ models::StepInputs lay_out(const models::StepShape& shape, const models::Hyperpa
         .positions = next(hyper.encodes ? shape.rows() * sizeof(Token) : 0),
         .coordinates = next(hyper.images.has_axes ? sizeof(uint32_t) * hyper.rope_axes() * shape.rows() : 0),
         .image_rows = next(shape.image_rows * sizeof(uint32_t)),
+        .next_tokens = next(hyper.predictor ? shape.rows() * sizeof(Token) : 0),
+        .pairings = next(hyper.predictor ? sizeof(uint32_t) * 2 * shape.rows() : 0),
+        .state_rows = next(hyper.predictor ? shape.rows() * sizeof(uint32_t) : 0),
     };
     inputs.lists = next(0);
     return inputs;
@@ -61,6 +65,13 @@ std::vector<Stretch> runs_of(const Chunk& chunk, const Runner::Limits& limits) {
     return {{chunk.position, static_cast<uint32_t>(chunk.tokens.size())}};
 }
 
+uint32_t image_rows_of(const Chunk& chunk) {
+    uint32_t rows = 0;
+    if (chunk.images.empty()) return rows;
+    for (const Stretch& stretch : stretches_of(chunk)) rows += stretch.image != nullptr ? stretch.rows : 0;
+    return rows;
+}
+
 void require(bool holds, std::string_view problem) {
     if (!holds) fail("invalid step: {}", problem);
 }
@@ -72,7 +83,7 @@ void check_memories(const Chunk& chunk, const Runner::Limits& limits) {
             chunk.window_pages.first(used_pages(chunk).size()).subspan(first_window_page(chunk, limits.window));
         require(std::ranges::max(seen) < limits.window_pages, "a page is outside the windows' cache");
     }
-    if (limits.states > 0) {
+    if (limits.states > 0 && !chunk.predicts_from) {
         const auto [from, to, snapshot, snapshot_rows] = chunk.recurrent;
         require(chunk.position == 0 ? from == kNoState : from < limits.states, "a chunk has no state to start from");
         require(to < limits.states, "a chunk has no state to end in");
@@ -85,7 +96,8 @@ void check_memories(const Chunk& chunk, const Runner::Limits& limits) {
 
 void check_embeddings(const Chunk& chunk, const Runner::Limits& limits, const models::Hyperparameters& hyper) {
     if (chunk.images.empty()) return;
-    for (const auto& [position, rows, image, lag] : stretches_of(chunk)) {
+    const std::vector<Stretch> stretches = stretches_of(chunk);
+    for (const auto& [position, rows, image, lag] : stretches) {
         if (image == nullptr) continue;
         const auto is_whole = [values = size_t{image->tile->tokens()} * hyper.width](const std::vector<float>& plane) {
             return plane.size() == values;
@@ -95,7 +107,8 @@ void check_embeddings(const Chunk& chunk, const Runner::Limits& limits, const mo
                 "an image has no embedding for this model");
         require(!limits.whole_images || position + rows == image->end(), "a chunk ends within an image");
     }
-    require(logit_rows(chunk) + chunk.states <= 1, "a chunk with images has several results");
+    require(logit_rows(chunk) + chunk.states <= stretches.back().rows,
+            "a chunk has results on both sides of an image's edge");
 }
 
 void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t vocabulary) {
@@ -111,14 +124,20 @@ void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t voca
     require(std::ranges::max(used_pages(chunk)) < limits.pages, "a page is outside the cache");
     require(are_known(chunk.tokens) && are_known(chunk.recent) && std::ranges::all_of(chunk.targets, is_known),
             "a token is outside the vocabulary");
-    require(chunk.recent.size() <= kMaxPenaltyWindow, "too many recent tokens");
+    require(is_known(chunk.next), "a token is outside the vocabulary");
+    require(chunk.recent.size() < kMaxPenaltyWindow + uint64_t{std::max(chunk.draws, 1U)}, "too many recent tokens");
     require(logit_rows(chunk) + chunk.states <= chunk.tokens.size(), "a chunk has results for more than rows");
     require(chunk.states == 0 || logit_rows(chunk) == 0, "a chunk gives both states and tokens");
-    require(!chunk.masked || draws_of(chunk) == 1, "a masked chunk does not draw once");
+    require(!chunk.masked || draws_of(chunk) > 0, "a masked chunk does not draw");
+    require(draws_of(chunk) <= 1 || chunk.tokens.back() != kPendingToken, "a pending token follows a draw");
+    if (chunk.predicts_from) {
+        require(limits.predicts && *chunk.predicts_from < limits.logit_rows(), "there is nothing to predict from");
+        require(chunk.tokens.size() == 1 && draws_of(chunk) == 1 && !chunk.masked, "a prediction is not one free draw");
+    }
     check_memories(chunk, limits);
     if (chunk.sampling == nullptr) return;
     require(chunk.draws >= 1, "a chunk has no draw");
-    require(chunk.draws <= limits.sequences - chunk.slot, "a slot is out of range");
+    require(chunk.recent.empty() || chunk.recent.size() >= chunk.draws, "a draw lacks its recent tokens");
     require(chunk.sampling->biases.size() <= kMaxLogitBiases, "too many logit biases");
     require(std::ranges::all_of(chunk.sampling->biases, is_known, &LogitBias::token),
             "a logit bias is for a token outside the vocabulary");
@@ -135,16 +154,26 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
             group.max_run = std::max(group.max_run, std::bit_ceil(rows));
             group.max_context = std::clamp(std::bit_ceil(position + rows), group.max_context, limits.context);
         }
-        for (const Stretch& stretch : stretches_of(chunk))
-            shape.image_rows += stretch.image != nullptr ? stretch.rows : 0;
+        shape.image_rows += image_rows_of(chunk);
         shape.sampled += logit_rows(chunk);
         shape.scored |= !chunk.targets.empty() || (chunk.sampling != nullptr && chunk.sampling->logprobs);
         shape.keeps_states |= chunk.states > 0 || limits.encodes;
         if (chunk.masked) shape.phase = models::Phase::kLogits;
+        if (chunk.predicts_from) shape.phase = models::Phase::kPrediction;
     }
     for (models::RunGroup* group : {&shape.longer, &shape.mutual})
         group->max_run = std::min(group->max_run, group->rows);
     return shape;
+}
+
+/// The prediction layer takes a token at the position before its own, with that position's state.
+std::vector<Chunk> at_their_cells(std::span<const Chunk> predictions) {
+    std::vector<Chunk> moved(predictions.begin(), predictions.end());
+    for (Chunk& chunk : moved) {
+        require(chunk.predicts_from && chunk.position > 0, "a prediction is beside another chunk, or follows nothing");
+        --chunk.position;
+    }
+    return moved;
 }
 
 /// SplitMix64's step.
@@ -183,8 +212,8 @@ public:
         uint32_t row = end - logit_rows(chunk) - chunk.states;
         for (uint32_t i = 0; i < chunk.states; ++i) step_.results.push_back({Result::Kind::kState, row++});
         for (const Token target : chunk.targets) pick(row++, forced_draw(target), /*scored=*/true);
-        if (chunk.sampling == nullptr) return;
-        for (ops::Draw draw = make_draw(chunk); row < end; ++draw.slot) pick(row++, draw, chunk.sampling->logprobs);
+        if (hyper_.predictor) add_for_predictor(chunk);
+        if (chunk.sampling != nullptr) add_draws(chunk, row);
     }
 
     PackedStep finish() && {
@@ -235,6 +264,20 @@ private:
         }
         if (hyper_.encodes)
             put(layout_.positions, row, position + (position >= chunk.second_text ? hyper_.context : 0));
+    }
+
+    /// Before the chunk's draws are added. A row that draws is followed by what it draws.
+    void add_for_predictor(const Chunk& chunk) {
+        const auto rows = static_cast<uint32_t>(chunk.tokens.size());
+        const uint32_t first_drawing = rows - draws_of(chunk);
+        for (uint32_t i = 0; i < rows; ++i) {
+            Token next = i + 1 < rows ? resolve(chunk.tokens[i + 1], chunk) : chunk.next;
+            if (i >= first_drawing) next = ops::latest_of(slot_of_draw(chunk, i - first_drawing));
+            const uint32_t row = chunk_rows_[i];
+            put(layout_.next_tokens, row, next);
+            put(layout_.pairings, row, std::array{row, step_.shape.rows() + row});
+            put(layout_.state_rows, row, chunk.predicts_from.value_or(0));
+        }
     }
 
     void add_images(const Chunk& chunk) {
@@ -291,12 +334,38 @@ private:
         return {.first_bias = append<LogitBias>({&bias, 1}), .bias_count = 1, .slot = limits_.sequences + picked_};
     }
 
-    ops::Draw make_draw(const Chunk& chunk) {
+    /// In Workspace::latest, before the chunk's draws are added.
+    [[nodiscard]] uint32_t slot_of_draw(const Chunk& chunk, uint32_t draw) const {
+        return draw + 1 == chunk.draws ? chunk.slot : limits_.sequences + picked_ + draw;
+    }
+
+    /// Each is what the chunk's one draw would be, if the chunk ended at its row.
+    void add_draws(const Chunk& chunk, uint32_t first_row) {
         const Sampling& sampling = *chunk.sampling;
-        const uint64_t key = scramble(scramble(sampling.seed) + end_position(chunk));
         const uint32_t first_recent = append(chunk.recent);
-        const auto recent_count = static_cast<uint32_t>(chunk.recent.size());
-        if (recent_count > 0) put(layout_.lists, first_recent + recent_count - 1, resolve(chunk.recent.back(), chunk));
+        const auto recent = static_cast<uint32_t>(chunk.recent.size());
+        if (recent > 0) put(layout_.lists, first_recent + recent - 1, resolve(chunk.recent.back(), chunk));
+        std::vector<ops::Draw> draws(chunk.draws, draw_for(sampling));
+        for (uint32_t i = 0; i < chunk.draws; ++i) {
+            ops::Draw& draw = draws[i];
+            const uint32_t later = chunk.draws - 1 - i;  // rows
+            const uint32_t drawn_position = end_position(chunk) - later + (chunk.predicts_from ? 1 : 0);
+            const uint64_t key = scramble(scramble(sampling.seed) + drawn_position);
+            draw.key_low = static_cast<uint32_t>(key);
+            draw.key_high = static_cast<uint32_t>(key >> 32);
+            const uint32_t recent_end = recent - std::min(recent, later);
+            draw.recent_count = std::min(recent_end, sampling.penalty_window);
+            draw.first_recent = first_recent + recent_end - draw.recent_count;
+            draw.slot = slot_of_draw(chunk, i);
+            if (!chunk.masked) continue;
+            draw.first_mask = mask_words_ * step_.masks++;
+            draw.mask_words = mask_words_;
+        }
+        for (const ops::Draw& draw : draws) pick(first_row++, draw, sampling.logprobs);
+    }
+
+    /// What all the draws of a chunk share.
+    ops::Draw draw_for(const Sampling& sampling) {
         return {
             .temperature = sampling.temperature,
             .top_k = sampling.top_k,
@@ -305,15 +374,8 @@ private:
             .repeat_penalty = sampling.repeat_penalty,
             .frequency_penalty = sampling.frequency_penalty,
             .presence_penalty = sampling.presence_penalty,
-            .key_low = static_cast<uint32_t>(key),
-            .key_high = static_cast<uint32_t>(key >> 32),
             .first_bias = append<LogitBias>(sampling.biases),
             .bias_count = static_cast<uint32_t>(sampling.biases.size()),
-            .first_recent = first_recent,
-            .recent_count = recent_count,
-            .slot = chunk.slot,
-            .first_mask = chunk.masked ? mask_words_ * step_.masks++ : 0,
-            .mask_words = chunk.masked ? mask_words_ : 0,
         };
     }
 
@@ -335,13 +397,17 @@ private:
 PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits,
                      const models::Hyperparameters& hyper) {
     require(!chunks.empty() && chunks.size() <= limits.sequences, "no chunks or too many");
+    std::vector<Chunk> moved;
+    if (std::ranges::any_of(chunks, [](const Chunk& chunk) { return chunk.predicts_from.has_value(); })) {
+        chunks = moved = at_their_cells(chunks);
+    }
     for (const Chunk& chunk : chunks) {
         check_chunk(chunk, limits, hyper.vocabulary);
         check_embeddings(chunk, limits, hyper);
     }
     const models::StepShape shape = shape_of(chunks, limits);
     require(shape.rows() <= limits.step_tokens, "too many tokens");
-    require(shape.sampled <= limits.sequences, "too many draws");
+    require(shape.sampled <= limits.logit_rows(), "too many draws");
 
     Packer packer(shape, limits, hyper);
     for (const Chunk& chunk : chunks) packer.add(chunk);
@@ -353,7 +419,8 @@ models::StepInputs locate_inputs(ops::Region block, const models::StepShape& sha
     models::StepInputs at = lay_out(shape, hyper);
     at.lists.bytes = block.bytes - at.lists.address;
     for (ops::Region* array : {&at.tokens, &at.places, &at.runs, &at.picks, &at.draws, &at.lists, &at.window_places,
-                               &at.run_states, &at.query_scales, &at.positions, &at.coordinates, &at.image_rows}) {
+                               &at.run_states, &at.query_scales, &at.positions, &at.coordinates, &at.image_rows,
+                               &at.next_tokens, &at.pairings, &at.state_rows}) {
         array->address += block.address;
     }
     return at;
@@ -363,10 +430,11 @@ uint64_t max_input_bytes(const Runner::Limits& limits, const models::Hyperparame
     const uint32_t runs = limits.whole_images ? limits.step_tokens : limits.sequences;
     const models::StepShape largest{.longer = {.rows = limits.step_tokens, .runs = runs},
                                     .image_rows = hyper.images.planes > 0 ? limits.step_tokens : 0,
-                                    .sampled = limits.sequences};
+                                    .sampled = limits.logit_rows()};
     const uint64_t pages = ceil_div(limits.context, kPageTokens) * sizeof(uint32_t) * (limits.window > 0 ? 2 : 1);
     const uint64_t biases = (kMaxLogitBiases + 3) * sizeof(LogitBias);  // with a target's, and the alignment of both
-    return lay_out(largest, hyper).lists.address +
+    const uint64_t for_drafts = limits.draft_tokens * (sizeof(Token) + sizeof(LogitBias));  // or as many targets
+    return lay_out(largest, hyper).lists.address + for_drafts +
            (limits.sequences * (pages + biases + (kMaxPenaltyWindow * sizeof(Token))));
 }
 

@@ -43,7 +43,7 @@ public:
           scoring_(scoring),
           windows_(scoring.windows),
           rows_each_(runner.limits().step_tokens / scoring.parallel),
-          slots_each_(runner.limits().sequences / scoring.parallel),
+          draws_each_(runner.limits().sequences / scoring.parallel),
           pages_(runner.limits().pages),
           scores_(windows_.scored()),
           pool_(usable_cores()) {
@@ -76,12 +76,12 @@ private:
         const uint32_t inputs = windows_.length - 1;  // the last token is only predicted
         for (uint32_t begin = 0; begin < inputs;) {
             const uint32_t scored_from = std::max(begin, windows_.first_scored());
-            const uint32_t end = std::min({begin + rows_each_, scored_from + slots_each_, inputs});
+            const uint32_t end = std::min({begin + rows_each_, scored_from + draws_each_, inputs});
             std::vector<Chunk> step;
             std::vector<Place> places;
             for (uint32_t w = 0; w < count; ++w) {
                 step.push_back(
-                    with_own_memory(w, {.slot = w * slots_each_,
+                    with_own_memory(w, {.slot = w,
                                         .position = begin,
                                         .tokens = std::span(tokens).subspan((w * length) + begin, end - begin),
                                         .pages = std::span(pages_).subspan(w * pages_each, pages_each),
@@ -128,7 +128,7 @@ private:
     const Windows& windows_;
     const Sampling greedy_{.temperature = 0};  // the draws only tell whether the logits are finite
     uint32_t rows_each_;                       // of a window in a step
-    uint32_t slots_each_;                      // the most of those that can be scored
+    uint32_t draws_each_;                      // the most of those that can be scored
     std::vector<uint32_t> pages_;
     std::vector<RowScore> scores_;
     cpu::ThreadPool pool_;

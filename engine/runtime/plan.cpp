@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace vkserve::runtime {
 namespace {
 
@@ -13,6 +15,7 @@ std::string describe_task(const Site& site, const Plan& plan, uint32_t layers) {
     }
     if (site.role == Role::kExperts) return fmt::format("runs the experts of {} layers", site.host_experts.size());
     if (site.role == Role::kImages) return "encodes images";
+    if (site.role == Role::kDrafts) return "runs the draft model";
     if (!site.rows) return "runs " + part;
     const std::string rows = fmt::format("{:.0f}% of the rows", 100 * site.rows->size());
     return site.role == Role::kHome ? fmt::format("runs {}, with {}", part, rows)
@@ -27,6 +30,11 @@ uint32_t Plan::gpu_layers() const {
         if (site.gpu && site.role == Role::kHome) count += site.part.layers + (site.part.head ? 1 : 0);
     }
     return count;
+}
+
+const Site* Plan::find(Role role) const {
+    const auto found = std::ranges::find(sites, role, &Site::role);
+    return found == sites.end() ? nullptr : &*found;
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -48,8 +56,9 @@ std::vector<std::string> describe(const Plan& plan, uint32_t layers) {
     }
     const Runner::Limits& limits = plan.limits;
     lines.push_back(
-        fmt::format("KV cache of {} tokens; up to {} tokens in a sequence, {} sequences at once, {} tokens in a step",
-                    limits.pages * kPageTokens, limits.context, limits.sequences, limits.step_tokens));
+        fmt::format("KV cache of {} tokens; up to {} tokens in a sequence, {} sequence{} at once, {} tokens in a step",
+                    limits.pages * kPageTokens, limits.context, limits.sequences, limits.sequences == 1 ? "" : "s",
+                    limits.step_tokens));
     if (limits.window > 0) {
         lines.push_back(fmt::format("layers with a window of {} tokens have a cache of {}", limits.window,
                                     limits.window_pages * kPageTokens));
@@ -59,6 +68,10 @@ std::vector<std::string> describe(const Plan& plan, uint32_t layers) {
         lines.push_back(
             fmt::format("up to {} image tokens in a request; main memory keeps the embeddings of the latest {}",
                         limits.request_image_tokens, limits.cached_image_tokens));
+    }
+    if (limits.draft_tokens > 0) {
+        lines.push_back(fmt::format("speculative decoding, with up to {} draft tokens in a step{}", limits.draft_tokens,
+                                    limits.predicts ? " and the prediction layer" : ""));
     }
     if (plan.cut_to_regions) {
         lines.emplace_back("these are under the defaults, since the device limits the size of a buffer");

@@ -12,13 +12,14 @@
 
 namespace vkserve::runtime {
 
-/// A site that is not kHome serves the nearest one before it that is, and has the same part. kImages serves
-/// none, has no part, and comes last.
+/// A site that is not kHome serves the nearest one before it that is, and has the same part. kDrafts and
+/// kImages serve none, and come last, in this order. The first has a part of the draft model, and the second none.
 enum class Role : uint8_t {
     kHome,     // runs its part, and holds the cache
     kRows,     // holds and multiplies some rows of the part's matrices
     kStreams,  // multiplies long prompts by the part's matrices, which pass through it one by one
     kExperts,  // the CPU, which holds and runs the experts of some of the part's layers
+    kDrafts,   // runs all of the draft model
     kImages,   // runs the image encoder
 };
 
@@ -55,6 +56,8 @@ struct Plan {
 
     /// As -ngl counts them.
     [[nodiscard]] uint32_t gpu_layers() const;
+    /// The first with a role, or null.
+    [[nodiscard]] const Site* find(Role role) const;
 };
 
 std::string format_bytes(uint64_t bytes);

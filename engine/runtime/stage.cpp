@@ -8,8 +8,14 @@
 #include "engine/runtime/loader.h"
 
 namespace vkserve::runtime {
+namespace {
 
-Stage::Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
+/// The longer runs of drafts all draw, and their shapes recur as those of decoding do.
+bool is_of_prompt(const models::StepShape& shape) { return shape.has_prompt() && 2 * shape.sampled < shape.rows(); }
+
+}  // namespace
+
+Stage::Stage(std::shared_ptr<const models::Model> model, std::shared_ptr<ops::Executor> executor, const Site& site,
              const Runner::Limits& limits, bool fused_attention, ops::CacheTypes cache_types)
     : model_(std::move(model)),
       executor_(std::move(executor)),
@@ -25,9 +31,9 @@ std::vector<ops::Op> Stage::ops_for(const models::StepShape& shape) const {
 void Stage::prepare(const models::StepShape& largest) { executor_->prepare(ops_for(largest)); }
 
 void Stage::make_room_for(const models::StepShape& shape) {
-    const auto has_prompt = [](const auto& entry) { return entry.first.has_prompt(); };
+    const auto has_prompt = [](const auto& entry) { return is_of_prompt(entry.first); };
     const bool among_prompts =
-        shape.has_prompt() && std::cmp_equal(std::ranges::count_if(programs_, has_prompt), kMaxPromptPrograms);
+        is_of_prompt(shape) && std::cmp_equal(std::ranges::count_if(programs_, has_prompt), kMaxPromptPrograms);
     if (!among_prompts && programs_.size() < kMaxPrograms) return;
     programs_.erase(std::ranges::min_element(programs_, {}, [&](const auto& entry) {
         return among_prompts && !has_prompt(entry) ? UINT64_MAX : entry.second.last_use;
@@ -56,8 +62,10 @@ void Stage::check_results(const Part& part, uint32_t threads) {
         for (const models::ExpertProjection* projection : stored.expert_projections())
             places[&projection->weights] = place;
     }
+    places.try_emplace(&model_->weights.embeddings, "the embeddings");
     for (const auto& [stored, loaded] : part_.matrices) {
-        const std::string& place = places.try_emplace(stored, "the embeddings").first->second;
+        const char* other = hyper().predictor ? "the prediction layer" : "the embeddings";
+        const std::string& place = places.try_emplace(stored, other).first->second;
         checker_->add_weights(loaded, stored->read(made_weights_.emplace_back()), place);
     }
 }
@@ -92,7 +100,8 @@ void Stage::write_images(const PackedStep& step) {
 }
 
 void Stage::run(const PackedStep& step) {
-    if (part_.layers.empty() && step.shape.sampled == 0) return;  // a head alone has nothing to do
+    if (part_.layers.empty() && step.shape.sampled == 0 && !hyper().predictor)
+        return;  // a head alone has nothing to do
     write_images(step);
     write_and_run(inputs_, step.inputs, step.shape, step.depths);
 }

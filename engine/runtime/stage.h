@@ -23,12 +23,13 @@ public:
     static constexpr size_t kMaxPromptPrograms = 32;
 
     /// Loads the weights and allocates everything else.
-    Stage(std::shared_ptr<const models::Model> model, std::unique_ptr<ops::Executor> executor, const Site& site,
+    Stage(std::shared_ptr<const models::Model> model, std::shared_ptr<ops::Executor> executor, const Site& site,
           const Runner::Limits& limits, bool fused_attention, ops::CacheTypes cache_types = {});
 
     [[nodiscard]] const models::Model& model() const { return *model_; }
     [[nodiscard]] const models::Hyperparameters& hyper() const { return model_->hyper; }
     [[nodiscard]] ops::Executor& executor() const { return *executor_; }
+    [[nodiscard]] const std::shared_ptr<ops::Executor>& shared_executor() const { return executor_; }
     [[nodiscard]] const models::Workspace& workspace() const { return part_.workspace; }
 
     [[nodiscard]] std::vector<ops::Op> ops_for(const models::StepShape& shape) const;
@@ -67,8 +68,8 @@ private:
 
     // Each of these outlives the ones below it.
     std::shared_ptr<const models::Model> model_;
-    std::deque<models::Bytes> made_weights_;  // that no file has, and that are read on the host
-    std::unique_ptr<ops::Executor> executor_;
+    std::deque<models::Bytes> made_weights_;   // that no file has, and that are read on the host
+    std::shared_ptr<ops::Executor> executor_;  // a draft model's stage may have it too
     models::LoadedPart part_;
     ops::Region inputs_;
     std::map<models::StepShape, CachedProgram> programs_;

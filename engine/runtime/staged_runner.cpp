@@ -35,8 +35,9 @@ Drawn final_state(std::span<const float> residual, const models::Model& model) {
 class StagedRunner final : public ModelRunner {
 public:
     StagedRunner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment, const Pipelining& pipelining,
-                 std::unique_ptr<ImageEncoder> encoder)
+                 std::unique_ptr<ImageEncoder> encoder, std::unique_ptr<Runner> draft)
         : encoder_(std::move(encoder)),
+          draft_(std::move(draft)),
           deployment_(std::move(deployment)),
           pipelining_(pipelining),
           pipeline_(std::move(stages), limits().sequences) {}
@@ -44,6 +45,8 @@ public:
     [[nodiscard]] Limits limits() const override { return deployment_.plan.limits; }
     [[nodiscard]] const Deployment& deployment() const override { return deployment_; }
     [[nodiscard]] ImageEncoder* image_encoder() const override { return encoder_.get(); }
+    [[nodiscard]] Runner* draft_runner() const override { return draft_.get(); }
+    [[nodiscard]] uint32_t vocabulary() const override { return last().hyper().vocabulary; }
 
     void submit(std::span<const Chunk> chunks) override {
         if (in_flight_.size() == kMaxStepsInFlight) fail("a third step was submitted before the first was collected");
@@ -54,6 +57,13 @@ public:
         last_sampled_ = step.shape.sampled;
         Flight& flight = in_flight_.emplace_back(Flight{step.shape, std::move(step.results), step.masks});
         flight.wait = [] { fail("a step failed to start"); };
+        if (step.shape.phase == models::Phase::kPrediction) {
+            flight.wait = pipeline_.resume([this, &flight, prediction = std::move(step)] {
+                last().run(prediction);
+                read_draws(flight);
+            });
+            return;
+        }
         flight.wait = pipeline_.start(std::move(pieces), [this, &flight, draws = flight.awaited_masks == 0] {
             if (flight.shape.keeps_states) {
                 read_into(last().executor(), last().workspace().residual, flight.residual,
@@ -150,7 +160,8 @@ private:
         std::vector<PackedStep> pieces;
         pieces.push_back(pack_step(chunks, limits(), hyper));  // which checks the step as a whole
         const uint32_t count = pipelining_.pieces_for(pieces.front().shape.rows());
-        if (count == 1 || hyper.encodes || pieces.front().shape.mutual.rows > 0) return pieces;
+        if (count == 1 || hyper.encodes || pieces.front().shape.mutual.rows > 0 || chunks[0].predicts_from)
+            return pieces;
         pieces.clear();
         for (const std::vector<Chunk>& piece : cut_into_micro_batches(chunks, count)) {
             pieces.push_back(pack_step(piece, limits(), hyper));
@@ -166,6 +177,7 @@ private:
     }
 
     std::unique_ptr<ImageEncoder> encoder_;
+    std::unique_ptr<Runner> draft_;
     Deployment deployment_;
     Pipelining pipelining_;
     uint32_t last_sampled_ = 0;
@@ -178,8 +190,10 @@ private:
 }  // namespace
 
 std::unique_ptr<ModelRunner> make_staged_runner(std::vector<std::unique_ptr<Stage>> stages, Deployment deployment,
-                                                const Pipelining& pipelining, std::unique_ptr<ImageEncoder> encoder) {
-    return std::make_unique<StagedRunner>(std::move(stages), std::move(deployment), pipelining, std::move(encoder));
+                                                const Pipelining& pipelining, std::unique_ptr<ImageEncoder> encoder,
+                                                std::unique_ptr<Runner> draft) {
+    return std::make_unique<StagedRunner>(std::move(stages), std::move(deployment), pipelining, std::move(encoder),
+                                          std::move(draft));
 }
 
 }  // namespace vkserve::runtime

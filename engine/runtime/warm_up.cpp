@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engine/base/integers.h"
-#include "engine/runtime/load.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -43,6 +42,30 @@ PackedStep invent_image_step(const Stage& stage, const Runner::Limits& limits) {
     return step;
 }
 
+/// The shape of a step in which every row draws: with drafts, or in the prediction layer.
+PackedStep invent_draws(const Stage& stage, const Runner::Limits& limits, bool predicts) {
+    const uint32_t longest = predicts ? 1 : std::min(limits.draft_tokens + 1, limits.context);
+    const std::vector<Token> tokens(longest);
+    const std::vector<uint32_t> pages(ceil_div(longest, kPageTokens));
+    const Sampling sampling{.logprobs = true};
+    std::vector<Chunk> chunks;
+    for (uint32_t slot = 0; slot < limits.sequences; ++slot) {
+        const uint32_t rows = slot == 0 ? longest : 1;
+        const Chunk chunk{.slot = slot,
+                          .position = predicts ? 1U : 0U,
+                          .tokens = std::span(tokens).first(rows),
+                          .pages = pages,
+                          .sampling = &sampling,
+                          .draws = rows,
+                          .predicts_from = predicts ? std::optional(0U) : std::nullopt};
+        chunks.push_back(with_own_memory(slot % std::max(limits.states, 1U), chunk));
+    }
+    PackedStep step = pack_step(chunks, limits, stage.hyper());
+    step.shape.single.max_context = limits.context;
+    if (!predicts) step.shape.longer.max_context = limits.context;
+    return step;
+}
+
 std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& limits) {
     const uint32_t prefill = 0;
     // It leaves two tokens for a longer chunk, which makes the last layer and the head take picked rows.
@@ -55,6 +78,9 @@ std::vector<PackedStep> largest_steps(const Stage& stage, const Runner::Limits& 
     }
     steps.front().shape.keeps_states = true;  // which gives the last layer as many rows as the others
     if (stage.hyper().images.planes > 0) steps.push_back(invent_image_step(stage, limits));
+    if (limits.draft_tokens > 0) steps.push_back(invent_draws(stage, limits, /*predicts=*/false));
+    if (!stage.workspace().drawn_states.empty() && limits.predicts)
+        steps.push_back(invent_draws(stage, limits, /*predicts=*/true));
     return steps;
 }
 

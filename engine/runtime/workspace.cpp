@@ -30,7 +30,7 @@ struct RowWidths {
 RowWidths row_widths(const models::Model& model, const Part& part) {
     RowWidths widths{.gate_up = part.embeddings ? model.hyper.layer_inputs_width() : 0};
     if (model.hyper.images.planes > 1) widths.branch = model.hyper.width;
-    for (uint32_t i = 0; i < part.layers; ++i) widths.cover(model.weights.layers[part.first_layer + i], model.hyper);
+    for (const Layer& layer : layers_of(model, part)) widths.cover(*layer.weights, model.hyper);
     for (const models::Projection* projection : projections_of(model, part)) {
         if (!projection->adapter.empty()) widths.low_rank = std::max(widths.low_rank, projection->adapter[0].outputs());
     }
@@ -39,12 +39,22 @@ RowWidths row_widths(const models::Model& model, const Part& part) {
 
 }  // namespace
 
+std::vector<Layer> layers_of(const models::Model& model, const Part& part) {
+    std::vector<Layer> layers;
+    for (uint32_t i = part.first_layer; i < part.first_layer + part.layers; ++i) {
+        layers.push_back({&model.hyper.layers[i], &model.weights.layers[i]});
+    }
+    if (has_predictor(model, part))
+        layers.push_back({&model.hyper.predictor.value(), &model.weights.predictor.value().layer});
+    return layers;
+}
+
 std::vector<const models::Projection*> projections_of(const models::Model& model, const Part& part) {
     std::vector<const models::Projection*> all;
     if (const auto& inputs = model.weights.layer_inputs; part.embeddings && inputs) all.push_back(&inputs->projection);
-    for (uint32_t i = 0; i < part.layers; ++i) {
-        std::ranges::copy(model.weights.layers[part.first_layer + i].projections(), std::back_inserter(all));
-    }
+    for (const Layer& layer : layers_of(model, part))
+        std::ranges::copy(layer.weights->projections(), std::back_inserter(all));
+    if (has_predictor(model, part)) all.push_back(&model.weights.predictor.value().join);
     return all;
 }
 
@@ -53,11 +63,12 @@ models::Workspace make_workspace(const models::Model& model, const Part& part, c
     const models::Hyperparameters& hyper = model.hyper;
     const auto words = [&](uint64_t count) { return count > 0 ? allocate(count * sizeof(float)) : ops::Region{}; };
     const uint64_t rows = limits.step_tokens;
-    const uint64_t routed = part.layers > 0 && hyper.experts.count > 0 ? rows : 0;
-    const uint64_t sampled = part.head && !hyper.encodes ? limits.sequences : 0;
+    const uint64_t routed = !layers_of(model, part).empty() && hyper.experts.count > 0 ? rows : 0;
+    const uint64_t predicted_width = has_predictor(model, part) ? hyper.width : 0;
+    const uint64_t sampled = part.head && !hyper.encodes ? limits.logit_rows() : 0;
     const RowWidths widths = row_widths(model, part);
     return {
-        .latest = words(2 * limits.sequences),
+        .latest = words(limits.sequences + limits.logit_rows()),
         .residual = words(rows * hyper.width),
         .layer_inputs = words(rows * hyper.layer_inputs_width()),
         .images = words(rows * hyper.width * part.layers_below(hyper.images.planes)),
@@ -78,6 +89,9 @@ models::Workspace make_workspace(const models::Model& model, const Part& part, c
         .drawn = words(sampled),
         .logprobs = words(sampled * sizeof(Logprobs) / sizeof(float)),
         .masks = words(sampled * mask_words(hyper.vocabulary)),
+        .drawn_states = words(sampled * predicted_width),
+        .halves = words(2 * rows * predicted_width),
+        .paired = words(2 * rows * predicted_width),
     };
 }
 

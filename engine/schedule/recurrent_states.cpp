@@ -14,7 +14,7 @@ void move_claim(std::optional<uint64_t>& claimed, std::optional<uint64_t> serial
 }  // namespace
 
 std::vector<uint32_t> RecurrentStates::held() const {
-    std::vector<uint32_t> states{own_[0], own_[1], resumed_.state};
+    std::vector<uint32_t> states{own_[0], own_[1], resumed_.state, before_draft_};
     for (const Snapshot& snapshot : in_flight_) states.push_back(snapshot.state);
     std::erase(states, kNoState);
     return states;
@@ -43,11 +43,15 @@ uint32_t RecurrentStates::snapshot_position(uint32_t position, uint32_t end, con
     return boundary > position && boundary > start_.rolls_after && pool.has_spare() ? boundary : 0;
 }
 
-StateUse RecurrentStates::plan(uint32_t position, uint32_t end, bool masked, SidePool& pool) {
+StateUse RecurrentStates::turn(bool masked) {
     const bool in_second = latest_ != kNoState && latest_ == own_[1];
     const bool to_second = masked ? latest_ == own_[0] : in_second;
     previous_ = std::exchange(latest_, own_[to_second ? 1 : 0]);
-    StateUse use{.from = previous_, .to = latest_};
+    return {.from = previous_, .to = latest_};
+}
+
+StateUse RecurrentStates::plan(uint32_t position, uint32_t end, bool masked, SidePool& pool) {
+    StateUse use = turn(masked);
     if (const uint32_t taken_at = snapshot_position(position, end, pool)) {
         use.snapshot = pool.allocate();
         use.snapshot_rows = taken_at - position;
@@ -56,8 +60,25 @@ StateUse RecurrentStates::plan(uint32_t position, uint32_t end, bool masked, Sid
     return use;
 }
 
+StateUse RecurrentStates::plan_draft(uint32_t known_rows, bool masked, SidePool& pool) {
+    StateUse use = turn(masked);
+    use.snapshot = before_draft_ = pool.allocate();
+    use.snapshot_rows = known_rows;
+    return use;
+}
+
+void RecurrentStates::settle_draft(bool is_accepted, SidePool& pool) {
+    if (!is_accepted) {
+        uint32_t& written = own_[latest_ == own_[0] ? 0 : 1];
+        latest_ = before_draft_;
+        std::swap(written, before_draft_);
+    }
+    pool.release(std::exchange(before_draft_, kNoState));
+}
+
 void RecurrentStates::take_back(uint32_t position, SidePool& pool) {
     latest_ = previous_;
+    if (before_draft_ != kNoState) pool.release(std::exchange(before_draft_, kNoState));
     if (in_flight_.empty() || in_flight_.back().position <= position) return;
     pool.release(in_flight_.back().state);  // its step still writes to it, but before any later step does
     in_flight_.pop_back();

@@ -19,6 +19,9 @@ static_assert(SidePool::kNone == kNoState);
 ///
 /// It claims the snapshots at its checkpoints while it runs, or a long answer would outlast the one that its next turn
 /// needs. While it generates it takes a rolling one at the end of each page, which supersedes the one before.
+///
+/// A chunk with a draft takes its one snapshot before the draft, into a borrowed state. If the draft is not accepted
+/// whole, the sequence goes on from there.
 class RecurrentStates {
 public:
     /// Rolling snapshots come often and save the least, so they leave the lasting ones this lead: room for a system
@@ -39,8 +42,14 @@ public:
     /// Takes owned() states, and unless `serials` is empty holds the snapshot after those pages.
     void start(std::span<const uint64_t> serials, const Start& start, SidePool& pool);
 
-    /// For the next chunk, which is one row if it is masked. A snapshot that the pool has no state for is skipped.
+    /// For the next chunk. A snapshot that the pool has no state for is skipped.
     StateUse plan(uint32_t position, uint32_t end, bool masked, SidePool& pool);
+
+    /// For a chunk whose rows after the first `known_rows` are a draft. The pool must have a spare state.
+    StateUse plan_draft(uint32_t known_rows, bool masked, SidePool& pool);
+
+    /// Once that chunk has run: keeps the state after the draft, or else the one before it.
+    void settle_draft(bool is_accepted, SidePool& pool);
 
     /// Takes back the latest chunk, which is masked and starts at `position`.
     void take_back(uint32_t position, SidePool& pool);
@@ -60,14 +69,17 @@ private:
         uint32_t position = 0;
     };
 
+    /// Moves on to the state that the next chunk writes.
+    StateUse turn(bool masked);
     /// Where to take a snapshot among the rows from `position` to `end`, or 0.
     [[nodiscard]] uint32_t snapshot_position(uint32_t position, uint32_t end, const SidePool& pool) const;
     void publish(Snapshot snapshot, uint64_t serial, SidePool& pool);
 
     Start start_;
     std::array<uint32_t, 2> own_{kNoState, kNoState};
-    uint32_t latest_ = kNoState;    // holds the sequence as far as it is planned
-    uint32_t previous_ = kNoState;  // what the latest chunk reads
+    uint32_t latest_ = kNoState;        // holds the sequence as far as it is planned
+    uint32_t previous_ = kNoState;      // what the latest chunk reads
+    uint32_t before_draft_ = kNoState;  // borrowed, while a draft is in flight
     Snapshot resumed_;
     std::vector<Snapshot> in_flight_;  // oldest first
 

@@ -29,14 +29,16 @@ struct StateUse {
 struct Chunk {
     uint32_t slot = 0;                   // below Limits::sequences, and distinct within a step
     uint32_t position = 0;               // of the first token
-    std::span<const Token> tokens;       // not empty; the last may be kPendingToken
+    std::span<const Token> tokens;       // not empty; the last may be kPendingToken, with at most one draw
     std::span<const uint32_t> pages;     // the sequence's, from its start to the end of this chunk
     const Sampling* sampling = nullptr;  // how to draw the token that follows; null: draw none
-    std::span<const Token> recent;       // what the penalties count; the last may be kPendingToken
-    uint32_t draws = 1;                  // with `sampling`: so many last rows each draw, for the slots from `slot` on
-    bool masked = false;                 // with `sampling` and one draw: that waits for Runner::draw()
-    std::span<const Token> targets;      // the last rows that do not draw are each scored against one of these
-    uint32_t states = 0;                 // so many last rows give their final states; only without the above
+    uint32_t draws = 1;  // with `sampling`: so many last rows each draw, as they would at the end of a chunk
+    /// What the penalties count: the sequence's latest tokens to the chunk's end, as many as the windows of all its
+    /// draws cover. The last may be kPendingToken.
+    std::span<const Token> recent;
+    bool masked = false;             // with `sampling`: its draws wait for Runner::draw()
+    std::span<const Token> targets;  // the last rows that do not draw are each scored against one of these
+    uint32_t states = 0;             // so many last rows give their final states; only without the above
     /// With Limits::window: as `pages`, in the cache of the layers that have one. The entry of a page that no row of
     /// the chunk sees holds anything. A row sees the positions that are less than the window before its own.
     std::span<const uint32_t> window_pages;
@@ -45,7 +47,20 @@ struct Chunk {
     /// All of the sequence's. Those with rows in the chunk have their embeddings; with Limits::whole_images, they also
     /// end within it.
     std::span<const PromptImage> images;
+    Token next = 0;  // for a prediction layer: the token that follows, if the chunk draws none
+    /// With Limits::predicts, in all the chunks of a step or in none: the chunk is one token, and only the prediction
+    /// layer runs, to guess the next. This is the row of the previous step that drew the token, among those with
+    /// logits.
+    std::optional<uint32_t> predicts_from;
 };
+
+/// For a caller without a scheduler, whose sequences keep their pages and their states: gives the chunk those same
+/// pages for its windows, of which there must be as many, and this state.
+inline Chunk with_own_memory(uint32_t state, Chunk chunk) {
+    chunk.window_pages = chunk.pages;
+    chunk.recurrent = {.from = chunk.position > 0 ? state : kNoState, .to = state};
+    return chunk;
+}
 
 /// What one row has given.
 struct Drawn {
@@ -59,19 +74,25 @@ class Runner {
 public:
     struct Limits {
         uint32_t step_tokens = 0;  // in all the chunks of a step
-        uint32_t sequences = 0;    // at most step_tokens; also the most draws and targets in a step
+        uint32_t sequences = 0;    // at most step_tokens
         uint32_t pages = 0;        // in the KV cache, of kPageTokens positions each
         uint32_t context = 0;      // positions in one sequence
         // Layers with a sliding window have a cache of their own. It has `pages` pages, or else at least enough for a
         // window and a step's tokens, and two more.
         uint32_t window = 0;  // in positions; 0: there are no such layers
         uint32_t window_pages = 0;
-        uint32_t states =
-            0;  // of the recurrent layers, for sequences and snapshots: a scheduler needs more than `sequences`
+        /// Of the recurrent layers, for sequences and snapshots: a scheduler needs more than `sequences`.
+        uint32_t states = 0;
         bool encodes = false;  // rows see later ones too, so a prompt is one chunk; the context is at most step_tokens
         bool whole_images = false;  // an image's rows see each other, so they share a step, which has room for them
         uint32_t cached_image_tokens = 0;   // whose embeddings may stay in main memory after their requests
         uint32_t request_image_tokens = 0;  // for callers to enforce: a request holds all its embeddings when it starts
+        /// In a step. Twice as many fit into step_tokens beside `sequences`, as accepted ones may be computed again.
+        uint32_t draft_tokens = 0;
+        bool predicts = false;  // the model has a prediction layer
+
+        /// The most draws and targets in a step.
+        [[nodiscard]] uint32_t logit_rows() const { return sequences + draft_tokens; }
     };
 
     virtual ~Runner() = default;
@@ -81,11 +102,18 @@ public:
     /// Null if the model takes no images. The runner's thread may step it while steps are in flight.
     [[nodiscard]] virtual ImageEncoder* image_encoder() const { return nullptr; }
 
+    /// That of a draft model, or null. It has as many pages and slots, window pages like its pages, and two states for
+    /// each slot. The runner's thread may step it while no step is in flight.
+    [[nodiscard]] virtual Runner* draft_runner() const { return nullptr; }
+
+    /// The tokens are those below this.
+    [[nodiscard]] virtual uint32_t vocabulary() const = 0;
+
     /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
     virtual void submit(std::span<const Chunk> step) = 0;
 
-    /// A step with masked chunks stops short of all its draws until this gives a mask for each of those, in their
-    /// order. So masks can be found while the step runs. Until then, it cannot be collected and no step can be
+    /// A step with masked chunks stops short of all its draws until this gives a mask for each draw of those, in
+    /// their order. So masks can be found while the step runs. Until then, it cannot be collected and no step can be
     /// submitted.
     virtual void draw(std::span<const TokenMask> masks) = 0;
 

@@ -20,6 +20,9 @@ Runner::Limits usable(Runner::Limits limits) {
     if (limits.sequences == 0 || limits.sequences > limits.step_tokens) {
         fail("cannot run {} sequences in steps of {} tokens", limits.sequences, limits.step_tokens);
     }
+    if (limits.sequences + (2 * uint64_t{limits.draft_tokens}) > limits.step_tokens) {
+        fail("steps of {} tokens have no room for drafts of {}", limits.step_tokens, limits.draft_tokens);
+    }
     const uint64_t least_window_pages = ((uint64_t{limits.window} + limits.step_tokens) / kPageTokens) + 2;
     if (limits.window > 0 && limits.window_pages < std::min(uint64_t{limits.pages}, least_window_pages)) {
         fail("{} pages cannot hold a window of {} tokens and a step of {}", limits.window_pages, limits.window,
@@ -37,7 +40,9 @@ Scheduler::Scheduler(Runner::Limits limits)
     : limits_(usable(limits)),
       caches_(limits_),
       embeddings_(limits.cached_image_tokens),
-      free_slots_(limits.sequences) {
+      free_slots_(limits.sequences),
+      tenures_(limits.sequences),
+      latest_rows_(limits.sequences) {
     std::iota(free_slots_.rbegin(), free_slots_.rend(), 0U);
 }
 
@@ -56,10 +61,11 @@ void Scheduler::cancel(RequestId id, Finish finish) {
 }
 
 std::span<const Chunk> Scheduler::plan() {
-    if (steps_.size() == kMaxStepsInFlight || !awaited_masks_.empty() || !make_room()) return {};
+    if (!may_plan() || !make_room()) return {};
     chunks_.clear();
     budget_ = step_budget();
     logit_rows_ = limits_.sequences;
+    draft_tokens_ = limits_.draft_tokens;
     // A request starts only when every earlier prompt has at most one row left to plan, so only the newest can have
     // more. This order therefore serves decoding first, and leaves at least a token for each sequence.
     for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) plan_chunk(sequence);
@@ -68,10 +74,36 @@ std::span<const Chunk> Scheduler::plan() {
     return chunks_;
 }
 
+bool Scheduler::may_plan() const {
+    const bool has_draft = !steps_.empty() && std::ranges::max(steps_.back(), {}, &PlannedChunk::draws).draws > 1;
+    return steps_.size() < kMaxStepsInFlight && awaited_masks_.empty() && !has_draft;
+}
+
+std::vector<Stream> Scheduler::streams() const {
+    std::vector<Stream> streams;
+    for (const Sequence& sequence : running_) {
+        if (sequence.prefilling()) return {};
+        if (!sequence.decoding()) continue;
+        streams.push_back(sequence.stream());
+        streams.back().tenure = tenures_[sequence.slot()];
+        streams.back().latest_row = latest_rows_[sequence.slot()];
+    }
+    return streams;
+}
+
+Sequence& Scheduler::running_sequence(RequestId id) { return *std::ranges::find(running_, id, &Sequence::id); }
+
+// Each sequence keeps a page for its next row, so that no draft causes a preemption in its own step.
+uint32_t Scheduler::make_draft_room(RequestId id, uint32_t wanted) {
+    return running_sequence(id).make_draft_room(wanted, running(), caches_);
+}
+
+void Scheduler::propose(RequestId id, std::vector<Token> draft) { running_sequence(id).propose(std::move(draft)); }
+
 uint32_t Scheduler::step_budget() const {
     const auto streams = static_cast<uint32_t>(std::ranges::count_if(running_, &Sequence::decoding));
     if (streams == 0) return limits_.step_tokens;
-    const uint32_t for_many = ceil_div(streams + kLeastPromptShare, kRowGranule) * kRowGranule;
+    const uint32_t for_many = round_up(streams + kLeastPromptShare, kRowGranule);
     return std::min(limits_.step_tokens, std::max(kPacedStepTokens, for_many));
 }
 
@@ -103,19 +135,23 @@ void Scheduler::preempt_newest() {
 }
 
 void Scheduler::plan_chunk(Sequences::iterator sequence) {
-    const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_, caches_);
+    const std::optional<Chunk> chunk = sequence->plan(budget_, logit_rows_, draft_tokens_, caches_);
     if (!chunk) {
         if (sequence->awaits_larger_step()) budget_ = 0;  // if later requests could start, it might never get one
         return;
     }
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
     const auto targets = static_cast<uint32_t>(chunk->targets.size());
-    const bool draws = chunk->sampling != nullptr;
-    logit_rows_ -= targets + (draws ? 1 : 0);
+    const uint32_t draws = chunk->sampling != nullptr ? chunk->draws : 0;
+    const std::span<const Token> draft = sequence->draft();
+    const uint32_t first_draw = limits_.logit_rows() - logit_rows_ - draft_tokens_ + targets;
+    logit_rows_ -= targets + std::min(draws, 1U);
+    draft_tokens_ -= static_cast<uint32_t>(draft.size());
     budget_ = sequence->has_prompt_left() || logit_rows_ == 0 ? 0 : budget_ - tokens;
     chunks_.push_back(*chunk);
-    planned_.push_back({sequence, chunk->position + tokens, targets + chunk->states, draws});
-    if (chunk->masked) awaited_masks_.push_back(sequence->id());
+    planned_.push_back(
+        {sequence, chunk->position, chunk->position + tokens, targets + chunk->states, draws, first_draw});
+    if (chunk->masked) awaited_masks_.push_back({sequence->id(), {draft.begin(), draft.end()}});
 }
 
 void Scheduler::plan_queued() {
@@ -195,18 +231,23 @@ Caches::Hit Scheduler::find_start(const Sequence& sequence) const {
 void Scheduler::start(Sequences::iterator sequence, const Caches::Hit& hit) {
     sequence->start(free_slots_.back(), hit, caches_);
     sequence->grow(caches_);
+    ++tenures_[sequence->slot()];
     free_slots_.pop_back();
     running_.splice(running_.end(), queued_, sequence);
     if (!sequence->ran_before()) updates_.push_back({.id = sequence->id(), .started_at = hit.position()});
 }
 
+Scheduler::PlannedChunk& Scheduler::newest_chunk_of(RequestId id) {
+    return *std::ranges::find(steps_.back(), id, [](const PlannedChunk& chunk) { return chunk.sequence->id(); });
+}
+
+void Scheduler::keep_draws(RequestId id, uint32_t draws) { newest_chunk_of(id).kept_draws = draws; }
+
 void Scheduler::postpone(RequestId id) {
-    for (PlannedChunk& chunk : steps_.back()) {
-        if (chunk.sequence->id() != id) continue;
-        chunk.sequence->postpone(caches_);
-        chunk.postponed = true;
-        --chunk.end;  // so no page is published that will be written again
-    }
+    PlannedChunk& chunk = newest_chunk_of(id);
+    chunk.kept_draws = 0;
+    chunk.end =
+        chunk.sequence->postpone(chunk.position, caches_);  // so no page is published that will be written again
 }
 
 bool Scheduler::resume(RequestId id) {
@@ -223,6 +264,7 @@ void Scheduler::apply(std::vector<Drawn> results) {
     for (const PlannedChunk& chunk : step) expected += chunk.results();
     if (results.size() != expected) fail("internal error: a step gave {} results, not {}", results.size(), expected);
     std::span<Drawn> rest = results;
+    std::ranges::fill(latest_rows_, std::nullopt);
     for (const PlannedChunk& chunk : step) {
         apply_chunk(chunk, rest.first(chunk.results()));
         rest = rest.subspan(chunk.results());
@@ -235,24 +277,48 @@ void Scheduler::apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results)
     Sequence& sequence = *chunk.sequence;
     sequence.land();
     if (sequence.ended()) return;
-    if (std::ranges::any_of(results, [](const Drawn& row) { return row.token < 0; })) {
-        // Any of its pages and snapshots may hold the cause, which must not reach later requests.
-        sequence.withdraw(caches_);
-        end(chunk.sequence);
-        updates_.push_back({.id = sequence.id(), .finish = Finish::kError});
-        return;
+    const auto is_spoilt = [](const Drawn& row) { return row.token < 0; };
+    const std::span<const Drawn> draws = results.subspan(chunk.prompt_rows, chunk.kept_draws);
+    if (std::ranges::any_of(results.first(chunk.prompt_rows + std::min(chunk.draws, 1U)), is_spoilt)) {
+        return fail_sequence(chunk.sequence);
     }
-    sequence.advance(chunk.end, caches_);
 
     Update update{.id = sequence.id()};
     std::ranges::move(results.first(chunk.prompt_rows), std::back_inserter(update.prompt_rows));
-    if (chunk.draws && !chunk.postponed) {
-        update.drawn = sequence.token_from(results.back());
-        update.finish = sequence.accept(update.drawn->token);
-    }
-    if (sequence.is_embedded_by(chunk.end)) update.finish = Finish::kLength;
+    const uint32_t computed = draws.empty() ? chunk.end : apply_draws(chunk, draws, update);
+    sequence.advance(computed, caches_);
+    if (sequence.is_embedded_by(computed)) update.finish = Finish::kLength;
     if (update.finish) end(chunk.sequence);
     if (update.drawn || !update.prompt_rows.empty()) updates_.push_back(std::move(update));
+}
+
+/// Accepts the draws that hold, and leaves the last of them in `update`. Returns the end of the rows that count. A row
+/// of a draft whose logits are not finite is left to the next step, where it comes first.
+uint32_t Scheduler::apply_draws(const PlannedChunk& chunk, std::span<const Drawn> draws, Update& update) {
+    Sequence& sequence = *chunk.sequence;
+    const std::span<const Token> draft = sequence.draft();
+    uint32_t row = 0;
+    for (;; ++row) {
+        update.drawn = sequence.token_from(draws[row]);
+        update.finish = sequence.accept(update.drawn->token);
+        if (update.finish || row + 1 == draws.size() || draws[row].token != draft[row] || draws[row + 1].token < 0)
+            break;
+        updates_.push_back(std::exchange(update, {.id = sequence.id()}));
+    }
+    latest_rows_[sequence.slot()] = chunk.first_draw + row;
+    if (draft.empty()) return chunk.end;
+    // What follows the sequence's end was neither right nor wrong.
+    update.draft = {.drafted = update.finish ? row : chunk.draws - 1,
+                    .accepted = row,
+                    .lacked_mask = row + 1 == draws.size() && row < draft.size() && draws[row].token == draft[row]};
+    return sequence.settle_draft(row + 1, caches_);
+}
+
+/// Any of its pages and snapshots may hold the cause, which must not reach later requests.
+void Scheduler::fail_sequence(Sequences::iterator sequence) {
+    sequence->withdraw(caches_);
+    end(sequence);
+    updates_.push_back({.id = sequence->id(), .finish = Finish::kError});
 }
 
 void Scheduler::end(Sequences::iterator sequence) {

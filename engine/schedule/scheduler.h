@@ -21,6 +21,15 @@ struct Update {
     std::vector<Drawn> prompt_rows;       // the next of its prompt's scores or states
     std::optional<GeneratedToken> drawn;  // a stop token too
     std::optional<Finish> finish;         // Finish::kError: its logits were not finite
+    DraftOutcome draft;                   // with the last token of a step that had a draft for it
+};
+
+/// A chunk whose draws wait for masks: one for the token after its sequence's last, and one after each of its draft.
+struct MaskedChunk {
+    RequestId id = 0;  // which may have ended
+    std::vector<Token> draft;
+
+    [[nodiscard]] size_t draws() const { return 1 + draft.size(); }
 };
 
 /// Decides which tokens of which sequences make each step. It has no thread and no clock, and it sees the runner
@@ -64,10 +73,21 @@ public:
     /// Does nothing if the request has ended.
     void cancel(RequestId id, Finish finish = Finish::kCancelled);
 
+    /// False while a step in flight has to get its masks or be applied before any other can be planned.
+    [[nodiscard]] bool may_plan() const;
+
     /// The next step, which the caller must submit before it changes the scheduler again. If this is empty, a step in
     /// flight has to get its masks or be applied first; with none in flight, every request is postponed or
     /// waits for wanted_tiles().
     [[nodiscard]] std::span<const Chunk> plan();
+
+    /// The sequences that would decode in the next step. Empty while a prompt is being computed: those steps are bound
+    /// by arithmetic, and drafts would slow them.
+    [[nodiscard]] std::vector<Stream> streams() const;
+
+    // For one of those, with no step in flight: see Sequence. No step is planned while one with a draft is in flight.
+    uint32_t make_draft_room(RequestId id, uint32_t wanted);
+    void propose(RequestId id, std::vector<Token> draft);
 
     /// What queued requests lack to start, oldest first. Every other time the one that lacks least goes ahead, so that
     /// a long document does not hold up a single picture. The list ends at a request that has its embeddings and still
@@ -77,10 +97,13 @@ public:
     /// Gives an embedding to the requests that lack it, and returns those.
     std::vector<RequestId> supply(const SharedEmbedding& embedding);
 
-    /// The requests whose masks the newest step waits for, in the order of Runner::draw(). Some may have ended. A mask
-    /// follows from its request's latest token, so an older step has to be applied first.
-    [[nodiscard]] const std::vector<RequestId>& awaited_masks() const { return awaited_masks_; }
+    /// Those of the newest step, in the order of Runner::draw(). A mask follows from its request's latest token, so an
+    /// older step has to be applied first.
+    [[nodiscard]] const std::vector<MaskedChunk>& awaited_masks() const { return awaited_masks_; }
     void note_masks_given() { awaited_masks_.clear(); }
+
+    /// For one of those that has masks only for its first draws, at least one: the others are dropped.
+    void keep_draws(RequestId id, uint32_t draws);
 
     /// For one of those whose mask is late: what it draws is dropped, and it sits out until resume().
     void postpone(RequestId id);
@@ -102,14 +125,18 @@ private:
 
     struct PlannedChunk {
         Sequences::iterator sequence;
+        uint32_t position;
         uint32_t end;          // the position after its last token
         uint32_t prompt_rows;  // its targets or states
-        bool draws;
-        bool postponed = false;
+        uint32_t draws;
+        uint32_t first_draw;          // among the step's rows with logits
+        uint32_t kept_draws = draws;  // the others lack masks
 
-        [[nodiscard]] size_t results() const { return prompt_rows + (draws ? 1 : 0); }
+        [[nodiscard]] size_t results() const { return prompt_rows + draws; }
     };
 
+    [[nodiscard]] Sequence& running_sequence(RequestId id);
+    [[nodiscard]] PlannedChunk& newest_chunk_of(RequestId id);
     [[nodiscard]] uint32_t step_budget() const;
     [[nodiscard]] bool lacks_pages() const;
     bool make_room();
@@ -120,6 +147,8 @@ private:
     [[nodiscard]] Caches::Hit find_start(const Sequence& sequence) const;
     void start(Sequences::iterator sequence, const Caches::Hit& hit);
     void apply_chunk(const PlannedChunk& chunk, std::span<Drawn> results);
+    uint32_t apply_draws(const PlannedChunk& chunk, std::span<const Drawn> draws, Update& update);
+    void fail_sequence(Sequences::iterator sequence);
     void end(Sequences::iterator sequence);
     void release(Sequence& sequence);
     void release_ended();
@@ -128,11 +157,13 @@ private:
     Caches caches_;
     EmbeddingCache embeddings_;
     std::vector<uint32_t> free_slots_;
+    std::vector<uint64_t> tenures_;  // [slot]: see Stream, for this and the next
+    std::vector<std::optional<uint32_t>> latest_rows_;
     Sequences queued_;
     Sequences running_;  // oldest first
     Sequences ended_;    // each keeps its slot, pages and states while a step in flight uses them
     std::deque<std::vector<PlannedChunk>> steps_;
-    std::vector<RequestId> awaited_masks_;
+    std::vector<MaskedChunk> awaited_masks_;
     std::vector<Update> updates_;
     uint64_t preemptions_ = 0;
     bool oldest_was_served_ = false;  // by the latest supply(), of the requests that lacked any tile
@@ -140,8 +171,9 @@ private:
     // The step being planned.
     std::vector<Chunk> chunks_;
     std::vector<PlannedChunk> planned_;
-    uint32_t budget_ = 0;      // tokens
-    uint32_t logit_rows_ = 0;  // left for draws and targets
+    uint32_t budget_ = 0;        // tokens
+    uint32_t logit_rows_ = 0;    // left for targets and for the first draw of a chunk
+    uint32_t draft_tokens_ = 0;  // left
 };
 
 }  // namespace vkserve::schedule

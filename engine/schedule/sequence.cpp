@@ -55,7 +55,20 @@ bool Sequence::will_publish_for(const Sequence& other) const {
 }
 
 uint32_t Sequence::missing_pages(uint32_t ahead) const {
-    return ceil_div(positions(ahead), kPageTokens) - static_cast<uint32_t>(pages_.size());
+    const uint32_t needed = ceil_div(positions(ahead), kPageTokens);
+    return needed - std::min(needed, static_cast<uint32_t>(pages_.size()));  // a draft may have left it more
+}
+
+Stream Sequence::stream() const {
+    return {.id = id_,
+            .slot = slot_,
+            .tokens = std::span(tokens_).first(accepted_),
+            .pending = draws_in_flight_,
+            .room = chooser_ ? 0 : max_length_ - 1 - length(),
+            .sampling = &sampling_,
+            .pages = pages_,
+            .serials = serials_,
+            .images = images_.all()};
 }
 
 void Sequence::list_holds(Caches::Holds& holds) const {
@@ -85,6 +98,27 @@ void Sequence::grow(Caches& caches) {
     if (caches.has_window()) window_pages_.grow(next_row_end(), caches.windows);
 }
 
+uint32_t Sequence::make_draft_room(uint32_t wanted, uint32_t kept, Caches& caches) {
+    const auto reach = [kept](size_t held, uint32_t available) {
+        return uint64_t{kPageTokens} * (held + available - std::min(available, kept));
+    };
+    uint64_t end = length() + std::min(wanted, stream().room);
+    end = std::min(end, reach(pages_.size(), caches.pages.available()));
+    if (caches.has_window()) end = std::min(end, reach(window_pages_.table().size(), caches.windows.pool.available()));
+    if (end <= length() || (recurrent_ && !caches.states.has_spare())) return 0;
+    const auto room = static_cast<uint32_t>(end - length());
+    for (uint32_t missing = missing_pages(room); missing > 0; --missing) pages_.push_back(caches.pages.allocate());
+    if (caches.has_window()) window_pages_.grow(length() + room, caches.windows);
+    return room;
+}
+
+void Sequence::adopt_draft(std::vector<Token> proposal, uint32_t most, const Caches& caches) {
+    if (recurrent_ && !caches.states.has_spare()) return;
+    draft_ = std::move(proposal);
+    draft_.resize(std::min<size_t>(draft_.size(), most));
+    tokens_.insert(tokens_.end(), draft_.begin(), draft_.end());
+}
+
 uint32_t Sequence::chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const {
     uint32_t end = std::min({length(), planned_ + budget, scores() ? reported_from_ + logit_rows : UINT32_MAX});
     if (caches.has_window()) end = static_cast<uint32_t>(std::min<uint64_t>(end, window_pages_.reach(caches.windows)));
@@ -92,44 +126,59 @@ uint32_t Sequence::chunk_end(uint32_t budget, uint32_t logit_rows, const Caches&
     return draws_alone() && end == length() && end > planned_ + 1 ? end - 1 : end;
 }
 
-std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, Caches& caches) {
+std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, uint32_t draft_tokens, Caches& caches) {
+    std::vector<Token> proposal = std::exchange(proposal_, {});
     if (length() == max_length_ || planned_ == length() || postponed_ || budget == 0) return std::nullopt;
     if (chooser_ && draws_in_flight_ > 0) return std::nullopt;
     tokens_.resize(length(), kPendingToken);
+    const uint32_t known_end = chunk_end(budget, logit_rows, caches);
+    if (known_end == planned_) return std::nullopt;
+    const bool draws = known_end == length() && !embeds_;
+    if (draws && !proposal.empty()) {
+        adopt_draft(std::move(proposal), std::min(budget - (known_end - planned_), draft_tokens), caches);
+    }
+    const uint32_t end = known_end + static_cast<uint32_t>(draft_.size());
     const std::span<const Token> tokens = tokens_;
-    const uint32_t end = chunk_end(budget, logit_rows, caches);
-    if (end == planned_) return std::nullopt;
     Chunk chunk{.slot = slot_,
                 .position = planned_,
                 .tokens = tokens.subspan(planned_, end - planned_),
                 .pages = std::span(pages_).first(ceil_div(end, kPageTokens)),
                 .second_text = second_text_,
-                .images = images_.all()};
+                .images = images_.all(),
+                .next = end < accepted_ ? tokens[end] : 0};
     const uint32_t reported = std::clamp(end, reported_from_, reported_to_) - reported_from_;
     if (scores()) chunk.targets = tokens.subspan(reported_from_ + 1, reported);
     if (embeds_) chunk.states = reported;
     reported_from_ += reported;
-    if (end == length() && !embeds_) {
+    if (draws) {
         chunk.sampling = &sampling_;
+        chunk.draws = 1 + static_cast<uint32_t>(draft_.size());
+        chunk.recent = sampling_.penalised(tokens, chunk.draws);
         chunk.masked = masked_;
-        if (sampling_.has_penalties()) chunk.recent = tokens.last(std::min(end, sampling_.penalty_window));
         ++draws_in_flight_;
+        replays_ = false;
     }
     if (caches.has_window()) {
         window_pages_.grow(end, caches.windows);
         chunk.window_pages = window_pages_.table().first(chunk.pages.size());
     }
-    if (recurrent_) chunk.recurrent = states_.plan(planned_, end, chunk.masked, caches.states);
+    if (recurrent_) {
+        chunk.recurrent = draft_.empty() ? states_.plan(planned_, end, chunk.masked, caches.states)
+                                         : states_.plan_draft(known_end - planned_, chunk.masked, caches.states);
+    }
     planned_ = end;
     ++chunks_in_flight_;
     return chunk;
 }
 
-void Sequence::postpone(Caches& caches) {
-    --planned_;
+uint32_t Sequence::postpone(uint32_t position, Caches& caches) {
     --draws_in_flight_;
     postponed_ = true;
+    draft_.clear();
+    planned_ = recurrent_ ? position : length() - 1;
+    replays_ = planned_ + 1 < length();
     if (recurrent_) states_.take_back(planned_, caches.states);
+    return planned_;
 }
 
 void Sequence::advance(uint32_t computed, Caches& caches) {
@@ -156,12 +205,22 @@ GeneratedToken Sequence::token_from(const Drawn& row) const {
 }
 
 std::optional<Finish> Sequence::accept(Token token) {
-    --draws_in_flight_;
+    if (draft_.empty()) --draws_in_flight_;
     tokens_.resize(++accepted_);
     tokens_.back() = token;
     if (std::ranges::find(stop_tokens_, token) != stop_tokens_.end()) return Finish::kStopToken;
     if (accepted_ == max_length_) return Finish::kLength;
     return std::nullopt;
+}
+
+uint32_t Sequence::settle_draft(uint32_t draws, Caches& caches) {
+    const bool is_accepted = draws > draft_.size();
+    --draws_in_flight_;
+    draft_.clear();
+    planned_ = accepted_ - (recurrent_ && !is_accepted ? draws : 1);
+    replays_ = planned_ + 1 < accepted_;
+    if (recurrent_) states_.settle_draft(is_accepted, caches.states);
+    return planned_;
 }
 
 void Sequence::release(Caches& caches) {
@@ -172,8 +231,10 @@ void Sequence::release(Caches& caches) {
     images_.drop_embeddings(prompt_length_);
     pages_.clear();
     serials_.clear();
+    proposal_.clear();
     ran_before_ = true;
     postponed_ = false;
+    replays_ = false;
 }
 
 }  // namespace vkserve::schedule

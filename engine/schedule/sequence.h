@@ -12,17 +12,20 @@
 #include "engine/schedule/request.h"
 #include "engine/schedule/runner.h"
 #include "engine/schedule/sequence_images.h"
+#include "engine/schedule/stream.h"
 #include "engine/schedule/window_pages.h"
 
 namespace vkserve::schedule {
-
-using RequestId = uint64_t;
 
 /// One request's tokens, and how far the KV cache has come with them. Its positions fall into ranges:
 ///
 ///     | published pages | computed | in submitted steps | not yet planned |
 ///
 /// A queued sequence holds no page and no state, and all its positions are in the last range.
+///
+/// A *draft* guesses the tokens after its last one. Their rows go into the same chunk and each draws as usual, so a
+/// draw holds for as long as the guesses before it were what was drawn. The cells of the other rows are simply written
+/// again. A recurrent state cannot be cut short, so there the next chunk *replays* the guesses that were right.
 class Sequence {
 public:
     Sequence(RequestId id, Request request, const Runner::Limits& limits);
@@ -44,10 +47,17 @@ public:
     /// Right after plan(): whether that stopped short of its known tokens, but for one that has to run alone.
     [[nodiscard]] bool has_prompt_left() const { return planned_ + (draws_alone() ? 1 : 0) < accepted_; }
 
-    /// Whether its next chunk is one generated token.
+    /// Whether its next chunk is one generated token, after any that it replays.
     [[nodiscard]] bool decoding() const {
-        return !postponed_ && planned_ >= prompt_length_ && planned_ + 1 == length() && length() < max_length_;
+        const bool is_next = replays_ || planned_ + 1 == length();
+        return !postponed_ && planned_ >= prompt_length_ && is_next && length() < max_length_;
     }
+
+    /// Whether it has known tokens to compute, apart from those of decoding.
+    [[nodiscard]] bool prefilling() const { return !postponed_ && planned_ < accepted_ && !decoding(); }
+
+    /// While it is decoding.
+    [[nodiscard]] Stream stream() const;
 
     /// The tokens that may come from the prefix cache: never the last, or any other whose logits are needed.
     [[nodiscard]] std::span<const Token> reusable_tokens() const;
@@ -78,17 +88,28 @@ public:
     /// Takes missing_pages() and missing_window_pages() from the pools.
     void grow(Caches& caches);
 
-    /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored, after grow(). Gives nothing if the
-    /// last token it may have is being drawn, while it is postponed or awaits its chooser, or for a budget of 0 or
-    /// of less than the whole image that comes next. The chunk points into this sequence, and is valid until the next
-    /// call that changes it.
-    std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows, Caches& caches);
+    /// Takes pages for a draft of up to `wanted` tokens, but leaves `kept` in each pool. Returns how many tokens it has
+    /// room for. It is decoding, with no chunk in flight.
+    uint32_t make_draft_room(uint32_t wanted, uint32_t kept, Caches& caches);
+
+    /// The next plan() takes what it can of this, within that room, and drops the rest.
+    void propose(std::vector<Token> draft) { proposal_ = std::move(draft); }
+
+    /// That of its chunk in flight.
+    [[nodiscard]] std::span<const Token> draft() const { return draft_; }
+
+    /// Plans up to `budget` tokens, of which up to `logit_rows` draw or are scored and up to `draft_tokens` more are a
+    /// draft, after grow(). Gives nothing if the last token it may have is being drawn, while it is postponed or awaits
+    /// its chooser, or for a budget of 0 or of less than the whole image that comes next. The chunk points into this
+    /// sequence, and is valid until the next call that changes it.
+    std::optional<Chunk> plan(uint32_t budget, uint32_t logit_rows, uint32_t draft_tokens, Caches& caches);
 
     /// Right after plan() has given nothing: whether that was for lack of room for a whole image.
     [[nodiscard]] bool awaits_larger_step() const { return whole_images_ && planned_ < prompt_length_ && !postponed_; }
 
-    /// Takes back the last row of its only chunk in flight, and plans nothing until resume().
-    void postpone(Caches& caches);
+    /// Takes back the rows that draw of its only chunk in flight, which starts at `position`, and plans nothing until
+    /// resume(). Returns the end of the rows that still count.
+    uint32_t postpone(uint32_t position, Caches& caches);
     void resume() { postponed_ = false; }
 
     /// Notes that its oldest chunk has run, whether or not the result is wanted.
@@ -107,6 +128,10 @@ public:
     /// Appends a token that was drawn for it, and says whether that ends it.
     std::optional<Finish> accept(Token token);
 
+    /// After accept() has had the draws of a chunk with a draft, up to the first that differs from it: takes back the
+    /// rows that do not hold. Returns the end of the others.
+    uint32_t settle_draft(uint32_t draws, Caches& caches);
+
     /// From now on, the results of its chunks in flight are dropped.
     void end() { ended_ = true; }
 
@@ -122,10 +147,12 @@ private:
     [[nodiscard]] uint32_t published() const { return static_cast<uint32_t>(serials_.size()) * kPageTokens; }
 
     /// Whether a row that draws is a chunk of its own. postpone() needs the state from before that row.
-    [[nodiscard]] bool draws_alone() const { return masked_ && recurrent_; }
+    [[nodiscard]] bool draws_alone() const { return masked_ && recurrent_ && !replays_; }
 
     /// Where its next chunk ends.
     [[nodiscard]] uint32_t chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const;
+    /// Adds as much of `proposal` to the tokens as there is room for, and at most `most`.
+    void adopt_draft(std::vector<Token> proposal, uint32_t most, const Caches& caches);
     [[nodiscard]] bool scores() const { return !embeds_ && reported_from_ < reported_to_; }
 
     RequestId id_;
@@ -142,7 +169,9 @@ private:
     uint32_t prompt_length_;
     uint32_t max_length_;  // of the prompt and the output; the last token is never computed
 
-    std::vector<Token> tokens_;  // the accepted ones, then kPendingToken if a submitted chunk stands on that
+    std::vector<Token> tokens_;  // the accepted ones, then what a submitted chunk stands on: kPendingToken or a draft
+    std::vector<Token> proposal_;
+    std::vector<Token> draft_;
     SequenceImages images_;
     uint32_t accepted_;
     uint32_t planned_ = 0;    // positions
@@ -152,6 +181,7 @@ private:
     uint32_t draws_in_flight_ = 0;
     bool ran_before_ = false;
     bool postponed_ = false;
+    bool replays_ = false;  // in its next chunk
     bool ended_ = false;
 
     uint32_t slot_ = 0;

@@ -88,7 +88,8 @@ Backend::Backend(const std::filesystem::path& path, const BackendOptions& option
       chat_template(load_template(*model, tokenizer, options)),
       token_index(tokenizer),
       dialect(chat_template, tokenizer, token_index),
-      engine(note_deployment(runtime::make_runner(model, options.load), deployment), options.engine),
+      engine(note_deployment(runtime::make_runner(model, options.load), deployment), options.engine,
+             options.load.speculation),
       capacity(size_t{options.engine.max_queued} + engine.limits().sequences),
       loaded_at(std::time(nullptr)) {}
 

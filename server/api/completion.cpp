@@ -188,6 +188,8 @@ Usage Completion::usage() const {
     for (size_t index = 0; index < choices_.size(); ++index) {
         const Usage& usage = choices_[index].usage;
         total.generated_tokens += usage.generated_tokens;
+        total.drafted_tokens += usage.drafted_tokens;
+        total.accepted_tokens += usage.accepted_tokens;
         total.generation_seconds = std::max(total.generation_seconds, usage.generation_seconds);
         if (!is_first_of_prompt(index)) continue;
         total.prompt_tokens += usage.prompt_tokens;

@@ -60,6 +60,10 @@ Json timings_json(const Usage& usage) {
     };
     add_phase("prompt", usage.prompt_tokens - usage.cached_tokens, usage.prompt_seconds);
     add_phase("predicted", usage.generated_tokens, usage.generation_seconds);
+    if (usage.drafted_tokens > 0) {
+        timings["draft_n"] = usage.drafted_tokens;
+        timings["draft_n_accepted"] = usage.accepted_tokens;
+    }
     return timings;
 }
 

@@ -84,4 +84,16 @@ std::filesystem::path locate_model(const ModelSource& source, std::function<bool
     return fetch_model({.model = source.repository, .file = source.file, .cancelled = std::move(cancelled)});
 }
 
+api::BackendOptions with_located_draft(const Options& options, const std::function<bool()>& cancelled) {
+    api::BackendOptions settings = options.backend;
+    if (options.draft_repository.empty()) return settings;
+    try {
+        settings.load.weights.draft = locate_model({.repository = options.draft_repository}, cancelled);
+    } catch (const Error& error) {
+        if (cancelled && cancelled()) throw;
+        spdlog::warn("the draft model is not used: {}", error.what());
+    }
+    return settings;
+}
+
 }  // namespace vkserve::cli

@@ -21,6 +21,9 @@ int run_program(std::vector<std::string> arguments);
 /// Returns the model's path, after downloading it if need be. `cancelled` is as in HubRequest.
 std::filesystem::path locate_model(const ModelSource& source, std::function<bool()> cancelled = {});
 
+/// The backend's options, with the path of the draft model that -hfd names. If that cannot be had, they have none.
+api::BackendOptions with_located_draft(const Options& options, const std::function<bool()>& cancelled = {});
+
 int run_server(const Options& options);
 void run_validate(const Options& options);
 /// Returns the exit status.

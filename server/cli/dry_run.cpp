@@ -17,7 +17,7 @@ std::vector<std::string> describe_plan(const std::filesystem::path& path, const 
 
 void print_plan(const Options& options) {
     const HubModel files = locate_with_projector(options);
-    load_with_projector(files.projector, options.backend, [&](const api::BackendOptions& settings) {
+    load_with_projector(files.projector, with_located_draft(options), [&](const api::BackendOptions& settings) {
         for (const std::string& line : describe_plan(files.model, settings)) fmt::print("{}\n", line);
     });
 }

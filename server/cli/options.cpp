@@ -67,7 +67,7 @@ Flags flags_of(Options& options) {
         {device_flags, placement_flags, compute_flags, governor_flags});
     add(is(Command::kSelftest), {device_flags, selftest_flags});
     add(!is(Command::kTokenize) && !is(Command::kCompare), {profile_flags});
-    add(generates, {image_flags, dry_run_flags, sampling_flags, chat_flags});
+    add(generates, {image_flags, speculation_flags, dry_run_flags, sampling_flags, chat_flags});
     add(serves, {server_flags, limit_flags});
     add(is(Command::kRun), {run_flags});
     add(is(Command::kBench), {bench_flags});
@@ -217,6 +217,9 @@ std::optional<Options> read_options(std::vector<std::string> arguments) {
     if (options.command == Command::kCompare) check_compare(options.compare);
     if (options.command == Command::kPerplexity) settle_bases(options.perplexity);
     if (options.penalises_whole_context) check_penalty_window(options.backend);
+    if (options.expects_draft && options.backend.load.weights.draft.empty() && options.draft_repository.empty()) {
+        options.warnings.emplace_back("--spec-type draft-simple has no effect: name a draft model with -md or -hfd");
+    }
     if (options.command == Command::kServe) {
         std::ranges::move(unknown_variables(flags), std::back_inserter(options.warnings));
     }

@@ -34,6 +34,8 @@ struct Options {
     bool is_dry_run = false;
     log::Options log;
     ModelSource model;
+    std::string draft_repository;  // -hfd
+    bool expects_draft = false;    // --spec-type draft-simple
     api::BackendOptions backend;
     bool penalises_whole_context = false;  // --repeat-last-n -1
     http::ServerOptions http;

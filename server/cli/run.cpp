@@ -73,7 +73,8 @@ std::optional<std::string> read_question() {
 void run_chat(const Options& options) {
     std::vector<api::Picture> pictures;
     std::ranges::transform(options.image_paths, std::back_inserter(pictures), read_picture);
-    const std::shared_ptr<api::Backend> backend = load_backend(locate_with_projector(options), options.backend);
+    const std::shared_ptr<api::Backend> backend =
+        load_backend(locate_with_projector(options), with_located_draft(options));
     if (!pictures.empty() && !backend->model->image_recipe)
         fail("--image needs a projector: name it with --mmproj FILE");
     Json messages = Json::array();

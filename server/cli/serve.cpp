@@ -70,14 +70,15 @@ void drain(const http::Server& server, std::chrono::milliseconds patience) {
 void serve(const Options& options, api::Service& service, const http::Server& server) {
     unless_stopped([&] { runtime::check_gpus(options.backend.load); });  // before a download of gigabytes
     HubModel files;
+    api::BackendOptions settings;
     try {
         files = locate_with_projector(options, asked_to_stop);
+        settings = with_located_draft(options, asked_to_stop);
     } catch (const Error&) {
         if (!asked_to_stop()) throw;
         spdlog::info("stopped while downloading");
         return;
     }
-    api::BackendOptions settings = options.backend;
     settings.engine.on_failure = wake_main_thread;
     const auto backend = unless_stopped([&] { return load_backend(files, settings); });
     service.open(backend);

@@ -17,8 +17,8 @@ promote::Workload read_inputs(const Options& options) {
     try {
         promote::Workload workload = promote::read_workload(options.validate.workload);
         std::vector<std::filesystem::path> inputs = workload.paths;
-        inputs.insert(inputs.end(),
-                      {options.validate.workload, options.model.path, options.backend.load.weights.projector});
+        inputs.insert(inputs.end(), {options.validate.workload, options.model.path,
+                                     options.backend.load.weights.projector, options.backend.load.weights.draft});
         if (!promote::names_standard_output(options.validate.out))
             promote::check_output_path(options.validate.out, inputs);
         return workload;
@@ -27,9 +27,11 @@ promote::Workload read_inputs(const Options& options) {
     }
 }
 
-/// The passes download nothing, so they are told of a projector that was found, if it can be used.
+/// The passes download nothing, so they are told of the draft model, and of a projector that was found and can be used.
 std::vector<std::string> pass_arguments(const Options& options, const HubModel& files) {
     std::vector<std::string> arguments = options.validate.arguments;
+    const std::filesystem::path draft = with_located_draft(options).load.weights.draft;
+    if (!draft.empty()) arguments.insert(arguments.end(), {"--spec-draft-model", draft});
     if (files.projector.empty()) return arguments;
     load_with_projector(files.projector, options.backend, [&](const api::BackendOptions& settings) {
         describe_plan(files.model, settings);

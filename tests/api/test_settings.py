@@ -64,14 +64,14 @@ def test_every_flag_and_variable_in_the_help_is_documented(vkserve):
 
 
 def test_a_flag_without_meaning_gets_one_line_and_a_neutral_value_none(start):
-    idle = "--no-mmap --mlock --cache-reuse 256 -kvu --no-webui-mcp-proxy -nocb -md draft.gguf --mirostat-lr 0.2"
+    idle = "--no-mmap --mlock --cache-reuse 256 -kvu --no-webui-mcp-proxy -nocb --draft-p-min 0.5 --mirostat-lr 0.2"
     neutral = "--jinja --no-context-shift --mirostat 0 --typical 1.0 --rope-freq-base 0 -mg 0"
     status, log = start(
         *idle.split(), *neutral.split(), LLAMA_ARG_NO_PERF="1", LLAMA_ARG_MMPROJ="", LLAMA_ARG_RERANKING="0"
     )
     named = "LLAMA_ARG_NO_PERF --no-mmap --mlock --cache-reuse --kv-unified --no-webui-mcp-proxy --no-cont-batching"
     assert status == 1
-    assert re.findall(r"(\S+) has no effect: \w", log) == [*named.split(), "--spec-draft-model", "--mirostat-lr"]
+    assert re.findall(r"(\S+) has no effect: \w", log) == [*named.split(), "--spec-draft-p-min", "--mirostat-lr"]
 
 
 @pytest.mark.parametrize(

@@ -239,13 +239,12 @@ std::vector<Chunk> next_step(Arguments& arguments, const Runner::Limits& limits)
         }
         if (rows == 0) continue;
         const bool wanted = arguments.every_chunk || sequence.done + rows >= sequence.prompt_length;
-        step.push_back(
-            runtime::with_own_memory(slot, {.slot = slot,
-                                            .position = sequence.done,
-                                            .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
-                                            .pages = sequence.pages,
-                                            .sampling = wanted ? &greedy : nullptr,
-                                            .images = sequence.images}));
+        step.push_back(with_own_memory(slot, {.slot = slot,
+                                              .position = sequence.done,
+                                              .tokens = std::span(sequence.tokens).subspan(sequence.done, rows),
+                                              .pages = sequence.pages,
+                                              .sampling = wanted ? &greedy : nullptr,
+                                              .images = sequence.images}));
         sequence.done += rows;
         room -= rows;
     }

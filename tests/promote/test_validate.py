@@ -258,6 +258,9 @@ def test_every_flag_of_the_server_that_could_matter_is_in_the_identity(workshop)
     by_effect |= {"cpu-moe", "n-cpu-moe", "override-tensor", "swa-full", "lora", "lora-scaled"}
     # These are facts only with a projector: see test_captioning.py.
     by_effect |= {"mmproj", "mmproj-auto", "mmproj-offload", "image-min-tokens", "image-max-tokens"}
+    # And these only with speculation: see test_speculation.py.
+    by_effect |= {"spec-type", "spec-default", "spec-fixed", "spec-ngram-simple-size-n", "spec-ngram-simple-size-m"}
+    by_effect |= {f"spec-draft-{name}" for name in ("model", "hf", "device", "ngl", "n-max")}
     idle = {"help", "version", "hf-token", "offline", "list-devices", "dry-run", "host", "port", "api-key", "alias"}
     idle |= {"api-key-file", "metrics", "slots", "drain-timeout", "verbose", "verbosity", "log-disable", "log-file"}
     idle |= {"log-format", "webui", "ui", "require-gpu", "man-page", "completion-bash", "reranking"}

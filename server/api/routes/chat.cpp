@@ -30,7 +30,8 @@ public:
 private:
     Entry write_entry(const Delta& delta) override {
         size_t& calls = calls_[delta.choice];
-        Json message = streamed() ? Json::object() : Json{{"role", "assistant"}, {"content", nullptr}};
+        Json message =
+            streamed() ? Json::object() : Json{{"role", "assistant"}, {"content", nullptr}, {"refusal", nullptr}};
         for (const TurnPart& part : delta.parts) add_part(part, calls, message);
         if (!streamed() && calls == 0) append_text(message["content"], "");
 

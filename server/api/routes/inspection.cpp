@@ -60,7 +60,7 @@ Json piece_json(Token token, const Tokenizer& tokenizer) {
 }
 
 Json devices_json(const runtime::Plan& plan) {
-    constexpr std::array kRoles{"layers", "rows", "streaming", "experts", "images"};
+    constexpr std::array kRoles{"layers", "rows", "streaming", "experts", "drafts", "images"};
     Json list = Json::array();
     for (size_t i = 0; i < plan.sites.size(); ++i) {
         const runtime::Site& site = plan.sites[i];

@@ -24,7 +24,10 @@ http::Response slots(const Call& call) {
     Json list = Json::array();
     for (size_t id = 0; id < limits.sequences; ++id) {
         const bool is_busy = id < running.size();
-        Json slot{{"id", id}, {"n_ctx", limits.context}, {"speculative", false}, {"is_processing", is_busy}};
+        Json slot{{"id", id},
+                  {"n_ctx", limits.context},
+                  {"speculative", call.backend->engine.speculates()},
+                  {"is_processing", is_busy}};
         if (is_busy) {
             const Usage& usage = running[id].usage;
             slot["id_task"] = running[id].id;

@@ -121,6 +121,8 @@ http::Response metrics(const Call& call) {
     text.add("llamacpp:n_busy_slots_per_decode", ratio(now.stepped_sequences, now.steps),
              "Sequences in a step, on average.");
     text.add("vkserve:prompt_tokens_cached_total", now.cached_tokens, "Prompt tokens that came from the prefix cache.");
+    text.add("vkserve:draft_tokens_total", now.drafted_tokens, "Tokens that speculation guessed.");
+    text.add("vkserve:draft_tokens_accepted_total", now.accepted_tokens, "Those that were right.");
     text.add("vkserve:preemptions_total", now.preemptions, "Times that a sequence was set aside for lack of KV cache.");
     text.add("vkserve:kv_cache_usage_ratio", ratio(now.held_pages, call.backend->engine.limits().pages),
              "The share of the KV cache that running sequences hold.");

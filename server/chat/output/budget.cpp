@@ -1,5 +1,6 @@
 #include "server/chat/output/budget.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,11 @@ public:
         } else {
             parser_->add_text(tokenizer_.bytes(token), unused);
         }
+    }
+
+    /// A token spends at most one of the budget, so the inner masks hold for as long as some would be left.
+    std::vector<TokenMask> look_ahead(std::span<const Token> draft) override {
+        return inner_->look_ahead(draft.first(std::min<size_t>(draft.size(), std::max(left_, 1U) - 1)));
     }
 
 private:

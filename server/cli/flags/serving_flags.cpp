@@ -185,10 +185,6 @@ Flags server_flags(Options& options) {
          }},
         {"--rerank --reranking", "LLAMA_ARG_RERANKING", "", "Fail unless the model can serve /v1/rerank",
          [&backend](const std::string& text) { backend.needs_ranker |= to_switch(text); }},
-        {"--list-devices", "", "", "The same as `vkserve devices`",
-         [&options](const std::string& text) {
-             if (to_switch(text)) options.command = Command::kDevices;
-         }},
     };
 }
 

@@ -21,6 +21,9 @@ Flags dry_run_flags(Options& options);
 // image_flags.cpp
 Flags image_flags(Options& options);
 
+// speculation_flags.cpp
+Flags speculation_flags(Options& options);
+
 // governor_flags.cpp
 Flags governor_flags(Options& options);
 

@@ -15,7 +15,7 @@ constexpr std::array kFactGroups{"device", "driver",    "layer",    "processor",
                                  "model",  "projector", "workload", "file",      "setting"};
 
 // A report has these only when they are set, so there the lack of one is a value.
-constexpr std::array kOffUnlessStated{"setting.lora", "setting.quantize", "setting.swa-full"};
+constexpr std::array kOffUnlessStated{"setting.lora", "setting.quantize", "setting.spec-type", "setting.swa-full"};
 
 bool covers(const std::string& allowed, const std::string& fact) {
     return fact == allowed || fact.starts_with(allowed + '.');

@@ -30,6 +30,7 @@ std::string duty_of(const runtime::Site& site) {
         return fmt::format("{}: experts of layers {}", site.device, fmt::join(site.host_experts, " "));
     }
     if (site.role == runtime::Role::kImages) return fmt::format("{}: images", site.device);
+    if (site.role == runtime::Role::kDrafts) return fmt::format("{}: drafts", site.device);
     constexpr std::array kRoles{"", "rows of ", "prompts of "};
     const runtime::Part& part = site.part;
     std::vector<std::string> pieces;
@@ -107,6 +108,32 @@ Facts optional_settings(const runtime::LoadOptions& load, const runtime::Plan& p
         facts["image-max-tokens"] = or_auto(load.weights.most_image_tokens, load.weights.most_image_tokens);
         facts["mmproj-offload"] = fmt::to_string(load.offloads_projector);
     }
+    return facts;
+}
+
+std::string digest_of(const fs::path& model) {
+    Identity own;
+    identify_model(model, own);
+    return own.facts.at("model");
+}
+
+/// As optional_settings().
+Facts speculation_settings(const models::Model& model, const speculate::Options& options, const runtime::Plan& plan) {
+    if (plan.limits.draft_tokens == 0) return {};
+    Facts facts{{"spec-fixed", fmt::to_string(options.is_fixed)}};
+    std::vector<std::string_view> types;
+    if (options.looks_up) {
+        types.emplace_back("ngram-simple");
+        facts["spec-ngram-simple-size-n"] = std::to_string(options.least_match);
+        facts["spec-ngram-simple-size-m"] = std::to_string(options.most_copied);
+    }
+    const bool has_model = plan.find(runtime::Role::kDrafts) != nullptr;
+    if (has_model || plan.limits.predicts) {
+        types.emplace_back(has_model ? "draft-simple" : "draft-mtp");
+        facts["spec-draft-n-max"] = std::to_string(options.most_computed);
+    }
+    if (has_model) facts["spec-draft-model"] = digest_of(model.draft->path);
+    facts["spec-type"] = fmt::to_string(fmt::join(types, ","));
     return facts;
 }
 
@@ -198,7 +225,8 @@ void identify_server(const api::Backend& backend, const api::BackendOptions& opt
     identify_projector(options.load.weights.projector, identity);
     for (const Facts& settings :
          {compute_settings(options.load, plan), optional_settings(options.load, plan),
-          sampling_settings(backend.defaults), text_settings(backend), limit_settings(limits, options.engine)}) {
+          speculation_settings(*backend.model, options.load.speculation, plan), sampling_settings(backend.defaults),
+          text_settings(backend), limit_settings(limits, options.engine)}) {
         for (const auto& [name, value] : settings) identity.facts["setting." + name] = value;
     }
     std::vector<std::string> shares;

@@ -6,7 +6,7 @@ import { keyHeaders } from "./key.js";
 /**
  * @typedef {object} Device
  * @property {string} name
- * @property {"layers" | "rows" | "streaming" | "experts" | "images"} role
+ * @property {"layers" | "rows" | "streaming" | "experts" | "drafts" | "images"} role
  * @property {number} layers
  * @property {boolean} output_layer
  * @property {number} row_share

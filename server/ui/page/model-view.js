@@ -27,6 +27,7 @@ export function showModel(props) {
  */
 function workOf(device, layers) {
   if (device.role === "experts") return { work: "runs experts", share: 0 };
+  if (device.role === "drafts") return { work: "runs the draft model", share: 0 };
   if (device.role === "images") return { work: "encodes images", share: 0 };
   if (device.role === "streaming") return { work: "helps the CPU with prompts", share: 0 };
   if (device.role === "rows") return { work: `${formatShare(device.row_share)} of the rows`, share: device.row_share };

@@ -262,7 +262,9 @@ TEST(Runner, RefusesAStepThatWouldReachOutsideItsMemory) {
     refuses({.tokens = counting(1), .pages = std::vector{12U}}, "outside the cache");
     const Sampling plain;
     refuses({.tokens = counting(2), .pages = kPages[0], .sampling = &plain, .draws = 3}, "more than rows");
-    refuses({.slot = 1, .tokens = counting(3), .pages = kPages[0], .sampling = &plain, .draws = 3}, "slot");
+    refuses({.tokens = counting(4), .pages = kPages[0], .sampling = &plain, .draws = 4}, "too many draws");
+    refuses({.position = 1, .tokens = counting(1), .pages = kPages[0], .sampling = &plain, .predicts_from = 0},
+            "nothing to predict");
     EXPECT_TRUE(rig.step({chunk(0, 0, counting(2), nullptr)}).empty());
 }
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -69,6 +70,15 @@ class Sevens : public Constraint {
 public:
     TokenMask allowed() override { return mask_after(previous_); }
     void accept(Token token) override { previous_ = token; }
+
+    std::vector<TokenMask> look_ahead(std::span<const Token> draft) override {
+        std::vector<TokenMask> masks;
+        for (Token previous = previous_; const Token token : draft) {
+            if (token % 7 != (std::exchange(previous, token) + 1) % 7) break;
+            masks.push_back(mask_after(token));
+        }
+        return masks;
+    }
 
 private:
     Token previous_ = 0;
@@ -159,6 +169,21 @@ public:
           latest_(limits.sequences) {}
 
     [[nodiscard]] Limits limits() const override { return limits_; }
+    [[nodiscard]] uint32_t vocabulary() const override { return kPoisonToken + 1; }
+    [[nodiscard]] Runner* draft_runner() const override { return twin_.get(); }
+
+    /// Gives it a draft model that is itself, and so always right if it is given the right text.
+    void add_twin(bool window, bool states) {
+        twin_ = std::make_unique<FakeRunner>(Limits{.step_tokens = limits_.step_tokens,
+                                                    .sequences = limits_.sequences,
+                                                    .pages = limits_.pages,
+                                                    .context = limits_.context,
+                                                    .window = window ? 24U : 0,
+                                                    .window_pages = window ? limits_.pages : 0,
+                                                    .states = states ? 2 * limits_.sequences : 0});
+        twin_->shares_writes_ = true;
+    }
+    [[nodiscard]] size_t twin_rows() const { return twin_->rows_; }
 
     void submit(std::span<const Chunk> step) override {
         require(!step.empty() && steps_.size() < 2, "a step is not empty, and at most two are in flight");
@@ -172,6 +197,7 @@ public:
                             .tokens = rows_of(chunk),
                             .pages = {chunk.pages.begin(), chunk.pages.end()},
                             .sampling = chunk.sampling ? std::optional(*chunk.sampling) : std::nullopt,
+                            .draws = chunk.sampling ? chunk.draws : 0,
                             .recent = {chunk.recent.begin(), chunk.recent.end()},
                             .masked = chunk.masked,
                             .targets = {chunk.targets.begin(), chunk.targets.end()},
@@ -184,17 +210,18 @@ public:
             check_states(work);
             steps_.back().push_back(work);
             tokens += chunk.tokens.size();
-            logit_rows += chunk.targets.size() + (chunk.sampling != nullptr ? 1 : 0);
-            awaited_masks_ += chunk.masked ? 1 : 0;
+            logit_rows += chunk.targets.size() + work.draws;
+            awaited_masks_ += chunk.masked ? work.draws : 0;
         }
-        require(tokens <= limits_.step_tokens && logit_rows <= limits_.sequences, "a step keeps to its budget");
+        rows_ += tokens;
+        require(tokens <= limits_.step_tokens && logit_rows <= limits_.logit_rows(), "a step keeps to its budget");
     }
 
     void draw(std::span<const TokenMask> masks) override {
-        require(!masks.empty() && masks.size() == std::exchange(awaited_masks_, 0), "each masked chunk gets a mask");
+        require(!masks.empty() && masks.size() == std::exchange(awaited_masks_, 0), "each masked draw gets a mask");
         auto mask = masks.begin();
         for (Work& work : steps_.back()) {
-            if (work.masked) work.mask = *mask++;
+            while (work.masked && work.masks.size() < work.draws) work.masks.push_back(*mask++);
         }
     }
 
@@ -202,14 +229,7 @@ public:
         require(!steps_.empty(), "only a submitted step is collected");
         require(steps_.size() > 1 || awaited_masks_ == 0, "a step gets its masks before it is collected");
         std::vector<Drawn> results;
-        for (Work& work : steps_.front()) {
-            const uint64_t history = run(work, results);
-            if (!work.sampling) continue;
-            Drawn drawn{.token = choose(history, *work.sampling, work.recent, work.mask)};
-            if (work.sampling->logprobs) drawn.logprobs = logprobs_of(drawn.token);
-            latest_[work.slot] = std::max(drawn.token, 0);
-            results.push_back(drawn);
-        }
+        for (Work& work : steps_.front()) run(work, results);
         steps_.pop_front();
         return results;
     }
@@ -229,6 +249,7 @@ private:
         std::vector<Token> tokens;
         std::vector<uint32_t> pages;
         std::optional<Sampling> sampling;
+        uint32_t draws;
         std::vector<Token> recent;
         bool masked;
         std::vector<Token> targets;
@@ -236,7 +257,7 @@ private:
         std::vector<uint32_t> window_pages;
         StateUse recurrent;
         uint32_t second_text;
-        TokenMask mask;
+        std::vector<TokenMask> masks;
 
         [[nodiscard]] uint32_t end() const { return position + static_cast<uint32_t>(tokens.size()); }
 
@@ -274,8 +295,9 @@ private:
             for (const Work& other : step) {
                 if (other.slot == work.slot) {
                     require(&step != &steps_.back() && other.end() == work.position, "a slot in flight has one owner");
+                    require(other.draws <= 1, "no chunk follows a draft in flight");
                     follows_draw = other.sampling.has_value();
-                } else {
+                } else if (!shares_writes_) {
                     require(!work.writes_to(other) && !other.writes_to(work), "a page being written has one user");
                 }
             }
@@ -299,7 +321,8 @@ private:
         };
         require(std::ranges::max(seen(work)) < limits_.window_pages, "a window page is within its cache");
         for (const Work& other : steps_.back()) {
-            require(!disturbs(work, other) && !disturbs(other, work), "a window page being written has one user");
+            require(shares_writes_ || (!disturbs(work, other) && !disturbs(other, work)),
+                    "a window page being written has one user");
         }
     }
 
@@ -343,7 +366,7 @@ private:
     }
 
     static void report(const Work& work, uint32_t position, uint64_t history, std::vector<Drawn>& results) {
-        const size_t rows_after = work.end() - position - (work.sampling ? 2 : 1);  // wraps for the row that draws
+        const size_t rows_after = work.end() - position - 1 - work.draws;  // wraps for the rows that draw
         const Token verdict = history == kNotFinite ? -1 : 0;
         if (rows_after < work.states) results.push_back({.token = verdict, .state = {figure_of(history)}});
         if (rows_after >= work.targets.size()) return;
@@ -351,7 +374,20 @@ private:
         results.push_back({.token = verdict, .logprobs = Logprobs{.chosen = {target, figure_of(history, target)}}});
     }
 
-    uint64_t run(Work& work, std::vector<Drawn>& results) {
+    void draw_at(const Work& work, uint32_t position, uint64_t history, std::vector<Drawn>& results) {
+        const uint32_t later = work.end() - 1 - position;
+        if (later >= work.draws) return;
+        const Sampling& sampling = work.sampling.value();
+        const auto recent = std::span(work.recent).first(work.recent.empty() ? 0 : work.recent.size() - later);
+        const TokenMask mask = work.masked ? work.masks.at(work.draws - 1 - later) : nullptr;
+        Drawn drawn{.token = choose(history, sampling,
+                                    recent.last(std::min<size_t>(recent.size(), sampling.penalty_window)), mask)};
+        if (sampling.logprobs) drawn.logprobs = logprobs_of(drawn.token);
+        latest_[work.slot] = std::max(drawn.token, 0);
+        results.push_back(drawn);
+    }
+
+    void run(Work& work, std::vector<Drawn>& results) {
         if (work.tokens.back() == kPendingToken) work.tokens.back() = latest_[work.slot];
         if (!work.recent.empty() && work.recent.back() == kPendingToken) work.recent.back() = latest_[work.slot];
         uint64_t history = origin_of(work.second_text);
@@ -366,11 +402,11 @@ private:
             cell_at(cells_, work.pages, position) = cell;
             history = mix(history, cell);
             report(work, position, history, results);
+            draw_at(work, position, history, results);
             if (use.snapshot != kNoState && row + 1 == use.snapshot_rows) states_[use.snapshot] = history;
         }
         if (use.to != kNoState) states_[use.to] = history;
         if (limits_.window > 0) run_window(work);
-        return history;
     }
 
     Limits limits_;
@@ -380,6 +416,9 @@ private:
     std::vector<Token> latest_;           // [sequences]
     std::deque<std::vector<Work>> steps_;
     size_t awaited_masks_ = 0;  // by the newest step
+    size_t rows_ = 0;
+    std::unique_ptr<FakeRunner> twin_;
+    bool shares_writes_ = false;  // a draft model may fill a common prefix for two sequences at once
 };
 
 }  // namespace vkserve::fake

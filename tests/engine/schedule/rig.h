@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "engine/schedule/scheduler.h"
+#include "engine/speculate/speculator.h"
 #include "tests/engine/schedule/fake_runner.h"
 
 namespace vkserve::schedule {
@@ -29,6 +30,7 @@ struct Rig {
         std::optional<uint32_t> cached;
         std::optional<Finish> finish;
         size_t latest_step = 0;  // that drew for it
+        DraftOutcome drafts;     // in all
     };
 
     explicit Rig(Runner::Limits limits) : runner(limits), scheduler(limits) {}
@@ -44,7 +46,10 @@ struct Rig {
         for (RequestId id = 0; id < records.size(); ++id) {
             if (records[id].postponed && !is_late(id)) records[id].postponed = !scheduler.resume(id);
         }
-        const std::span<const Chunk> step = scheduler.plan();
+        if (draft_for && scheduler.steps_in_flight() == 0) propose_drafts();
+        const bool waits = (speculator && !speculator->prepare_step()) || (scheduler.steps_in_flight() > 0 && pauses());
+        const std::span<const Chunk> step = waits ? std::span<const Chunk>() : scheduler.plan();
+        const size_t collected_before = collected;
         const std::vector<SharedTile> wanted = scheduler.wanted_tiles();
         const bool busy = !step.empty() || !wanted.empty() || scheduler.steps_in_flight() > 0 ||
                           std::ranges::any_of(records, &Record::postponed);
@@ -56,6 +61,7 @@ struct Rig {
                 if (chunk.recurrent.snapshot != kNoState)
                     snapshots.push_back(chunk.position + chunk.recurrent.snapshot_rows);
             }
+            if (speculator) speculator->note_submitted(step);
             runner.submit(step);
         } else if (scheduler.steps_in_flight() == 1 && !scheduler.awaited_masks().empty()) {
             give_masks();
@@ -66,20 +72,40 @@ struct Rig {
         if (step.empty() && !wanted.empty() && !encoder_is_slow()) {
             for (const RequestId id : scheduler.supply(fake::embedding_of(*wanted.front()))) ++records[id].encoded;
         }
-        for (const Update& update : scheduler.take_updates()) note(update);
+        const std::vector<Update> updates = scheduler.take_updates();
+        if (speculator) speculator->note_updates(updates, collected > collected_before);
+        for (const Update& update : updates) note(update);
         scheduler.audit();
         return busy;
     }
 
+    void propose_drafts() {
+        for (const Stream& stream : scheduler.streams()) {
+            std::vector<Token> draft = draft_for(records[stream.id]);
+            draft.resize(scheduler.make_draft_room(stream.id, draft.size()));
+            scheduler.propose(stream.id, draft);
+        }
+    }
+
     void give_masks() {
         std::vector<TokenMask> masks;
-        for (const RequestId id : scheduler.awaited_masks()) {
-            Record& record = records[id];
-            record.postponed = !record.finish && is_late(id);
-            if (record.postponed) scheduler.postpone(id);
+        for (const MaskedChunk& chunk : scheduler.awaited_masks()) {
+            Record& record = records[chunk.id];
+            const size_t end = masks.size() + chunk.draws();
+            record.postponed = !record.finish && is_late(chunk.id);
             postponements += record.postponed;
-            masks.push_back(record.postponed ? nullptr
-                                             : fake::mask_after(record.tokens.empty() ? 0 : record.tokens.back()));
+            if (record.postponed) {
+                scheduler.postpone(chunk.id);
+            } else if (!record.finish) {
+                fake::Sevens constraint;
+                constraint.accept(record.tokens.empty() ? 0 : record.tokens.back());
+                std::vector<TokenMask> own = constraint.look_ahead(chunk.draft);
+                if (!own.empty() && is_late(chunk.id)) own.resize(own.size() / 2);  // it cannot tell any further
+                masks.push_back(constraint.allowed());
+                masks.insert(masks.end(), own.begin(), own.end());
+                scheduler.keep_draws(chunk.id, own.size() + 1);
+            }
+            masks.resize(end);
         }
         scheduler.note_masks_given();
         runner.draw(masks);
@@ -101,6 +127,7 @@ struct Rig {
             record.latest_step = collected;
             record.tokens.push_back(update.drawn->token);
         }
+        record.drafts = {record.drafts.drafted + update.draft.drafted, record.drafts.accepted + update.draft.accepted};
         record.finish = update.finish;
         if (update.finish) finish_order.push_back(update.id);
     }
@@ -153,6 +180,9 @@ struct Rig {
     std::vector<Sizes> steps;                                                  // the tokens in each chunk
     std::function<bool(RequestId)> is_late = [](RequestId) { return false; };  // a request's mask, now
     std::function<bool()> encoder_is_slow = [] { return false; };
+    std::function<std::vector<Token>(const Record&)> draft_for;  // between steps, if set
+    std::function<bool()> pauses = [] { return false; };         // until the step in flight is applied
+    std::unique_ptr<speculate::Speculator> speculator;
     Sizes snapshots;  // their positions
     size_t postponements = 0;
     size_t computed_tokens = 0;

@@ -38,6 +38,38 @@ public:
         return limits;
     }
 
+    Runner::Limits limits_with_drafts(Layers layers) {
+        Runner::Limits with = limits(layers);
+        with.draft_tokens = between(1, 24);
+        with.step_tokens = std::max(with.step_tokens, with.sequences + (2 * with.draft_tokens));
+        if (layers.window) with.window_pages = std::min(with.pages, with.window_pages + 4);
+        return with;
+    }
+
+    /// What the request will really get next, mostly with a mistake somewhere.
+    std::vector<Token> draft(const Rig::Record& record, uint32_t context) {
+        Request ahead = record.request;
+        ahead.max_tokens = record.tokens.size() + between(0, 20);
+        ahead.stop_tokens.clear();
+        std::vector<Token> tokens = fake::expected_outcome(ahead, context).tokens;
+        tokens.erase(tokens.begin(), tokens.begin() + std::min(std::ssize(tokens), std::ssize(record.tokens)));
+        if (tokens.empty() || one_in(3)) return tokens;
+        Token& wrong = tokens[between(0, tokens.size() - 1)];
+        wrong = one_in(4) ? fake::kPoisonToken : static_cast<Token>(wrong + (one_in(2) ? 7 : 1)) % fake::kVocabulary;
+        return tokens;
+    }
+
+    /// Adds requests at random times, cancels some, and runs them all to their ends.
+    void run(Rig& rig) {
+        rig.is_late = [this](RequestId) { return one_in(4); };
+        while (rig.records.size() < 16) {
+            rig.add(request(rig));
+            for (uint32_t moves = one_in(2) ? 0 : between(1, 60); moves > 0; --moves) rig.advance();
+            if (one_in(4)) rig.scheduler.cancel(between(0, rig.records.size() - 1));
+        }
+        rig.finish();
+    }
+
     Request request(const Rig& rig) {
         const uint32_t context = rig.scheduler.limits().context;
         Request request{.max_tokens = one_in(2) ? UINT32_MAX : between(1, 40), .use_cache = !one_in(6)};
@@ -98,13 +130,7 @@ TEST_P(RandomTraffic, GivesEveryRequestItsOwnTokens) {
         SCOPED_TRACE(seed);
         Traffic traffic(seed);
         Rig rig(traffic.limits(GetParam()));
-        rig.is_late = [&traffic](RequestId) { return traffic.one_in(4); };
-        while (rig.records.size() < 16) {
-            rig.add(traffic.request(rig));
-            for (uint32_t moves = traffic.one_in(2) ? 0 : traffic.between(1, 60); moves > 0; --moves) rig.advance();
-            if (traffic.one_in(4)) rig.scheduler.cancel(traffic.between(0, rig.records.size() - 1));
-        }
-        rig.finish();
+        traffic.run(rig);
 
         postponements += rig.postponements;
         preemptions += rig.scheduler.preemptions();
@@ -120,6 +146,56 @@ TEST_P(RandomTraffic, GivesEveryRequestItsOwnTokens) {
     for (const Finish finish : {Finish::kStopToken, Finish::kLength, Finish::kCancelled, Finish::kError}) {
         EXPECT_GT(finishes[finish], 100);
     }
+}
+
+TEST_P(RandomTraffic, GivesEveryRequestItsOwnTokensWhateverIsDrafted) {
+    uint64_t preemptions = 0;
+    uint64_t postponements = 0;
+    DraftOutcome free;
+    DraftOutcome masked;
+    for (uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Traffic traffic(seed);
+        Rig rig(traffic.limits_with_drafts(GetParam()));
+        rig.draft_for = [&](const Rig::Record& record) {
+            return traffic.draft(record, rig.scheduler.limits().context);
+        };
+        rig.pauses = [&] { return !traffic.one_in(4); };
+        traffic.run(rig);
+
+        postponements += rig.postponements;
+        preemptions += rig.scheduler.preemptions();
+        for (const Rig::Record& record : rig.records) {
+            DraftOutcome& sum = record.request.constraint ? masked : free;
+            sum = {sum.drafted + record.drafts.drafted, sum.accepted + record.drafts.accepted};
+        }
+    }
+    EXPECT_GT(preemptions, 30);
+    EXPECT_GT(postponements, 100);
+    for (const DraftOutcome& sum : {free, masked}) {
+        EXPECT_GT(sum.accepted, 1000);
+        EXPECT_GT(sum.drafted - sum.accepted, 500);
+    }
+}
+
+// A stale cell or state in the draft model's cache would make it guess wrong.
+TEST_P(RandomTraffic, ADraftModelThatIsTheModelItselfIsAlwaysRight) {
+    uint64_t accepted = 0;
+    for (uint32_t seed = 0; seed < 120 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(seed);
+        Traffic traffic(seed);
+        Rig rig(traffic.limits_with_drafts(GetParam()));
+        rig.runner.add_twin(/*window=*/seed % 2 == 1, /*states=*/seed % 3 == 1);
+        const speculate::Options options{.most_computed = traffic.between(1, 9), .is_fixed = true};
+        rig.speculator = speculate::Speculator::make(options, rig.runner, rig.scheduler, [] { return 0; });
+        traffic.run(rig);
+        for (const Rig::Record& record : rig.records) {
+            if (record.request.constraint) continue;  // which the draft model does not know of
+            EXPECT_EQ(record.drafts.accepted, record.drafts.drafted);
+            accepted += record.drafts.accepted;
+        }
+    }
+    EXPECT_GT(accepted, 5000);
 }
 
 TEST_P(RandomTraffic, GivesEveryRequestItsOwnImages) {

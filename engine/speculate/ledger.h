@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+
+#include "engine/schedule/runner.h"
+#include "engine/speculate/step_costs.h"
+
+namespace vkserve::speculate {
+
+/// Times the steps, and keeps the accounts that bound what speculation can lose. Times are in seconds.
+///
+/// Each account earns a share of all the time that steps take, and whatever rounds gain on plain steps. One pays for
+/// rounds that lose, and the other for a draft model's reading of long texts. Neither may begin anything while in debt.
+class Ledger {
+public:
+    static constexpr double kShareForRounds = 0.015;
+    static constexpr double kShareForReading = 0.005;
+    // In plain steps. The most that is saved up is the most that a change of workload can lose beyond the shares.
+    static constexpr double kOpeningBalance = 8;
+    static constexpr double kMostSavedForRounds = 32;
+    static constexpr double kMostSavedForReading = 256;
+
+    /// What was done for a step that had to wait for the one before it.
+    struct Round {
+        double plain_seconds = 0;
+        uint32_t passes = 0;
+        double drafting = 0;
+        double reading = 0;
+    };
+
+    [[nodiscard]] std::optional<Prices> prices(Load load) const { return costs_.prices(load); }
+    [[nodiscard]] bool allows_rounds() const { return for_rounds_.value_or(0) >= 0; }
+    [[nodiscard]] bool allows_reading() const { return for_reading_ >= 0; }
+
+    /// The time up to `now` was not that of any step.
+    void restart(double now);
+
+    /// `load` is that of the scheduler's streams, just before it planned the step.
+    void note_submitted(std::span<const Chunk> step, Load load, std::optional<Round> round);
+
+    /// The oldest step has given so many tokens.
+    void note_applied(uint32_t tokens, double now);
+
+private:
+    struct Flight {
+        Load load;
+        bool only_streams = false;
+        bool is_plain = false;          // a row for each stream
+        bool follows_its_like = false;  // which was still in flight
+        uint32_t draft_tokens = 0;
+        std::optional<Round> round;
+    };
+
+    static bool are_alike(const Flight& first, const Flight& second) {
+        return first.is_plain && second.is_plain && first.load.streams == second.load.streams;
+    }
+    void settle(const Flight& flight, const Round& round, uint32_t tokens, double seconds);
+    void earn(double for_rounds, double for_reading);
+
+    StepCosts costs_;
+    std::deque<Flight> flights_;
+    double since_ = 0;                  // the end of the previous step
+    double plain_seconds_ = 0;          // of the latest round
+    std::optional<double> for_rounds_;  // opened by the first
+    double for_reading_ = 0;
+};
+
+}  // namespace vkserve::speculate
