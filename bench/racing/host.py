@@ -33,6 +33,7 @@ class Host:
     def path_of(self, model: Model) -> Path:
         variant = ("-pure" if model.pure else "") + (f"-{model.layers}-layers" if model.layers else "")
         variant += f"-{model.context}-tokens" if model.context else ""
+        variant += "-predictor" if model.predictor else ""
         return self.work / f"{model.shape}-{model.quant}{variant}.gguf"
 
     def caches(self, side: str) -> Path:

@@ -21,6 +21,7 @@ def generate(host: Host, models: list[Model]) -> None:
         flags = ["--pure", "--same-layers"] if model.pure else []
         flags += ["--layers", str(model.layers)] if model.layers else []
         flags += ["--context", str(model.context)] if model.context else []
+        flags += ["--predictor", "--same-layers"] if model.predictor else []
         host.run([sys.executable, ROOT / "tools/make_model.py", model.shape, model.quant, draft, *flags])
         draft.replace(path)
 

@@ -44,20 +44,22 @@ class Server:
         except (OSError, HTTPException):
             return False
 
-    def complete(self, prompt: list[int], tokens: int) -> Json:
-        """Return the server's `timings` of an answer of that many tokens."""
-        body = json.dumps({"prompt": prompt, "n_predict": tokens, "ignore_eos": True})
+    def post(self, path: str, body: Json) -> Json:
         timeout = self.host.timeout()
         try:
             with closing(HTTPConnection("127.0.0.1", self.port, timeout=timeout)) as connection:
-                connection.request("POST", "/completion", body, {"Content-Type": "application/json"})
+                connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
                 response = connection.getresponse()
                 reply = json.load(response)
         except TimeoutError:
-            raise RaceError(f"a prompt of {len(prompt):,} tokens was stopped after {timeout:.0f} s") from None
+            raise RaceError(f"a request to {path} was stopped after {timeout:.0f} s") from None
         if response.status != 200:
-            raise RaceError(f"a prompt of {len(prompt):,} tokens got {response.status}: {reply}")
-        return dict(reply["timings"])
+            raise RaceError(f"a request to {path} got {response.status}: {reply}")
+        return dict(reply)
+
+    def complete(self, prompt: list[int], tokens: int) -> Json:
+        """Return the server's `timings` of an answer of that many tokens."""
+        return dict(self.post("/completion", {"prompt": prompt, "n_predict": tokens, "ignore_eos": True})["timings"])
 
     def load(self, row: Row, warm_up: bool = True) -> Json:
         """Raises if a request fails. Each load has prompts of its own, so none finds another's in the cache."""
@@ -83,12 +85,13 @@ class Server:
 
 
 @contextmanager
-def serving(host: Host, side: str, model: Model, flags: Sequence[str] = ()) -> Iterator[Server]:
+def serving(host: Host, side: str, model: Model | Path, flags: Sequence[str] = ()) -> Iterator[Server]:
     """Run a server on a free loopback port, and give it once it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     program, *own_flags = PROGRAMS[side]
-    command = [host.folders[side] / program, "-m", host.path_of(model), "--device", host.device, "--port", port]
+    path = model if isinstance(model, Path) else host.path_of(model)
+    command = [host.folders[side] / program, "-m", path, "--device", host.device, "--port", port]
     command += ["-np", SERVER_SLOTS, "-c", SERVER_CONTEXT, *own_flags, *flags]
     timeout, environment = host.timeout(), host.environment(side)
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("wb") as log:

@@ -21,6 +21,7 @@ class Model:
     pure: bool = False  # with --pure and --same-layers
     layers: int = 0  # 0: all
     context: int = 0  # 0: the shape's own
+    predictor: bool = False  # with --predictor and --same-layers
 
     def __str__(self) -> str:
         return f"{self.shape} {self.quant}"
