@@ -9,6 +9,7 @@
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/gpu/budget.h"
+#include "engine/gpu/climb.h"
 #include "engine/gpu/executor.h"
 #include "engine/gpu/listing.h"
 #include "engine/gpu/opening.h"
@@ -23,6 +24,7 @@ namespace {
 
 constexpr const char* kMatrixRung = "cooperative matrices";
 constexpr const char* kSubgroupRung = "subgroups and integer dot products";
+constexpr const char* kDeltaRung = "fast delta net";
 constexpr const char* kBaselineRung = "baseline";
 
 std::optional<std::string_view> visible_devices() {
@@ -31,6 +33,11 @@ std::optional<std::string_view> visible_devices() {
 }
 
 std::vector<Listed> listed_devices() { return list_devices(shared_instance()->snapshots(), visible_devices()); }
+
+std::string why_no_fast_delta(const vk::Snapshot& device) {
+    if (std::string reason = why_unusable(device); !reason.empty()) return reason;
+    return nominated(Step::kFastDelta, device, {}) ? "" : "needs more shared memory (32 KiB is enough)";
+}
 
 DeviceReport report_on(const Listed& listed, const std::string& profile) {
     const vk::Snapshot device = apply_profile(listed.snapshot, profile);
@@ -49,6 +56,7 @@ DeviceReport report_on(const Listed& listed, const std::string& profile) {
             .refusal = why_unusable(device),
             .rungs = {{kMatrixRung, why_no_matrices(device)},
                       {kSubgroupRung, why_no_subgroups(device)},
+                      {kDeltaRung, why_no_fast_delta(device)},
                       {kBaselineRung, why_unusable(device)}}};
 }
 

@@ -192,7 +192,9 @@ def test_devices_lists_lavapipe_and_its_kernels(call):
     assert result.returncode == 0
     assert re.match(r"Vulkan0: llvmpipe.*\n.* GiB, software", result.stdout) and "  baseline: yes" in result.stdout
     assert "  shader cores: 8, a guess" in result.stdout
-    assert "cooperative matrices: no, needs " in call("devices", "--device-profile", "baseline").stdout
+    assert "  fast delta net: yes" in result.stdout
+    weakest = call("devices", "--device-profile", "baseline").stdout
+    assert "cooperative matrices: no, needs " in weakest and "fast delta net: no, needs " in weakest
 
 
 def test_devices_explains_a_missing_driver(call, tmp_path):
