@@ -45,8 +45,9 @@ std::vector<Variant> attention_variants(const Executor& executor, ops::Heads hea
 }
 
 /// Named subgroups/split/heads/sharers/positions/workgroups.
-std::vector<Variant> subgroup_variants(const vk::Snapshot& device, ops::Heads heads, uint32_t rows) {
-    const SubgroupAttentionTiling usual = subgroup_attention_tiling(device, heads, rows).value();
+std::vector<Variant> subgroup_variants(const vk::Snapshot& device, const ops::Attention& op) {
+    const ops::Heads heads = op.heads;
+    const SubgroupAttentionTiling usual = subgroup_attention_tiling(device, op).value();
     const uint32_t most_sharers = std::min(std::bit_ceil(heads.size / 8), device.features.subgroup_size);
     std::vector<Variant> variants;
     for (const uint32_t subgroups : {4U, 8U}) {
@@ -66,9 +67,9 @@ std::vector<Variant> subgroup_variants(const vk::Snapshot& device, ops::Heads he
     return variants;
 }
 
-std::vector<Variant> variants_for(const Executor& executor, ops::Heads heads, uint32_t rows) {
-    if (!executor.ladder().matrix_attention) return subgroup_variants(executor.snapshot(), heads, rows);
-    return rows == 1 ? decode_variants(executor, heads) : attention_variants(executor, heads);
+std::vector<Variant> variants_for(const Executor& executor, const ops::Attention& op) {
+    if (!executor.ladder().matrix_attention) return subgroup_variants(executor.snapshot(), op);
+    return op.max_run == 1 ? decode_variants(executor, op.heads) : attention_variants(executor, op.heads);
 }
 
 }  // namespace
@@ -100,7 +101,7 @@ void sweep_attention(Executor& executor, uint32_t sequences, uint32_t rows, uint
         op.cache.values = upload(executor, cells);
         ops.emplace_back(op);
     }
-    race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants_for(executor, heads, rows));
+    race(executor, fmt::format("{}x{} at {}", sequences, rows, depth), ops, variants_for(executor, op));
 }
 
 }  // namespace vkserve::gpu::sweeps

@@ -13,7 +13,6 @@ using kernels::kBaselineThreads;
 constexpr uint32_t kMostFusedPairs = 5;
 constexpr uint32_t kMaxSplits = 64;
 constexpr uint32_t kBaselineWorkgroups = 512;
-constexpr uint32_t kShortestSplit = 128;                     // positions, in subgroup attention
 constexpr uint32_t kFirstSegment = 128;                      // positions at least, but for a software device
 constexpr uint64_t kScoreMatrixBytes = uint64_t{128} << 20;  // unfused attention takes as many rows at once as fit
 
@@ -155,7 +154,7 @@ void Lowering::lower(const ops::Attention& op) {
         }
     }
     if (in_vectors && ladder_.subgroup_attention && !ladder_.deterministic) {
-        if (const auto tiling = subgroup_attention_tiling(device_, op.heads, op.max_run)) {
+        if (const auto tiling = subgroup_attention_tiling(device_, op)) {
             subgroup_attention(op, tuning_.subgroup_attention.value_or(*tiling));
             return;
         }

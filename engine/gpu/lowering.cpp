@@ -80,6 +80,8 @@ std::vector<ops::Op> smaller_variants(const ops::Op& op) {
             variant.rows = variant.max_run = rows;
             variant.run_count = 1;
         }
+        auto& first_token = std::get<ops::Attention>(variants.emplace_back(*attention));
+        first_token.rows = first_token.run_count = first_token.max_run = first_token.max_context = 1;
         for (uint32_t rows = 2; rows < attention->rows && attention->max_run == 1; rows *= 2) {
             auto& variant = std::get<ops::Attention>(variants.emplace_back(*attention));
             variant.rows = variant.run_count = rows;

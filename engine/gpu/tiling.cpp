@@ -11,7 +11,7 @@ namespace vkserve::gpu {
 namespace {
 
 // The rules here count a device's cores, and take each to hold about 32 light subgroups or 8 heavy ones. Their
-// constants are from sweeps on an H100, except those of the tiled product and of subgroup attention.
+// constants are from sweeps on an H100.
 constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
 constexpr uint32_t kMostPasses = 20;
 
@@ -94,15 +94,44 @@ OneRowTiling tiling_along_rows(const RowWork& work, bool gated) {
     return tiling(each <= 2 ? 32 : 16, 2);
 }
 
+/// The busiest core decides. It runs its subgroups in *turns*, one on each scheduler, and fewer than three turns leave
+/// it waiting for memory. Finer shares even the cores out, but stage the activations and add up the sums more often.
+BatchTiling fastest_batch_tiling(const vk::Snapshot& device, const ProductSize& size) {
+    constexpr uint32_t kMostTokens = 16;
+    constexpr uint32_t kMostSplitTurns = 8;  // with more, the cores are even enough
+    const kernels::Form form = form_for(*size.format);
+    const uint32_t tokens = std::clamp(tiling_tokens(size.tokens), 4U, kMostTokens);
+    const uint32_t token_tiles = ceil_div(tiling_tokens(size.tokens), tokens);
+    const uint32_t steps = steps_along(device, size.columns);
+    BatchTiling fastest{};
+    double least = std::numeric_limits<double>::infinity();
+    for (uint32_t tiles = form == kernels::kPaired ? 4 : 2; tiles >= 2; tiles /= 2) {  // four pay in that form alone
+        const uint32_t teams = ceil_div(size.weight_rows(), tiles * kTileRows);
+        // Eight shares of the most tokens fill a core's shared memory.
+        const uint32_t most_split = tokens == kMostTokens && teams * token_tiles > device.cores ? 4 : 8;
+        for (uint32_t split = 1; split <= std::min(steps, most_split); split *= 2) {
+            // Floats take the longest to stage, so two teams share that.
+            const uint32_t subgroups = form == kernels::kFloats && split == 4 ? 8 : std::max(split, kSchedulers);
+            const uint32_t workgroups = ceil_div(teams, subgroups / split) * token_tiles;
+            const uint32_t turns = ceil_div(workgroups, device.cores) * subgroups / kSchedulers;
+            const double time = std::max<double>(turns, 2.25) * (ceil_div(steps, split) + 1.5) * (tiles + 1);
+            if (time >= least || (split > 1 && turns > kMostSplitTurns)) continue;
+            least = time;
+            fastest = {subgroups, split, tiles, tokens};
+        }
+    }
+    return fastest;
+}
+
 /// A *team* is the subgroups that share out the columns of the same outputs and tokens.
-struct Work {
+struct MatrixWork {
     uint32_t teams;  // for each tile of tokens
     uint32_t steps;
     uint32_t token_tiles;
 };
 
 /// With one matrix of tokens the product waits for memory. So split until the cores hold all the subgroups they can.
-void split_for_bandwidth(const vk::Snapshot& device, const Work& work, MatrixTiling& tiling) {
+void split_for_bandwidth(const vk::Snapshot& device, const MatrixWork& work, MatrixTiling& tiling) {
     const uint32_t resident = (tiling.a_tiles == 1 ? 32 : 28) * device.cores;
     tiling.split = std::bit_floor(std::clamp(resident / work.teams, 1U, std::min(work.steps, 16U)));
     tiling.subgroups = std::max(tiling.split, kSchedulers);
@@ -110,7 +139,7 @@ void split_for_bandwidth(const vk::Snapshot& device, const Work& work, MatrixTil
 
 /// With more it waits for arithmetic, and the busiest core decides. A finer split evens the cores out, but every
 /// subgroup has an epilogue to run, and one that is alone on its scheduler leaves it half idle.
-void split_for_arithmetic(const vk::Snapshot& device, const Work& work, MatrixTiling& tiling) {
+void split_for_arithmetic(const vk::Snapshot& device, const MatrixWork& work, MatrixTiling& tiling) {
     double least = std::numeric_limits<double>::infinity();
     for (uint32_t split = 1; split <= std::min(work.steps, 8U); split *= 2) {
         // Two teams in a workgroup share their loads of activations.
@@ -149,8 +178,8 @@ MatrixTiling fastest_tiling(const vk::Snapshot& device, const Ladder& ladder, co
     tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
     const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
     tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
-    const Work work{ceil_div(row_matrices, tiling.a_tiles), ceil_div(size.columns, fragments.slots() * kBlockColumns),
-                    token_tiles};
+    const MatrixWork work{ceil_div(row_matrices, tiling.a_tiles),
+                          ceil_div(size.columns, fragments.slots() * kBlockColumns), token_tiles};
     (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
 
     while (!fits(device, ladder, tiling)) tiling.subgroups /= 2;
@@ -245,18 +274,10 @@ kernels::Form form_for(const Format& format) {
     return format.quantized() ? kernels::kWide : kernels::kFloats;
 }
 
-// A lane's registers hold four rows of codes, or two of floats, and their sums for 16 tokens.
 BatchTiling batch_tiling(const vk::Snapshot& device, const ProductSize& size) {
     BatchTiling tiling{.subgroups = 4, .split = 2, .tiles = 2, .tokens = 4};
-    if (!is_software(device)) {
-        const uint32_t tokens = tiling_tokens(size.tokens);
-        tiling.tiles = size.format->quantized() ? 4 : 2;
-        tiling.tokens = std::clamp(tokens, 4U, 16U);
-        const uint32_t teams = ceil_div(size.weight_rows(), tiling.tiles * kTileRows) * ceil_div(tokens, tiling.tokens);
-        const uint32_t most = std::min(steps_along(device, size.columns), 8U);
-        tiling.split = std::bit_floor(std::clamp(16 * device.cores / teams, 1U, most));
-    }
-    tiling.subgroups = std::min(std::max(tiling.split, kSchedulers), std::bit_floor(most_subgroups(device)));
+    if (!is_software(device)) tiling = fastest_batch_tiling(device, size);
+    tiling.subgroups = std::min(tiling.subgroups, std::bit_floor(most_subgroups(device)));
     tiling.split = std::min(tiling.split, tiling.subgroups);
     while (shared_bytes(device.features.subgroup_size, *size.format, tiling) > room(device)) {
         if (tiling.tokens > 8 || tiling.split == 1) {
@@ -306,28 +327,30 @@ MatrixTiling plain_tiling(uint32_t parts, bool gated) {
     return {.subgroups = 2 * split, .split = split, .a_tiles = gated ? 2U : 1U, .b_tiles = 1, .turns = parts / split};
 }
 
-// Decoding waits for memory, so a lane has one vector of each of many positions in flight. A prompt waits for
-// arithmetic, and two vectors for a lane halve what the shuffles and the soft-max cost.
-std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, ops::Heads heads,
-                                                                 uint32_t max_run) {
-    constexpr uint32_t kMostVectors = 8;  // of queries in a lane's registers, which hold as many of mixes
+// Two vectors for a lane halve what the shuffles and the soft-max cost. Their registers leave a core about eight
+// subgroups, which make one workgroup only if the positions are too few to give every core one.
+std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, const ops::Attention& op) {
+    constexpr uint32_t kMostVectors = 8;  // in a lane's registers: of queries, and as many of mixes, keys and values
     constexpr uint32_t kFewRows = 16;
+    const ops::Heads heads = op.heads;
     const bool software = is_software(device);
-    const bool prompt = max_run > kFewRows && !software;
     const uint32_t vectors = ceil_div(heads.size, 8U);
     const uint32_t sharers =
-        std::min(std::bit_ceil(ceil_div(vectors, prompt ? 2U : 1U)), device.features.subgroup_size);
+        std::min(std::bit_ceil(ceil_div(vectors, software ? 1U : 2U)), device.features.subgroup_size);
     const uint32_t own = ceil_div(vectors, sharers);
     if (heads.size % 8 != 0 || own > kMostVectors) return std::nullopt;
-    const uint32_t unrolled = software ? 2 : 4;
-    const SubgroupAttentionTiling wanted{
-        .subgroups = 2 * unrolled,
-        .heads = even_share(heads.query / heads.kv, std::min(kMostVectors / own, unrolled)),
-        .sharers = sharers,
-        .positions = std::max(unrolled / own, 1U),
-        .workgroups = software ? 32 : 2 * device.cores};
+    const uint32_t unrolled = std::min(kMostVectors / own, software ? 2U : 4U);
+    const uint64_t most_workgroups = uint64_t{op.rows} * heads.kv * ceil_div(op.max_context, kShortestSplit);
+    const bool few = op.max_run == 1 && most_workgroups <= device.cores && !software;
+    const SubgroupAttentionTiling wanted{.subgroups = few ? 2 * kSchedulers : kSchedulers,
+                                         .heads = even_share(heads.query / heads.kv, unrolled),
+                                         .sharers = sharers,
+                                         .positions = software ? ceil_div(2U, own) : unrolled,
+                                         .workgroups = software ? 32 : 2 * device.cores};
     std::optional tiling = shrunk_to_fit(device, wanted, heads.size);
-    if (tiling) tiling->split = prompt ? 1 : std::min(tiling->subgroups, software ? 2U : 8U);
+    if (!tiling) return std::nullopt;
+    const uint32_t sharing = op.max_run > kFewRows ? 1 : tiling->subgroups;
+    tiling->split = software ? std::min(tiling->subgroups, 2U) : sharing;
     return tiling;
 }
 

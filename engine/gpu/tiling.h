@@ -108,6 +108,9 @@ struct DeltaTiling {
 /// The one-row kernel takes this many tokens in a workgroup, where there are as many.
 inline constexpr uint32_t kOneRowTokens = 2;
 
+/// The fewest positions for which subgroup attention takes a further workgroup.
+inline constexpr uint32_t kShortestSplit = 128;
+
 /// Replaces the choices below, for sweeps and tests.
 struct Tuning {
     std::optional<OneRowTiling> one_row;
@@ -139,8 +142,7 @@ MatrixTiling expert_matrix_tiling(const vk::Snapshot& device, const Ladder& ladd
 /// A small tiling that suits any device.
 MatrixTiling plain_tiling(uint32_t parts, bool gated);
 /// These three give nothing if the kernel cannot take this head size.
-std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, ops::Heads heads,
-                                                                 uint32_t max_run);
+std::optional<SubgroupAttentionTiling> subgroup_attention_tiling(const vk::Snapshot& device, const ops::Attention& op);
 std::optional<AttentionTiling> attention_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads);
 std::optional<DecodeTiling> decode_tiling(const vk::Snapshot& device, vk::MatrixShape shape, ops::Heads heads,
                                           uint32_t rows);

@@ -93,6 +93,27 @@ TEST(Tilings, ChangeNoResultWithoutMatrices) {
     }
 }
 
+TEST(Tilings, OfALargeGpuWithoutMatricesChangeNoResult) {
+    const auto executor = open_executor("Vulkan0", "no-matrix");
+    vk::Snapshot card = executor->snapshot();
+    card.kind = vk::DeviceKind::kDiscrete;
+    card.cores = 132;
+    for (const Format* format : {&formats::q4_k, &formats::q6_k}) {
+        for (const uint32_t rows : {7, 19}) {
+            executor->set_tuning({.batch = batch_tiling(card, {format, 4096, 4096, rows, false})});
+            expect_pass(*executor, ops::matmul_case({.segments = {{format, 131}}, .columns = 768, .rows = rows}));
+        }
+    }
+    const ops::Heads heads{8, 2, 64};
+    for (const uint32_t rows : {1, 19}) {
+        const ops::Attention op{.heads = heads, .rows = rows, .max_run = rows, .max_context = 512};
+        const auto tiling = subgroup_attention_tiling(card, op);
+        ASSERT_TRUE(tiling);
+        executor->set_tuning({.subgroup_attention = tiling});
+        expect_pass(*executor, ops::attention_case({.heads = heads, .runs = {{300, rows}}}));
+    }
+}
+
 TEST(Tilings, ChangeNoResultOfExperts) {
     const auto executor = open_executor("Vulkan0", "");
     ASSERT_TRUE(executor->ladder().matrix_experts);

@@ -364,6 +364,18 @@ TEST(Lowering, PreparesAFusedRotationToRunAloneToo) {
                 testing::Contains(testing::Field(&PipelineKey::shader, "attention/rotate")));
 }
 
+TEST(Lowering, PreparesAttentionForShortContextsToo) {
+    ops::Attention op{.heads = {32, 8, 128}, .rows = 1, .run_count = 1, .max_run = 1, .max_context = 16384};
+    const Ladder ladder{.subgroup_attention = true};
+    std::vector<PipelineKey> prepared;
+    for (const ops::Op& size : smaller_variants(op)) prepared.push_back(keys_of(size, ladder).front());
+    const PipelineKey deep = keys_of(op, ladder).front();
+    op.max_context = 512;
+    const PipelineKey shallow = keys_of(op, ladder).front();
+    EXPECT_NE(shallow, deep);
+    EXPECT_THAT(prepared, testing::Contains(shallow));
+}
+
 TEST(Lowering, RotatesManyLargeHeadsApartFromTheirAttention) {
     const auto dispatches = [](ops::Heads heads) {
         ops::Attention op{.heads = heads, .rows = 1, .run_count = 1, .max_run = 1, .max_context = 100};
