@@ -30,7 +30,7 @@ from racing.table import MODELS, OURS, TINY_MODELS, Model
 Answers = dict[str, list[Json]]  # for each task, requests with their tokens: "prompt", "answer" and "guesses"
 
 MOST_TOKENS = 256
-CLIENTS = (1, 8, 32)
+CLIENTS = (1, 16)
 LENGTHS = (1, 3, 7, 15, 31, 47)
 
 
@@ -55,7 +55,7 @@ def speed(replies: list[Json]) -> float:
 
 def record(args: argparse.Namespace, host: Host) -> None:
     tasks = tomllib.loads((ROOT / "bench/speculation_tasks.toml").read_text())
-    flags = ["-np", "1", "-c", "2048", "--deterministic", *args.flags.split()]
+    flags = ["-np", "1", "-c", "4096", "--deterministic", *args.flags.split()]
     with serving(host, OURS, args.model, flags) as server:
         prompts = {task: [tokens_of(server, question) for question in tasks[task]] for task in tasks}
         plain = {task: [greedy(server, prompt, args.tokens) for prompt in prompts[task]] for task in tasks}
@@ -92,12 +92,12 @@ def run_jobs(host: Host, model: Model, flags: Sequence[object], jobs: list[Json]
     path.write_text(json.dumps([jobs[0], *jobs]))
     sequences = max(job["clients"] for job in jobs)
     command = ["replay_answers", path, "-m", host.path_of(model), "--device", host.device, "--spec-default", *flags]
-    lines = host.run([*command, "-np", sequences, "-c", 1024 * max(sequences, 2)], OURS).splitlines()
+    lines = host.run([*command, "-np", sequences, "-c", 2048 * sequences], OURS).splitlines()
     return (json.loads(line) for line in lines[1:])
 
 
-def misleading(count: int, tokens: int) -> list[Json]:
-    """Matches of four tokens that never go on, and guesses that are all wrong."""
+def short_copies(count: int, tokens: int) -> list[Json]:
+    """Answers that copy four tokens at a time from anywhere in their prompts, and guesses that are all wrong."""
     draw = random.Random(0)
     requests = []
     for _ in range(count):
@@ -146,7 +146,7 @@ def time_tasks(host: Host, model: Model, flags: Sequence[object], answers: Answe
 
 
 def replay(args: argparse.Namespace, host: Host) -> None:
-    answers = json.loads(args.answers.read_text()) | {"Misleading": misleading(3, args.tokens)}
+    answers = json.loads(args.answers.read_text()) | {"Short copies": short_copies(3, args.tokens)}
     main, small = (TINY_MODELS[0], TINY_MODELS[1]) if args.tiny else (MODELS[0], MODELS[-1])
     predicting = Model("tiny-qwen3.5" if args.tiny else "qwen3.5-27b", "q4_k_m", predictor=True)
     models.generate(host, [main, small, *([predicting] if args.predictor else [])])

@@ -1,6 +1,9 @@
 #include "engine/base/strings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <random>
 
 namespace vkserve {
 
@@ -26,6 +29,11 @@ std::string ascii_lowercase(std::string_view text) {
         if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
     }
     return lower;
+}
+
+std::string random_id(std::string_view prefix) {
+    std::random_device source;
+    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
 }
 
 }  // namespace vkserve

@@ -14,4 +14,7 @@ std::vector<std::string_view> split_trimmed(std::string_view text, char separato
 
 std::string ascii_lowercase(std::string_view text);
 
+/// `prefix`, and 96 random bits in hexadecimal.
+std::string random_id(std::string_view prefix);
+
 }  // namespace vkserve

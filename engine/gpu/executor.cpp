@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "engine/base/error.h"
-#include "engine/gpu/parallel.h"
+#include "engine/base/parallel.h"
 #include "engine/quant/tiles.h"
 
 namespace vkserve::gpu {

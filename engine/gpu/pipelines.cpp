@@ -8,7 +8,7 @@
 #include <set>
 
 #include "engine/base/error.h"
-#include "engine/gpu/parallel.h"
+#include "engine/base/parallel.h"
 #include "shaders/modules.h"
 
 namespace vkserve::gpu {

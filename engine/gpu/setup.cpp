@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "engine/base/folders.h"
 #include "engine/base/strings.h"
 #include "engine/thermal/sensors.h"
 
@@ -27,13 +28,6 @@ std::string variable_or(const char* name, const std::string& otherwise = "") {
 }
 
 /// Sorted. A folder that cannot be read has none.
-std::set<fs::path> entries_of(const fs::path& folder) {
-    std::set<fs::path> entries;
-    std::error_code error;
-    for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) entries.insert(*at);
-    return entries;
-}
-
 /// 0 if the file holds no number.
 uint32_t read_hex(const fs::path& path) {
     uint32_t number = 0;
@@ -102,8 +96,8 @@ void find_manifests(Setup& setup) {
     }
     std::error_code error;
     for (const std::string_view place : split_trimmed(places, ':')) {
-        std::set<fs::path> files = entries_of(place);
-        files.emplace(place);
+        std::vector<fs::path> files = entries_of(place);
+        files.emplace_back(place);
         for (const fs::path& file : files) {
             if (file.extension() == ".json" && fs::is_regular_file(file, error)) setup.manifests.push_back(file);
         }

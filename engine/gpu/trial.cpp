@@ -9,10 +9,10 @@
 #include <set>
 
 #include "engine/base/child.h"
+#include "engine/base/parallel.h"
 #include "engine/gpu/climb.h"
 #include "engine/gpu/known_answers.h"
 #include "engine/gpu/opening.h"
-#include "engine/gpu/parallel.h"
 #include "engine/gpu/settings.h"
 #include "engine/gpu/wire.h"
 #include "vk/error.h"

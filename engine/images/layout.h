@@ -14,6 +14,14 @@ struct Layout {
     Size tile;  // of each, in pixels
 
     [[nodiscard]] uint32_t tiles() const { return grid_columns * grid_rows + 1; }
+
+    /// The columns and rows of tokens that each tile becomes.
+    [[nodiscard]] Size token_grid(const Recipe& recipe) const {
+        return {tile.width / recipe.token_side(), tile.height / recipe.token_side()};
+    }
+    [[nodiscard]] uint32_t tile_tokens(const Recipe& recipe) const {
+        return token_grid(recipe).width * token_grid(recipe).height;
+    }
 };
 
 /// It needs no pixels, so a prompt's length is known before anything is decoded. No tile has more than

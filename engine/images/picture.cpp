@@ -66,13 +66,12 @@ std::vector<std::shared_ptr<const Tile>> make_tiles(std::string_view file, const
         source = &cut.tiles;
     }
 
-    const uint32_t columns = layout.tile.width / recipe.token_side();
-    const uint32_t rows = layout.tile.height / recipe.token_side();
+    const Size grid = layout.token_grid(recipe);
     std::vector<std::shared_ptr<const Tile>> tiles;
     for (Cut& cut : cuts) {
         for (Bitmap& pixels : std::move(cut.tiles).pieces()) {
             const std::string key = fmt::format("{}:{}", digest, tiles.size());
-            tiles.push_back(std::make_shared<const Tile>(Tile{std::move(pixels), columns, rows, key}));
+            tiles.push_back(std::make_shared<const Tile>(Tile{std::move(pixels), grid.width, grid.height, key}));
         }
     }
     return tiles;

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/base/host.h"
-#include "engine/cpu/thread_pool.h"
+#include "engine/base/parallel.h"
 #include "engine/quant/encode.h"
 
 namespace vkserve::models {
@@ -33,11 +32,10 @@ StoredMatrix quantize(const StoredMatrix& matrix, const Format& format) {
         Bytes room;
         const std::span<const std::byte> floats = matrix.read(room);
         Bytes bytes(matrix.rows * format.row_bytes(matrix.columns));
-        cpu::ThreadPool pool(usable_cores());
-        std::vector<Vector> rows(pool.threads(), Vector(matrix.columns));
-        pool.run(matrix.rows, [&](uint32_t row, uint32_t thread) {
-            matrix.format->decode(&floats[row * matrix.format->row_bytes(matrix.columns)], rows[thread]);
-            quant::encode(format, rows[thread], &bytes[row * format.row_bytes(matrix.columns)]);
+        parallel_for(matrix.rows, [&](size_t row) {
+            Vector values(matrix.columns);
+            matrix.format->decode(&floats[row * matrix.format->row_bytes(matrix.columns)], values);
+            quant::encode(format, values, &bytes[row * format.row_bytes(matrix.columns)]);
         });
         return bytes;
     };

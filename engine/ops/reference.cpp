@@ -5,10 +5,10 @@
 #include <bit>
 #include <cmath>
 #include <functional>
-#include <future>
 #include <numbers>
 
 #include "engine/base/integers.h"
+#include "engine/base/parallel.h"
 #include "engine/ops/host_executor.h"
 #include "engine/ops/reference_sampling.h"
 
@@ -75,16 +75,8 @@ void compute(const Hadamard& op) {
     }
 }
 
-/// Calls `task` for every index below `count`, on up to `threads` threads.
 void share_out(uint32_t count, uint32_t threads, const std::function<void(uint32_t)>& task) {
-    const auto share = [&](uint32_t thread) {
-        for (uint32_t index = thread; index < count; index += threads) task(index);
-    };
-    std::vector<std::future<void>> others;
-    for (uint32_t thread = 1; thread < std::min(threads, count); ++thread)
-        others.push_back(std::async(std::launch::async, share, thread));
-    share(0);
-    for (auto& other : others) other.get();
+    parallel_for(count, task, std::max(threads, 1U));
 }
 
 /// Appends to products[r] the product of inputs[r] with each row of the matrix. Each sum runs from the first column

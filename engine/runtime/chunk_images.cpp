@@ -12,7 +12,7 @@ std::array<uint32_t, 3> Stretch::coordinates_of(uint32_t row) const {
 }
 
 std::vector<Stretch> stretches_of(const Chunk& chunk) {
-    const uint32_t end = chunk.position + static_cast<uint32_t>(chunk.tokens.size());
+    const uint32_t end = chunk.end();
     std::vector<Stretch> stretches;
     uint32_t position = chunk.position;
     uint32_t lag = 0;

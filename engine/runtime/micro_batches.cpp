@@ -7,7 +7,7 @@ namespace {
 
 /// The first rows of a chunk, which only fill the cache.
 size_t leading_rows(const Chunk& chunk) {
-    const size_t results = chunk.targets.size() + chunk.states + (chunk.sampling != nullptr ? chunk.draws : 0);
+    const size_t results = chunk.logit_rows() + chunk.states;
     const size_t pending = !chunk.tokens.empty() && chunk.tokens.back() == kPendingToken ? 1 : 0;
     return chunk.tokens.size() - std::max(results, pending);
 }

@@ -9,6 +9,7 @@
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/runtime/chunk_images.h"
+#include "engine/runtime/step_checks.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -44,21 +45,6 @@ models::StepInputs lay_out(const models::StepShape& shape, const models::Hyperpa
     return inputs;
 }
 
-uint32_t end_position(const Chunk& chunk) { return chunk.position + static_cast<uint32_t>(chunk.tokens.size()); }
-
-std::span<const uint32_t> used_pages(const Chunk& chunk) {
-    return chunk.pages.first(ceil_div(end_position(chunk), kPageTokens));
-}
-
-/// The first entry of Chunk::window_pages that a row sees.
-uint32_t first_window_page(const Chunk& chunk, uint32_t window) {
-    return (chunk.position - std::min(chunk.position, window - 1)) / kPageTokens;
-}
-
-uint32_t draws_of(const Chunk& chunk) { return chunk.sampling != nullptr ? chunk.draws : 0; }
-
-uint32_t logit_rows(const Chunk& chunk) { return static_cast<uint32_t>(chunk.targets.size()) + draws_of(chunk); }
-
 /// The parts of a chunk that attention takes as one run each.
 std::vector<Stretch> runs_of(const Chunk& chunk, const Runner::Limits& limits) {
     if (limits.whole_images) return stretches_of(chunk);
@@ -70,77 +56,6 @@ uint32_t image_rows_of(const Chunk& chunk) {
     if (chunk.images.empty()) return rows;
     for (const Stretch& stretch : stretches_of(chunk)) rows += stretch.image != nullptr ? stretch.rows : 0;
     return rows;
-}
-
-void require(bool holds, std::string_view problem) {
-    if (!holds) fail("invalid step: {}", problem);
-}
-
-void check_memories(const Chunk& chunk, const Runner::Limits& limits) {
-    if (limits.window > 0) {
-        require(chunk.window_pages.size() >= used_pages(chunk).size(), "a chunk has too few window pages");
-        const auto seen =
-            chunk.window_pages.first(used_pages(chunk).size()).subspan(first_window_page(chunk, limits.window));
-        require(std::ranges::max(seen) < limits.window_pages, "a page is outside the windows' cache");
-    }
-    if (limits.states > 0 && !chunk.predicts_from) {
-        const auto [from, to, snapshot, snapshot_rows] = chunk.recurrent;
-        require(chunk.position == 0 ? from == kNoState : from < limits.states, "a chunk has no state to start from");
-        require(to < limits.states, "a chunk has no state to end in");
-        require(snapshot == kNoState || (snapshot < limits.states && snapshot != from && snapshot != to &&
-                                         snapshot_rows >= 1 && snapshot_rows <= chunk.tokens.size()),
-                "a snapshot is out of range");
-    }
-    require(!limits.encodes || (chunk.position == 0 && logit_rows(chunk) == 0), "an encoder only takes whole texts");
-}
-
-void check_embeddings(const Chunk& chunk, const Runner::Limits& limits, const models::Hyperparameters& hyper) {
-    if (chunk.images.empty()) return;
-    const std::vector<Stretch> stretches = stretches_of(chunk);
-    for (const auto& [position, rows, image, lag] : stretches) {
-        if (image == nullptr) continue;
-        const auto is_whole = [values = size_t{image->tile->tokens()} * hyper.width](const std::vector<float>& plane) {
-            return plane.size() == values;
-        };
-        require(image->embedding && hyper.images.planes > 0 &&
-                    std::ranges::count_if(image->embedding->planes, is_whole) == hyper.images.planes,
-                "an image has no embedding for this model");
-        require(!limits.whole_images || position + rows == image->end(), "a chunk ends within an image");
-    }
-    require(logit_rows(chunk) + chunk.states <= stretches.back().rows,
-            "a chunk has results on both sides of an image's edge");
-}
-
-void check_chunk(const Chunk& chunk, const Runner::Limits& limits, uint32_t vocabulary) {
-    const auto is_known = [&](Token token) { return token >= 0 && static_cast<uint32_t>(token) < vocabulary; };
-    const auto are_known = [&](std::span<const Token> tokens) {
-        const bool pending = !tokens.empty() && tokens.back() == kPendingToken;
-        return std::ranges::all_of(tokens.first(tokens.size() - (pending ? 1 : 0)), is_known);
-    };
-    require(!chunk.tokens.empty(), "a chunk is empty");
-    require(chunk.slot < limits.sequences, "a slot is out of range");
-    require(chunk.position + chunk.tokens.size() <= limits.context, "a chunk ends past the context");
-    require(chunk.pages.size() * kPageTokens >= end_position(chunk), "a chunk has too few pages");
-    require(std::ranges::max(used_pages(chunk)) < limits.pages, "a page is outside the cache");
-    require(are_known(chunk.tokens) && are_known(chunk.recent) && std::ranges::all_of(chunk.targets, is_known),
-            "a token is outside the vocabulary");
-    require(is_known(chunk.next), "a token is outside the vocabulary");
-    require(chunk.recent.size() < kMaxPenaltyWindow + uint64_t{std::max(chunk.draws, 1U)}, "too many recent tokens");
-    require(logit_rows(chunk) + chunk.states <= chunk.tokens.size(), "a chunk has results for more than rows");
-    require(chunk.states == 0 || logit_rows(chunk) == 0, "a chunk gives both states and tokens");
-    require(!chunk.masked || draws_of(chunk) > 0, "a masked chunk does not draw");
-    require(draws_of(chunk) <= 1 || chunk.tokens.back() != kPendingToken, "a pending token follows a draw");
-    if (chunk.predicts_from) {
-        require(limits.predicts && *chunk.predicts_from < limits.logit_rows(), "there is nothing to predict from");
-        require(chunk.tokens.size() == 1 && draws_of(chunk) == 1 && !chunk.masked, "a prediction is not one free draw");
-    }
-    check_memories(chunk, limits);
-    if (chunk.sampling == nullptr) return;
-    require(chunk.draws >= 1, "a chunk has no draw");
-    require(chunk.recent.empty() || chunk.recent.size() >= chunk.draws, "a draw lacks its recent tokens");
-    require(chunk.sampling->biases.size() <= kMaxLogitBiases, "too many logit biases");
-    require(std::ranges::all_of(chunk.sampling->biases, is_known, &LogitBias::token),
-            "a logit bias is for a token outside the vocabulary");
 }
 
 models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& limits) {
@@ -155,7 +70,7 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
             group.max_context = std::clamp(std::bit_ceil(position + rows), group.max_context, limits.context);
         }
         shape.image_rows += image_rows_of(chunk);
-        shape.sampled += logit_rows(chunk);
+        shape.sampled += chunk.logit_rows();
         shape.scored |= !chunk.targets.empty() || (chunk.sampling != nullptr && chunk.sampling->logprobs);
         shape.keeps_states |= chunk.states > 0 || limits.encodes;
         if (chunk.masked) shape.phase = models::Phase::kLogits;
@@ -170,7 +85,7 @@ models::StepShape shape_of(std::span<const Chunk> chunks, const Runner::Limits& 
 std::vector<Chunk> at_their_cells(std::span<const Chunk> predictions) {
     std::vector<Chunk> moved(predictions.begin(), predictions.end());
     for (Chunk& chunk : moved) {
-        require(chunk.predicts_from && chunk.position > 0, "a prediction is beside another chunk, or follows nothing");
+        if (chunk.position == 0) fail("invalid step: a prediction follows nothing");
         --chunk.position;
     }
     return moved;
@@ -198,7 +113,7 @@ public:
     }
 
     void add(const Chunk& chunk) {
-        const FirstPages pages{append(used_pages(chunk)),
+        const FirstPages pages{append(chunk.used_pages()),
                                layout_.window_places.empty() ? 0 : append_window_pages(chunk)};
         chunk_rows_.clear();
         for (const Stretch& run : runs_of(chunk, limits_)) {
@@ -209,7 +124,7 @@ public:
         step_.has_pending_token |= chunk.tokens.back() == kPendingToken;
 
         const uint32_t end = chunk_rows_.back() + 1;  // the rows with results are of the last run
-        uint32_t row = end - logit_rows(chunk) - chunk.states;
+        uint32_t row = end - chunk.logit_rows() - chunk.states;
         for (uint32_t i = 0; i < chunk.states; ++i) step_.results.push_back({Result::Kind::kState, row++});
         for (const Token target : chunk.targets) pick(row++, forced_draw(target), /*scored=*/true);
         if (hyper_.predictor) add_for_predictor(chunk);
@@ -269,7 +184,7 @@ private:
     /// Before the chunk's draws are added. A row that draws is followed by what it draws.
     void add_for_predictor(const Chunk& chunk) {
         const auto rows = static_cast<uint32_t>(chunk.tokens.size());
-        const uint32_t first_drawing = rows - draws_of(chunk);
+        const uint32_t first_drawing = rows - chunk.drawing_rows();
         for (uint32_t i = 0; i < rows; ++i) {
             Token next = i + 1 < rows ? resolve(chunk.tokens[i + 1], chunk) : chunk.next;
             if (i >= first_drawing) next = ops::latest_of(slot_of_draw(chunk, i - first_drawing));
@@ -295,8 +210,8 @@ private:
 
     /// Entries that have left the window become 0, so that even a stray read stays inside the cache.
     uint32_t append_window_pages(const Chunk& chunk) {
-        const uint32_t unseen = first_window_page(chunk, hyper_.window());
-        const uint32_t first = append(chunk.window_pages.first(used_pages(chunk).size()));
+        const uint32_t unseen = chunk.first_window_page(hyper_.window());
+        const uint32_t first = append(chunk.window_pages.first(chunk.used_pages().size()));
         for (uint32_t i = 0; i < unseen; ++i) put(layout_.lists, first + i, uint32_t{0});
         return first;
     }
@@ -349,7 +264,7 @@ private:
         for (uint32_t i = 0; i < chunk.draws; ++i) {
             ops::Draw& draw = draws[i];
             const uint32_t later = chunk.draws - 1 - i;  // rows
-            const uint32_t drawn_position = end_position(chunk) - later + (chunk.predicts_from ? 1 : 0);
+            const uint32_t drawn_position = chunk.end() - later + (chunk.predicts_from ? 1 : 0);
             const uint64_t key = scramble(scramble(sampling.seed) + drawn_position);
             draw.key_low = static_cast<uint32_t>(key);
             draw.key_high = static_cast<uint32_t>(key >> 32);
@@ -396,19 +311,10 @@ private:
 
 PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits,
                      const models::Hyperparameters& hyper) {
-    require(!chunks.empty() && chunks.size() <= limits.sequences, "no chunks or too many");
     std::vector<Chunk> moved;
-    if (std::ranges::any_of(chunks, [](const Chunk& chunk) { return chunk.predicts_from.has_value(); })) {
-        chunks = moved = at_their_cells(chunks);
-    }
-    for (const Chunk& chunk : chunks) {
-        check_chunk(chunk, limits, hyper.vocabulary);
-        check_embeddings(chunk, limits, hyper);
-    }
+    if (!chunks.empty() && chunks.front().predicts_from) chunks = moved = at_their_cells(chunks);
+    check_step(chunks, limits, hyper);
     const models::StepShape shape = shape_of(chunks, limits);
-    require(shape.rows() <= limits.step_tokens, "too many tokens");
-    require(shape.sampled <= limits.logit_rows(), "too many draws");
-
     Packer packer(shape, limits, hyper);
     for (const Chunk& chunk : chunks) packer.add(chunk);
     return std::move(packer).finish();

@@ -39,7 +39,7 @@ struct PackedStep {
     std::vector<ImageSlice> images;  // which go into Workspace::images, in this order
 };
 
-/// Fails if the step breaks a rule of Chunk or of the limits, since a device would not notice.
+/// Fails as check_step() does.
 /// Runs and contexts are rounded up to powers of two, so that successive steps of decoding have one shape.
 PackedStep pack_step(std::span<const Chunk> chunks, const Runner::Limits& limits, const models::Hyperparameters& hyper);
 

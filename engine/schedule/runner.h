@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/base/constraint.h"
+#include "engine/base/integers.h"
 #include "engine/base/sampling.h"
 #include "engine/base/token.h"
 #include "engine/schedule/image_encoder.h"
@@ -52,6 +54,16 @@ struct Chunk {
     /// layer runs, to guess the next. This is the row of the previous step that drew the token, among those with
     /// logits.
     std::optional<uint32_t> predicts_from;
+
+    /// The position after its last token.
+    [[nodiscard]] uint32_t end() const { return position + static_cast<uint32_t>(tokens.size()); }
+    [[nodiscard]] uint32_t drawing_rows() const { return sampling != nullptr ? draws : 0; }
+    [[nodiscard]] uint32_t logit_rows() const { return static_cast<uint32_t>(targets.size()) + drawing_rows(); }
+    [[nodiscard]] std::span<const uint32_t> used_pages() const { return pages.first(ceil_div(end(), kPageTokens)); }
+    /// The first entry of `window_pages` that a row sees.
+    [[nodiscard]] uint32_t first_window_page(uint32_t window) const {
+        return (position - std::min(position, window - 1)) / kPageTokens;
+    }
 };
 
 /// For a caller without a scheduler, whose sequences keep their pages and their states: gives the chunk those same

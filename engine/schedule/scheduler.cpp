@@ -142,15 +142,14 @@ void Scheduler::plan_chunk(Sequences::iterator sequence) {
     }
     const auto tokens = static_cast<uint32_t>(chunk->tokens.size());
     const auto targets = static_cast<uint32_t>(chunk->targets.size());
-    const uint32_t draws = chunk->sampling != nullptr ? chunk->draws : 0;
+    const uint32_t draws = chunk->drawing_rows();
     const std::span<const Token> draft = sequence->draft();
     const uint32_t first_draw = limits_.logit_rows() - logit_rows_ - draft_tokens_ + targets;
     logit_rows_ -= targets + std::min(draws, 1U);
     draft_tokens_ -= static_cast<uint32_t>(draft.size());
     budget_ = sequence->has_prompt_left() || logit_rows_ == 0 ? 0 : budget_ - tokens;
     chunks_.push_back(*chunk);
-    planned_.push_back(
-        {sequence, chunk->position, chunk->position + tokens, targets + chunk->states, draws, first_draw});
+    planned_.push_back({sequence, chunk->position, chunk->end(), targets + chunk->states, draws, first_draw});
     if (chunk->masked) awaited_masks_.push_back({sequence->id(), {draft.begin(), draft.end()}});
 }
 

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "engine/base/error.h"
-#include "engine/gpu/parallel.h"
+#include "engine/base/parallel.h"
 #include "engine/ops/cases/trial.h"
 #include "engine/ops/reference.h"
 
@@ -103,7 +103,7 @@ bool run_batch(std::span<const ops::Case>& cases, Subject& subject, const std::f
         bytes += batch.emplace_back(cases[batch.size()], subject).bytes();
     }
     subject.build_planned();
-    gpu::parallel_for(batch.size(), [&](size_t i) { batch[i].run_reference(); });
+    parallel_for(batch.size(), [&](size_t i) { batch[i].run_reference(); });
     for (StagedCase& staged : batch) {
         cases = cases.subspan(1);
         if (!staged.run(report)) return false;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/base/folders.h"
 #include "engine/base/strings.h"
 #include "engine/files/mapped_file.h"
 
@@ -41,17 +42,6 @@ std::optional<double> read_meter(const fs::path& file) {
 }
 
 /// In order. A folder that is missing or forbidden has none.
-Paths entries_of(const fs::path& folder) {
-    Paths entries;
-    std::error_code error;
-    for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
-         next.increment(error)) {
-        entries.push_back(next->path());
-    }
-    std::ranges::sort(entries);
-    return entries;
-}
-
 /// The entries of `folder` whose file `label` holds one of the words.
 Paths labelled(const fs::path& folder, const char* label, Words words) {
     Paths entries = entries_of(folder);

@@ -28,7 +28,7 @@ PromptTokens tokens_of(const Backend& backend, const ChatPrompt& prompt, std::sp
 void check_image_tokens(const Backend& backend, std::span<const images::Layout> layouts) {
     const images::Recipe& recipe = backend.model->image_recipe.value();
     uint64_t tokens = 0;
-    for (const images::Layout& layout : layouts) tokens += uint64_t{layout.tiles()} * tile_tokens(layout, recipe);
+    for (const images::Layout& layout : layouts) tokens += uint64_t{layout.tiles()} * layout.tile_tokens(recipe);
     if (const uint32_t most = backend.engine.limits().request_image_tokens; tokens > most) {
         fail("the images have {} tokens, and the server's memory limits a request's to {}", tokens, most);
     }

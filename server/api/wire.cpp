@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <random>
 
 namespace vkserve::api {
 namespace {
@@ -19,11 +18,6 @@ Json token_json(const TokenLogprob& entry, const Tokenizer& tokenizer) {
 void append_item(std::string& list, std::string_view item) {
     if (!list.empty()) list += ',';
     list += item;
-}
-
-std::string random_id(std::string_view prefix) {
-    std::random_device source;
-    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
 }
 
 size_t characters_begun(std::string_view bytes) {

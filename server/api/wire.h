@@ -18,9 +18,6 @@ namespace vkserve::api {
 /// Adds to the inside of an array or an object, after a comma if one is needed.
 void append_item(std::string& list, std::string_view item);
 
-/// `prefix` and 96 random bits.
-std::string random_id(std::string_view prefix);
-
 /// The length of UTF-8 as clients count it. A character that is cut counts where it begins.
 size_t characters_begun(std::string_view bytes);
 

@@ -112,10 +112,6 @@ Vocabulary with_picture_markers(Vocabulary vocabulary, images::Family family) {
     return vocabulary;
 }
 
-uint32_t tile_tokens(const images::Layout& layout, const images::Recipe& recipe) {
-    return (layout.tile.width / recipe.token_side()) * (layout.tile.height / recipe.token_side());
-}
-
 PromptTokens encode_with_pictures(const ChatPrompt& prompt, std::span<const images::Layout> layouts,
                                   const images::Recipe& recipe, const Tokenizer& tokenizer) {
     TiledPromptWriter writer(prompt, markers_of(recipe.family), tokenizer);
@@ -127,7 +123,7 @@ PromptTokens encode_with_pictures(const ChatPrompt& prompt, std::span<const imag
         const std::vector<std::string> texts = text_around_tiles(layout, recipe.family);
         for (const std::string& text : texts) {
             writer.add_own_text(text);
-            if (&text != &texts.back()) writer.add_tile(tile_tokens(layout, recipe));
+            if (&text != &texts.back()) writer.add_tile(layout.tile_tokens(recipe));
         }
     }
     writer.add_prompt_text(written, prompt.text.size());

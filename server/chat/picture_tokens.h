@@ -19,9 +19,6 @@ std::string_view picture_placeholder(images::Family family);
 /// Makes control tokens of the family's markers, so that a request's text cannot spell them. Fails if one is missing.
 Vocabulary with_picture_markers(Vocabulary vocabulary, images::Family family);
 
-/// How many tokens each of a picture's tiles takes.
-uint32_t tile_tokens(const images::Layout& layout, const images::Recipe& recipe);
-
 struct PromptTokens {
     std::vector<Token> tokens;
     std::vector<uint32_t> tile_positions;  // where each tile begins, for the pictures in the prompt's order

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
+#include "engine/base/strings.h"
 #include "engine/base/utf8.h"
 #include "server/http/limits.h"
 #include "server/log/log.h"
@@ -43,8 +43,7 @@ void Record::note(const Problem& problem) {
 std::string request_id(std::string_view given) {
     const bool is_visible = std::ranges::all_of(given, [](char letter) { return letter > ' ' && letter <= '~'; });
     if (!given.empty() && given.size() <= kMaxRequestIdBytes && is_visible) return std::string(given);
-    std::random_device source;
-    return fmt::format("req_{:08x}{:08x}{:08x}", source(), source(), source());
+    return random_id("req_");
 }
 
 void log_record(const Record& record) {

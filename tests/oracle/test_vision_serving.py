@@ -40,6 +40,17 @@ def test_a_chat_with_pictures(vkserve, example, name):
             assert_agrees(chat(url, parts), pair.answer(parts))
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_drafts_after_pictures_change_no_bit(vkserve, example, name):
+    pair, parts = example(name).pair, example(name).prompts[0]
+    flags = " ".join(["--mmproj", str(pair.projector), *token_limits(pair), "--deterministic"])
+    replies = []
+    for drafts in ("", f"--spec-fixed --spec-draft-n-max 3 -md {pair.path}"):
+        with serve(vkserve, pair.path, f"{flags} {drafts}") as url:
+            replies.append(chat(url, parts, tokens=12))
+    assert replies[0]["choices"] == replies[1]["choices"] and replies[1]["timings"]["draft_n"] > 0
+
+
 def test_a_real_model_knows_the_earth(vkserve, tmp_path):
     pair = real_vision.make(tmp_path / "smolvlm", longest_side=512)
     Image.open(EARTH).convert("RGB").save(tmp_path / "earth.png")

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "engine/base/strings.h"
 #include "server/api/block_reply.h"
 #include "server/api/json_text.h"
 #include "server/api/messages/request.h"

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "engine/base/strings.h"
 #include "server/api/block_reply.h"
 #include "server/api/json_text.h"
 #include "server/api/responses/request.h"

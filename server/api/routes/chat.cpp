@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/base/strings.h"
 #include "server/api/endpoints.h"
 #include "server/api/routes/choices_reply.h"
 #include "server/api/wire.h"

@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "engine/base/strings.h"
 #include "server/api/wire.h"
 
 namespace vkserve::api {

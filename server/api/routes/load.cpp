@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "engine/base/strings.h"
 #include "server/api/endpoints.h"
 #include "server/api/wire.h"
 #include "server/http/error.h"

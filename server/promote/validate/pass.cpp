@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "server/api/wire.h"
+#include "engine/base/strings.h"
 
 namespace vkserve::promote {
 namespace {
@@ -28,7 +28,7 @@ Answer Pass::exchange(std::string_view message) {
 
 Pass::Pass(const std::vector<std::string>& arguments, PassOrder order, std::chrono::seconds request_timeout)
     : child_(kPassRole, arguments, kPassPatience), name_(order.pass) {
-    order.key = api::random_id("");
+    order.key = random_id("");
     ready_ = exchange<PassReady>(dump_json(encode(order)));
     target_ = {.url = ready_.url, .key = order.key, .timeout = request_timeout};
 }
