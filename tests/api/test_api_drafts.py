@@ -15,7 +15,7 @@ REQUESTS = {
 
 
 def answers(server) -> tuple[dict, int]:
-    """Each request's choices, and the accepted draft tokens of all."""
+    """Each request's choices, and the accepted draft tokens of the one whose budget is spent."""
     common = {"max_tokens": 40, "seed": 1, "temperature": 2, "logit_bias": {"97": 100, "98": 100}}
     replies = {
         name: server.http.post("/v1/chat/completions", json=common | request).raise_for_status().json()
@@ -24,7 +24,7 @@ def answers(server) -> tuple[dict, int]:
     for choice in (choice for reply in replies.values() for choice in reply["choices"]):
         for call in choice["message"].get("tool_calls", []):
             del call["id"]
-    accepted = sum(reply["timings"].get("draft_n_accepted", 0) for reply in replies.values())
+    accepted = replies["a budget that is spent"]["timings"].get("draft_n_accepted", 0)
     return {name: (reply["choices"], reply["usage"]["completion_tokens"]) for name, reply in replies.items()}, accepted
 
 
@@ -36,4 +36,4 @@ def test_chats_are_the_same_with_drafts(own_server, fixed):
     drafted, accepted = answers(own_server.start(f"{flags} -md {own_server.model.path} {'--spec-fixed' * fixed}"))
     assert drafted == plain
     assert plain["a budget that ends within a draft"][0][0]["message"]["content"]
-    assert accepted > 100 or not fixed  # otherwise the count depends on the machine's speed
+    assert accepted > 5 or not fixed  # otherwise the count depends on the machine's speed

@@ -26,6 +26,9 @@ public:
     }
 
     [[nodiscard]] bool is_reasoning() const override { return state_ == &UsualParser::in_reasoning; }
+    [[nodiscard]] bool is_past_reasoning() const override {
+        return !is_reasoning() && state_ != &UsualParser::before_reasoning;
+    }
 
 private:
     using State = bool (UsualParser::*)();

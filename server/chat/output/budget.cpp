@@ -51,6 +51,7 @@ public:
 
     /// A token spends at most one of the budget, so the inner masks hold for as long as some would be left.
     std::vector<TokenMask> look_ahead(std::span<const Token> draft) override {
+        if (parser_->is_past_reasoning()) return inner_->look_ahead(draft);
         return inner_->look_ahead(draft.first(std::min<size_t>(draft.size(), std::max(left_, 1U) - 1)));
     }
 

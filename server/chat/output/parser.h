@@ -20,6 +20,8 @@ public:
     void finish(std::vector<TurnPart>& parts) final;
 
     [[nodiscard]] virtual bool is_reasoning() const = 0;
+    /// Whether no more reasoning can come in this turn.
+    [[nodiscard]] virtual bool is_past_reasoning() const { return false; }
 
 protected:
     [[nodiscard]] const Plan& plan() const { return *plan_; }
