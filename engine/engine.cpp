@@ -14,7 +14,7 @@
 
 #include "engine/base/error.h"
 #include "engine/channel.h"
-#include "engine/mask_workers.h"
+#include "engine/request_masks.h"
 #include "engine/schedule/scheduler.h"
 #include "engine/speculate/speculator.h"
 
@@ -57,7 +57,7 @@ public:
           speculator_(speculate::Speculator::make(speculation, *runner_, scheduler_, seconds_now)),
           capacity_(uint64_t{options.max_queued} + limits().sequences),
           on_failure_(std::move(options.on_failure)),
-          mask_workers_([this] { note_mask(); }),
+          masks_(scheduler_, [this] { note_mask(); }),
           thread_([this] { run(); }) {}
 
     [[nodiscard]] const Runner::Limits& limits() const { return scheduler_.limits(); }
@@ -123,14 +123,6 @@ private:
         std::shared_ptr<Generation::Channel> channel;
     };
 
-    struct Active {
-        std::shared_ptr<Generation::Channel> channel;
-        std::shared_ptr<Constraint> constraint;
-        std::shared_ptr<const MaskJob> next_mask;  // with a constraint, once it has started
-        std::optional<std::vector<Token>> unseen;  // by the constraint, if its next mask has yet to be sought
-        bool postponed = false;                    // see Scheduler::postpone()
-    };
-
     /// Why there may be updates.
     struct Occasion {
         size_t planned = 0;    // the size of the step that is about to be submitted, in sequences
@@ -175,7 +167,8 @@ private:
         if (idle) work_arrived_.wait(lock, [this] { return stopping_ || !arrivals_.empty(); });
         if (stopping_) return false;
         for (Arrival& arrival : arrivals_) {
-            active_.emplace(++last_id_, Active{arrival.channel, arrival.request.constraint});
+            active_.emplace(++last_id_, arrival.channel);
+            masks_.add(last_id_, arrival.request.constraint);
             scheduler_.add(last_id_, std::move(arrival.request));
         }
         arrivals_.clear();
@@ -185,7 +178,10 @@ private:
 
     /// Submits a step if one can be planned, and otherwise moves those in flight on.
     void advance() {
-        heed_callers_and_masks();
+        for (const auto& [id, channel] : active_) {
+            if (channel->cancelled()) scheduler_.cancel(id);
+        }
+        masks_.heed();
         const bool had_preempted = scheduler_.preemptions() > 0;
         const bool plans = !speculator_ || speculator_->prepare_step();
         const std::span<const Chunk> step = plans ? scheduler_.plan() : std::span<const Chunk>();
@@ -206,7 +202,7 @@ private:
             encode_images();
         } else if (encode_images()) {
             return;
-        } else if (std::ranges::any_of(active_, [](const auto& entry) { return entry.second.postponed; })) {
+        } else if (masks_.any_postponed()) {
             doze([this] { return masks_found_ != masks_seen_; });
         } else if (!active_.empty()) {
             scheduler_.audit();  // names the cause, if that is a leak
@@ -229,7 +225,7 @@ private:
         encoding_->paused = Clock::now();
         for (const SharedEmbedding& embedding : done) {
             for (const RequestId id : scheduler_.supply(embedding)) {
-                active_.at(id).channel->note_encoding(embedding->tokens, encoding_->began);
+                active_.at(id)->note_encoding(embedding->tokens, encoding_->began);
             }
         }
         if (!done.empty()) encoding_->began = encoding_->paused;
@@ -237,28 +233,10 @@ private:
         return true;
     }
 
-    void heed_callers_and_masks() {
-        for (auto& [id, request] : active_) {
-            const bool has_mask = request.next_mask && request.next_mask->done;
-            if (request.channel->cancelled()) {
-                scheduler_.cancel(id);
-            } else if (has_mask && request.next_mask->error) {
-                scheduler_.cancel(id, Finish::kConstraintFailed);
-            } else if (has_mask && request.postponed) {
-                request.postponed = !scheduler_.resume(id);
-            }
-        }
-    }
-
     /// Lets the one step in flight draw. A mask that is late costs its own sequence a step, and the others nothing
     /// more.
     void draw_with_masks() {
-        const std::vector<MaskedChunk>& chunks = scheduler_.awaited_masks();
-        const auto is_settled = [this](const MaskedChunk& chunk) {
-            const auto found = active_.find(chunk.id);
-            return found == active_.end() || found->second.next_mask->done;
-        };
-        const auto are_settled = [&] { return std::ranges::all_of(chunks, is_settled); };
+        const auto are_settled = [this] { return masks_.are_ready(); };
         if (active_.size() == 1) {
             // Alone, a request always waits, so that its arithmetic does not depend on timing.
             if (!doze(are_settled)) return;
@@ -267,30 +245,7 @@ private:
             std::unique_lock lock(mutex_);
             work_arrived_.wait_for(lock, patience, are_settled);
         }
-
-        std::vector<TokenMask> masks;
-        for (const MaskedChunk& chunk : chunks) {
-            const size_t end = masks.size() + chunk.draws();
-            std::ranges::copy(take_masks(chunk), std::back_inserter(masks));
-            masks.resize(end);
-        }
-        scheduler_.note_masks_given();
-        runner_->draw(masks);
-    }
-
-    /// Those that are ready for the chunk's first draws. The scheduler is told to drop the other draws.
-    std::span<const TokenMask> take_masks(const MaskedChunk& chunk) {
-        const auto found = active_.find(chunk.id);
-        if (found == active_.end()) return {};
-        Active& request = found->second;
-        request.postponed = !request.next_mask->done || request.next_mask->error;
-        if (request.postponed) {
-            scheduler_.postpone(chunk.id);
-            return {};
-        }
-        const std::span<const TokenMask> masks = request.next_mask->masks_for(chunk.draft);
-        scheduler_.keep_draws(chunk.id, static_cast<uint32_t>(masks.size()));
-        return masks;
+        runner_->draw(masks_.take());
     }
 
     /// Waits a little for `condition`, which is tested under the lock, unless other work arrives.
@@ -312,37 +267,20 @@ private:
         std::vector<Update> updates = scheduler_.take_updates();
         const Clock::time_point now = Clock::now();
         if (speculator_) speculator_->note_updates(updates, occasion.applied);
-        for (const Update& update : updates) note_for_constraint(update);
+        std::vector<std::string> errors;
+        for (const Update& update : updates) {
+            errors.push_back(masks_.note(update));
+            if (update.finish == Finish::kError) errors.back() = kNonFiniteMessage;
+        }
         // One job finds a mask and those of the draft after it, so it waits for a step that may have drafts.
-        if (!speculator_ || !occasion.applied || scheduler_.steps_in_flight() > 0) seek_masks();
+        if (!speculator_ || !occasion.applied || scheduler_.steps_in_flight() > 0) masks_.seek();
         count(updates, occasion.planned,
               now);  // first, so that a caller who sees its request finish also sees the room it left
-        for (Update& update : updates) {
-            const auto entry = active_.find(update.id);
-            const std::optional<Finish> finish = update.finish;
-            std::string error = finish == Finish::kError ? kNonFiniteMessage : "";
-            if (finish == Finish::kConstraintFailed) error = entry->second.next_mask->error.value_or("");
-            entry->second.channel->post(std::move(update), now, std::move(error));
-            if (finish) active_.erase(entry);
-        }
-    }
-
-    void note_for_constraint(const Update& update) {
-        Active& request = active_.at(update.id);
-        if (!request.constraint) return;
-        if (!request.unseen && (update.started_at || update.drawn)) request.unseen.emplace();
-        if (request.unseen && update.drawn) request.unseen->push_back(update.drawn->token);
-        if (update.finish) request.unseen.reset();
-    }
-
-    void seek_masks() {
-        const std::vector<MaskedChunk>& chunks = scheduler_.awaited_masks();
-        for (auto& [id, request] : active_) {
-            if (!request.unseen) continue;
-            const auto chunk = std::ranges::find(chunks, id, &MaskedChunk::id);
-            request.next_mask = mask_workers_.start(request.constraint, *std::move(request.unseen),
-                                                    chunk != chunks.end() ? chunk->draft : std::vector<Token>());
-            request.unseen.reset();
+        for (size_t i = 0; i < updates.size(); ++i) {
+            const auto entry = active_.find(updates[i].id);
+            const bool finishes = updates[i].finish.has_value();
+            entry->second->post(std::move(updates[i]), now, std::move(errors[i]));
+            if (finishes) active_.erase(entry);
         }
     }
 
@@ -356,7 +294,7 @@ private:
         counters_.steps += planned > 0 ? 1 : 0;
         counters_.stepped_sequences += planned;
         for (const Update& update : updates) {
-            const std::shared_ptr<Generation::Channel>& channel = active_.at(update.id).channel;
+            const std::shared_ptr<Generation::Channel>& channel = active_.at(update.id);
             channel->count(update, now, counters_);
             if (update.started_at) started_.emplace(update.id, channel);
             if (!update.finish) continue;
@@ -368,7 +306,7 @@ private:
     void turn_all_away() {
         const std::lock_guard lock(mutex_);
         for (const Arrival& arrival : arrivals_) turn_away(*arrival.channel);
-        for (const auto& [id, request] : active_) turn_away(*request.channel);
+        for (const auto& [id, channel] : active_) turn_away(*channel);
         arrivals_.clear();
         active_.clear();
         started_.clear();
@@ -381,8 +319,8 @@ private:
     ImageEncoder* const encoder_;  // the runner's, or null
     std::optional<Encoding> encoding_;
     schedule::Scheduler scheduler_;
-    const std::unique_ptr<speculate::Speculator> speculator_;  // or null
-    std::unordered_map<RequestId, Active> active_;             // the unfinished requests
+    const std::unique_ptr<speculate::Speculator> speculator_;                     // or null
+    std::unordered_map<RequestId, std::shared_ptr<Generation::Channel>> active_;  // the unfinished requests
     /// Of the latest submit() and of collecting since. Where draws wait for masks, that is as long as a forward pass:
     /// the step's own on the CPU, and otherwise the one before it.
     Clock::duration step_time_{};
@@ -402,7 +340,7 @@ private:
     bool stopping_ = false;
 
     std::atomic<uint64_t> last_scope_ = 0;
-    MaskWorkers mask_workers_;
+    RequestMasks masks_;  // the engine thread's too, but its workers use the lock
     std::once_flag joined_;
     std::thread thread_;  // last, as it uses all the above from its start
 };

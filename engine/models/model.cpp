@@ -56,16 +56,20 @@ std::shared_ptr<const Model> open_draft(const Model& model, const OpenOptions& o
         check_draft(*draft, model.vocabulary);
         return draft;
     } catch (const Error& error) {
-        spdlog::warn("the draft model is not used: {}", error.what());
+        warn_of_unused_draft(error.what());
         return nullptr;
     }
 }
 
-/// Only Qwen3.5's is known. It is like that model's layers of attention.
-void describe_predictor(Description& description) {
+/// Only Qwen3.5's is known. It is like that model's layers of attention. Some files count it and leave it out.
+void describe_predictor(const Model& model, Description& description) {
     const std::vector<LayerShape>& layers = description.hyper.layers;
     const auto attention = std::ranges::find_if(layers, &LayerShape::has_cache);
-    if (description.prediction_layers > 0 && description.hyper.is_recurrent() && attention != layers.end()) {
+    const bool is_there = description.prediction_layers > 0 &&
+                          model.files->find(fmt::format("blk.{}.nextn.eh_proj.weight", layers.size())) != nullptr;
+    if (model.draft) {
+        spdlog::warn("--spec-type draft-mtp has no effect beside a draft model");
+    } else if (is_there && description.hyper.is_recurrent() && attention != layers.end()) {
         description.hyper.predictor = *attention;
     } else {
         spdlog::warn("--spec-type draft-mtp has no effect: {} is not a Qwen3.5 file with a prediction layer",
@@ -81,7 +85,7 @@ std::shared_ptr<const Model> complete(Model model, Description description, cons
              model.vocabulary.pieces.size(), description.hyper.vocabulary);
     }
     model.draft = open_draft(model, options);
-    if (options.predicts && !model.draft) describe_predictor(description);
+    if (options.predicts) describe_predictor(model, description);
     Binder binder(*model.files, description, options, printable_path(model.path));
     model.weights = description.hyper.encodes ? bind_encoder(binder, description) : bind_decoder(binder, description);
     binder.refuse_unused();
@@ -147,6 +151,8 @@ std::shared_ptr<const Model> open_folder(const std::filesystem::path& folder, co
 }
 
 }  // namespace
+
+void warn_of_unused_draft(std::string_view cause) { spdlog::warn("the draft model is not used: {}", cause); }
 
 std::shared_ptr<const Model> open_model(const std::filesystem::path& path, const OpenOptions& options) {
     std::error_code unreadable;  // opening the file says why

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/files/tensor_set.h"
@@ -39,5 +40,7 @@ struct Model {
 /// It reads no weights, so it is quick. An error names the file and the cause. A draft model that
 /// cannot be used is only a warning, as no answer depends on it.
 std::shared_ptr<const Model> open_model(const std::filesystem::path& path, const OpenOptions& options = {});
+
+void warn_of_unused_draft(std::string_view cause);
 
 }  // namespace vkserve::models

@@ -6,6 +6,7 @@
 #include "engine/models/image_pass.h"
 #include "engine/quant/tiles.h"
 #include "engine/runtime/packed_step.h"
+#include "engine/runtime/part_weights.h"
 #include "engine/runtime/workspace.h"
 
 namespace vkserve::runtime {
@@ -122,7 +123,7 @@ Runner::Limits draft_limits(const models::Hyperparameters& draft, const Runner::
             .context = std::min(limits.context, draft.context),
             .window = draft.window(),
             .window_pages = draft.window() > 0 ? limits.pages : 0,
-            .states = draft.is_recurrent() ? 2 * limits.sequences : 0};
+            .states = draft.is_recurrent() ? Runner::kDraftStates * limits.sequences : 0};
 }
 
 Footprint footprint_of(const models::Model& model, const Site& site, const Runner::Limits& limits,

@@ -47,6 +47,11 @@ void warn_of_unmet_wishes(const models::Hyperparameters& hyper, const LoadOption
             "--cpu-moe, --n-cpu-moe and -ot have no effect, as {}",
             hyper.experts.count == 0 ? "the model has no experts" : "-sm row keeps the experts on the main GPU");
     }
+    if ((options.speculation.looks_up || hyper.predictor) && plan.limits.draft_tokens == 0) {
+        spdlog::warn(
+            "--spec-type has no effect, as {}",
+            hyper.encodes ? "an encoder generates nothing" : "-ub, -np and the drafts' lengths leave no room for any");
+    }
     const Site* drafts = plan.find(Role::kDrafts);
     if (const std::string& name = options.draft_device;
         drafts != nullptr && !name.empty() && name != "none" && name != drafts->device) {
@@ -68,11 +73,11 @@ Plan fit_with_draft(const models::Model& model, const Machine& machine, const Lo
     Plan plan = fit_model(alone, machine, options);
     try {
         Plan with_draft = fit_model(model, machine, options);
+        if (with_draft.limits.draft_tokens == 0) fail("-ub, -np and --spec-draft-n-max leave no room for drafts");
         if (with_draft.gpu_layers() >= plan.gpu_layers()) return with_draft;
-        spdlog::warn("the draft model is not used: it would leave GPU memory for only {} of the model's layers",
-                     with_draft.gpu_layers());
+        fail("it would leave GPU memory for only {} of the model's layers", with_draft.gpu_layers());
     } catch (const Error& error) {
-        spdlog::warn("the draft model is not used: {}", error.what());
+        models::warn_of_unused_draft(error.what());
     }
     return plan;
 }

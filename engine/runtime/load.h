@@ -33,7 +33,7 @@ public:
     [[nodiscard]] virtual std::string devices() const = 0;
     [[nodiscard]] virtual const Deployment& deployment() const = 0;
 
-    /// The latest step's logits: a row for each entry that collect() gave. No step may be in flight.
+    /// The latest step's logits: a row for each target and draw. No step may be in flight.
     virtual std::vector<float> read_logits() = 0;
 
     /// As ops::Executor's, over all the devices. No step may be in flight.

@@ -4,6 +4,7 @@
 
 #include "engine/models/projector.h"
 #include "engine/runtime/host_experts.h"
+#include "engine/runtime/part_weights.h"
 #include "engine/runtime/workspace.h"
 
 namespace vkserve::runtime {

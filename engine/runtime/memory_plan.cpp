@@ -7,7 +7,7 @@
 #include "engine/base/error.h"
 #include "engine/base/integers.h"
 #include "engine/runtime/footprint.h"
-#include "engine/runtime/workspace.h"
+#include "engine/runtime/part_weights.h"
 
 namespace vkserve::runtime {
 namespace {
@@ -111,8 +111,6 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Model& model, con
         .pages = ceil_div(cache_tokens, kPageTokens),
         .context = std::min({cache_tokens, hyper.context, hyper.encodes ? step_tokens : UINT32_MAX}),
         .window = hyper.window(),
-        .states =
-            hyper.is_recurrent() ? given_or(options.states, 2 * sequences + 4) : 0,  // each one's own, and snapshots
         .encodes = hyper.encodes,
         .whole_images = hyper.images.mutual_tokens > 0,
         .cached_image_tokens =
@@ -120,6 +118,8 @@ Runner::Limits limits_for(uint32_t cache_tokens, const models::Model& model, con
     };
     if (limits.window > 0) limits.window_pages = options.full_windows ? limits.pages : window_pages_for(limits);
     limits.draft_tokens = draft_tokens_for(model, options.speculation, limits);
+    const uint32_t states_each = limits.draft_tokens > 0 ? 3 : 2;  // its own, a snapshot, and one to borrow for drafts
+    if (hyper.is_recurrent()) limits.states = given_or(options.states, (states_each * sequences) + 4);
     limits.predicts = hyper.predictor.has_value();
     return limits;
 }

@@ -10,8 +10,6 @@
 namespace vkserve::runtime {
 namespace {
 
-constexpr size_t kMaxStepsInFlight = 2;
-
 template <typename T>
 void read_into(ops::Executor& executor, ops::Region from, std::vector<T>& to, size_t count) {
     to.resize(count);

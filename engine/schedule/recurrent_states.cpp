@@ -14,7 +14,7 @@ void move_claim(std::optional<uint64_t>& claimed, std::optional<uint64_t> serial
 }  // namespace
 
 std::vector<uint32_t> RecurrentStates::held() const {
-    std::vector<uint32_t> states{own_[0], own_[1], resumed_.state, before_draft_};
+    std::vector<uint32_t> states{own_[0], own_[1], resumed_.state, before_draft_.state};
     for (const Snapshot& snapshot : in_flight_) states.push_back(snapshot.state);
     std::erase(states, kNoState);
     return states;
@@ -51,6 +51,7 @@ StateUse RecurrentStates::turn(bool masked) {
 }
 
 StateUse RecurrentStates::plan(uint32_t position, uint32_t end, bool masked, SidePool& pool) {
+    give_back(pool);
     StateUse use = turn(masked);
     if (const uint32_t taken_at = snapshot_position(position, end, pool)) {
         use.snapshot = pool.allocate();
@@ -60,25 +61,41 @@ StateUse RecurrentStates::plan(uint32_t position, uint32_t end, bool masked, Sid
     return use;
 }
 
-StateUse RecurrentStates::plan_draft(uint32_t known_rows, bool masked, SidePool& pool) {
+uint32_t RecurrentStates::draft_horizon(uint32_t position) const {
+    return position < start_.rolls_after ? UINT32_MAX : (position / kDraftStride + 1) * kDraftStride;
+}
+
+bool RecurrentStates::borrow(SidePool& pool) {
+    if (before_draft_.state == kNoState && pool.has_spare()) before_draft_.state = pool.allocate();
+    return before_draft_.state != kNoState;
+}
+
+void RecurrentStates::give_back(SidePool& pool) {
+    if (before_draft_.state != kNoState) pool.release(std::exchange(before_draft_, {}).state);
+}
+
+StateUse RecurrentStates::plan_draft(uint32_t position, uint32_t known_end, bool masked) {
     StateUse use = turn(masked);
-    use.snapshot = before_draft_ = pool.allocate();
-    use.snapshot_rows = known_rows;
+    use.snapshot = before_draft_.state;
+    use.snapshot_rows = known_end - position;
+    before_draft_.position = known_end;
     return use;
 }
 
 void RecurrentStates::settle_draft(bool is_accepted, SidePool& pool) {
-    if (!is_accepted) {
-        uint32_t& written = own_[latest_ == own_[0] ? 0 : 1];
-        latest_ = before_draft_;
-        std::swap(written, before_draft_);
+    uint32_t& written = own_[latest_ == own_[0] ? 0 : 1];
+    if (!is_accepted) latest_ = before_draft_.state;
+    if (before_draft_.position % kPageTokens == 0 && before_draft_.position > start_.rolls_after) {
+        in_flight_.push_back(std::exchange(before_draft_, {}));
+    } else if (!is_accepted) {
+        std::swap(written, before_draft_.state);
     }
-    pool.release(std::exchange(before_draft_, kNoState));
+    give_back(pool);
 }
 
 void RecurrentStates::take_back(uint32_t position, SidePool& pool) {
     latest_ = previous_;
-    if (before_draft_ != kNoState) pool.release(std::exchange(before_draft_, kNoState));
+    give_back(pool);
     if (in_flight_.empty() || in_flight_.back().position <= position) return;
     pool.release(in_flight_.back().state);  // its step still writes to it, but before any later step does
     in_flight_.pop_back();
@@ -94,7 +111,11 @@ void RecurrentStates::advance(uint32_t computed, std::span<const uint64_t> seria
 
 void RecurrentStates::publish(Snapshot snapshot, uint64_t serial, SidePool& pool) {
     pool.publish(snapshot.state, serial);
-    pool.release(snapshot.state);
+    if (snapshot.state == latest_) {
+        resumed_ = snapshot;
+    } else {
+        pool.release(snapshot.state);
+    }
     if (snapshot.position > start_.rolls_after) {
         if (rolling_) pool.supersede(*rolling_);
         rolling_ = serial;

@@ -21,12 +21,15 @@ static_assert(SidePool::kNone == kNoState);
 /// needs. While it generates it takes a rolling one at the end of each page, which supersedes the one before.
 ///
 /// A chunk with a draft takes its one snapshot before the draft, into a borrowed state. If the draft is not accepted
-/// whole, the sequence goes on from there.
+/// whole, the sequence goes on from there. That snapshot is also the rolling one, if it is at the end of a page.
 class RecurrentStates {
 public:
     /// Rolling snapshots come often and save the least, so they leave the lasting ones this lead: room for a system
     /// prompt and a turn.
     static constexpr uint32_t kLastingLead = 2;
+
+    /// Drafts leap over the ends of pages. They stop at every so many positions, which a next turn may compute again.
+    static constexpr uint32_t kDraftStride = 8 * kPageTokens;
 
     /// A masked draw may be taken back, and a state cannot. So such a sequence writes to two in turn.
     static constexpr uint32_t owned(bool masked) { return masked ? 2 : 1; }
@@ -45,8 +48,15 @@ public:
     /// For the next chunk. A snapshot that the pool has no state for is skipped.
     StateUse plan(uint32_t position, uint32_t end, bool masked, SidePool& pool);
 
-    /// For a chunk whose rows after the first `known_rows` are a draft. The pool must have a spare state.
-    StateUse plan_draft(uint32_t known_rows, bool masked, SidePool& pool);
+    /// How far the known rows of a chunk with a draft may get from `position`, if they are to meet a rolling snapshot
+    /// often enough.
+    [[nodiscard]] uint32_t draft_horizon(uint32_t position) const;
+
+    /// Takes the state that a draft needs, unless the pool has none to spare. plan() gives it back.
+    bool borrow(SidePool& pool);
+
+    /// In place of plan(), after borrow(), for a chunk whose rows from `known_end` on are a draft.
+    StateUse plan_draft(uint32_t position, uint32_t known_end, bool masked);
 
     /// Once that chunk has run: keeps the state after the draft, or else the one before it.
     void settle_draft(bool is_accepted, SidePool& pool);
@@ -69,6 +79,7 @@ private:
         uint32_t position = 0;
     };
 
+    void give_back(SidePool& pool);
     /// Moves on to the state that the next chunk writes.
     StateUse turn(bool masked);
     /// Where to take a snapshot among the rows from `position` to `end`, or 0.
@@ -77,10 +88,10 @@ private:
 
     Start start_;
     std::array<uint32_t, 2> own_{kNoState, kNoState};
-    uint32_t latest_ = kNoState;        // holds the sequence as far as it is planned
-    uint32_t previous_ = kNoState;      // what the latest chunk reads
-    uint32_t before_draft_ = kNoState;  // borrowed, while a draft is in flight
-    Snapshot resumed_;
+    uint32_t latest_ = kNoState;       // holds the sequence as far as it is planned
+    uint32_t previous_ = kNoState;     // what the latest chunk reads
+    Snapshot before_draft_;            // borrowed
+    Snapshot resumed_;                 // a published one that the next chunk reads
     std::vector<Snapshot> in_flight_;  // oldest first
 
     // The serials of snapshots that it does not hold, so they may be gone.

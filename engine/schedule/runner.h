@@ -107,6 +107,9 @@ public:
         [[nodiscard]] uint32_t logit_rows() const { return sequences + draft_tokens; }
     };
 
+    static constexpr uint32_t kMaxStepsInFlight = 2;
+    static constexpr uint32_t kDraftStates = 2;
+
     virtual ~Runner() = default;
 
     [[nodiscard]] virtual Limits limits() const = 0;
@@ -114,14 +117,14 @@ public:
     /// Null if the model takes no images. The runner's thread may step it while steps are in flight.
     [[nodiscard]] virtual ImageEncoder* image_encoder() const { return nullptr; }
 
-    /// That of a draft model, or null. It has as many pages and slots, window pages like its pages, and two states for
-    /// each slot. The runner's thread may step it while no step is in flight.
+    /// That of a draft model, or null. It has as many pages and slots, window pages like its pages, and
+    /// kDraftStates for each slot. The runner's thread may step it while no step is in flight.
     [[nodiscard]] virtual Runner* draft_runner() const { return nullptr; }
 
     /// The tokens are those below this.
     [[nodiscard]] virtual uint32_t vocabulary() const = 0;
 
-    /// Starts a step. Steps run in order, and at most two may be submitted and not yet collected.
+    /// Starts a step. Steps run in order, and at most kMaxStepsInFlight may be submitted and not yet collected.
     virtual void submit(std::span<const Chunk> step) = 0;
 
     /// A step with masked chunks stops short of all its draws until this gives a mask for each draw of those, in

@@ -76,7 +76,7 @@ std::span<const Chunk> Scheduler::plan() {
 
 bool Scheduler::may_plan() const {
     const bool has_draft = !steps_.empty() && std::ranges::max(steps_.back(), {}, &PlannedChunk::draws).draws > 1;
-    return steps_.size() < kMaxStepsInFlight && awaited_masks_.empty() && !has_draft;
+    return steps_.size() < Runner::kMaxStepsInFlight && awaited_masks_.empty() && !has_draft;
 }
 
 std::vector<Stream> Scheduler::streams() const {

@@ -41,8 +41,6 @@ struct MaskedChunk {
 /// all this. A request takes its recurrent states when it starts, so nothing is preempted for those.
 class Scheduler {
 public:
-    static constexpr uint32_t kMaxStepsInFlight = 2;
-
     /// A request starts only if it and all that run have pages for this many more tokens. So nothing is preempted
     /// right after it starts, and a preempted request stays out until room has really been made.
     static constexpr uint32_t kHeadroomTokens = 64;

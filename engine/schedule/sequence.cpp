@@ -60,11 +60,13 @@ uint32_t Sequence::missing_pages(uint32_t ahead) const {
 }
 
 Stream Sequence::stream() const {
+    const uint32_t horizon = recurrent_ ? std::min(max_length_, states_.draft_horizon(length())) : max_length_;
     return {.id = id_,
             .slot = slot_,
             .tokens = std::span(tokens_).first(accepted_),
             .pending = draws_in_flight_,
-            .room = chooser_ ? 0 : max_length_ - 1 - length(),
+            .left = max_length_ - length(),
+            .room = chooser_ ? 0 : horizon - 1 - length(),
             .sampling = &sampling_,
             .pages = pages_,
             .serials = serials_,
@@ -105,18 +107,11 @@ uint32_t Sequence::make_draft_room(uint32_t wanted, uint32_t kept, Caches& cache
     uint64_t end = length() + std::min(wanted, stream().room);
     end = std::min(end, reach(pages_.size(), caches.pages.available()));
     if (caches.has_window()) end = std::min(end, reach(window_pages_.table().size(), caches.windows.pool.available()));
-    if (end <= length() || (recurrent_ && !caches.states.has_spare())) return 0;
+    if (end <= length() || (recurrent_ && !states_.borrow(caches.states))) return 0;
     const auto room = static_cast<uint32_t>(end - length());
     for (uint32_t missing = missing_pages(room); missing > 0; --missing) pages_.push_back(caches.pages.allocate());
     if (caches.has_window()) window_pages_.grow(length() + room, caches.windows);
     return room;
-}
-
-void Sequence::adopt_draft(std::vector<Token> proposal, uint32_t most, const Caches& caches) {
-    if (recurrent_ && !caches.states.has_spare()) return;
-    draft_ = std::move(proposal);
-    draft_.resize(std::min<size_t>(draft_.size(), most));
-    tokens_.insert(tokens_.end(), draft_.begin(), draft_.end());
 }
 
 uint32_t Sequence::chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const {
@@ -134,8 +129,10 @@ std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, uint32
     const uint32_t known_end = chunk_end(budget, logit_rows, caches);
     if (known_end == planned_) return std::nullopt;
     const bool draws = known_end == length() && !embeds_;
-    if (draws && !proposal.empty()) {
-        adopt_draft(std::move(proposal), std::min(budget - (known_end - planned_), draft_tokens), caches);
+    if (draws) {
+        draft_ = std::move(proposal);
+        draft_.resize(std::min<size_t>({draft_.size(), budget - (known_end - planned_), draft_tokens}));
+        tokens_.insert(tokens_.end(), draft_.begin(), draft_.end());
     }
     const uint32_t end = known_end + static_cast<uint32_t>(draft_.size());
     const std::span<const Token> tokens = tokens_;
@@ -164,7 +161,7 @@ std::optional<Chunk> Sequence::plan(uint32_t budget, uint32_t logit_rows, uint32
     }
     if (recurrent_) {
         chunk.recurrent = draft_.empty() ? states_.plan(planned_, end, chunk.masked, caches.states)
-                                         : states_.plan_draft(known_end - planned_, chunk.masked, caches.states);
+                                         : states_.plan_draft(planned_, known_end, chunk.masked);
     }
     planned_ = end;
     ++chunks_in_flight_;

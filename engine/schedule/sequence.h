@@ -88,8 +88,8 @@ public:
     /// Takes missing_pages() and missing_window_pages() from the pools.
     void grow(Caches& caches);
 
-    /// Takes pages for a draft of up to `wanted` tokens, but leaves `kept` in each pool. Returns how many tokens it has
-    /// room for. It is decoding, with no chunk in flight.
+    /// Takes pages and a state for a draft of up to `wanted` tokens, but leaves `kept` pages of each kind. Returns how
+    /// many tokens it has room for. It is decoding, with no chunk in flight.
     uint32_t make_draft_room(uint32_t wanted, uint32_t kept, Caches& caches);
 
     /// The next plan() takes what it can of this, within that room, and drops the rest.
@@ -151,8 +151,6 @@ private:
 
     /// Where its next chunk ends.
     [[nodiscard]] uint32_t chunk_end(uint32_t budget, uint32_t logit_rows, const Caches& caches) const;
-    /// Adds as much of `proposal` to the tokens as there is room for, and at most `most`.
-    void adopt_draft(std::vector<Token> proposal, uint32_t most, const Caches& caches);
     [[nodiscard]] bool scores() const { return !embeds_ && reported_from_ < reported_to_; }
 
     RequestId id_;

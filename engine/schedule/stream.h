@@ -19,7 +19,8 @@ struct Stream {
     uint64_t tenure = 0;            // counts the slot's starts: a preempted request comes back with other pages
     std::span<const Token> tokens;  // of the prompt and the output
     uint32_t pending = 0;           // further tokens, which the steps in flight are drawing
-    uint32_t room = 0;              // the longest draft that could follow those
+    uint32_t left = 0;              // the most that it may generate after those
+    uint32_t room = 0;              // the longest draft that could follow them
     const Sampling* sampling = nullptr;
     std::span<const uint32_t> pages;
     std::span<const uint64_t> serials;  // the Prefix::serial of each of its first pages, which are published

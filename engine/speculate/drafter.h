@@ -33,8 +33,8 @@ public:
     /// The tokens, beside the last, that it has to read before it can draft.
     virtual uint32_t unread(const Stream& /*stream*/) { return 0; }
 
-    /// Reads as many of those as one step holds.
-    virtual void read(std::span<const Order> /*orders*/) {}
+    /// Reads as many of those as one step holds, and returns their number.
+    virtual uint32_t read(std::span<const Order> /*orders*/) { return 0; }
 
     /// The orders go from the longest to the shortest.
     virtual std::vector<Draft> draft(std::span<const Order> orders) = 0;

@@ -10,7 +10,7 @@ class LayerDrafter final : public Drafter {
 public:
     explicit LayerDrafter(Runner& runner) : runner_(runner) {}
 
-    // The layer takes a token with the state of the row before, which an image's row does not leave.
+    // A prediction stands at the position before its token's. Within an image that needs the embedding, which is gone.
     uint32_t room(const Stream& stream) override {
         const bool follows_image = !stream.images.empty() && stream.images.back().end() + 1 >= stream.tokens.size();
         return stream.pending > 0 || (stream.latest_row && !follows_image) ? stream.room : 0;

@@ -4,6 +4,13 @@
 #include <utility>
 
 namespace vkserve::speculate {
+namespace {
+
+/// The share of a time that counts, both being in plain steps. Far more than was foreseen is a stall of the host, and
+/// paying for that would stop drafts for a long while.
+double share_without_stall(double time, double foreseen) { return std::min(1.0, ((3 * foreseen) + 4) / time); }
+
+}  // namespace
 
 void Ledger::restart(double now) {
     since_ = now;
@@ -39,17 +46,34 @@ void Ledger::settle(const Flight& flight, const Round& round, uint32_t tokens, d
     const uint32_t streams = flight.load.streams;
     plain_seconds_ = round.plain_seconds;
     if (!for_rounds_) for_rounds_ = kOpeningBalance * plain_seconds_;
-    if (round.passes > 0) costs_.note_pass(streams, round.drafting / round.passes / plain_seconds_);
+    pay_for_reading(round);
 
     // Beside a prompt, the drafts' rows cannot be timed. A row there costs at most its share of a plain step.
-    double spent = round.drafting + (plain_seconds_ * (streams + flight.draft_tokens) / streams);
-    if (flight.only_streams && flights_.empty()) {
-        spent = seconds - round.reading;
-        if (flight.draft_tokens > 0) {
-            costs_.note_verifying(streams, flight.draft_tokens, (spent - round.drafting) / plain_seconds_);
-        }
+    const bool is_timed = flight.only_streams && flights_.empty();
+    double drafting = round.drafting / plain_seconds_;
+    double verifying = is_timed ? (seconds - round.reading - round.drafting) / plain_seconds_
+                                : static_cast<double>(streams + flight.draft_tokens) / streams;
+    const double share = share_without_stall(drafting + verifying, round.price);
+    drafting *= share;
+    verifying *= share;
+    if (round.passes > 0) costs_.note_pass(streams, drafting / round.passes);
+    if (is_timed && flight.draft_tokens > 0) costs_.note_verifying(streams, flight.draft_tokens, verifying);
+
+    const double gain = plain_seconds_ * ((static_cast<double>(tokens) / streams) - drafting - verifying);
+    const double repaid = std::max(std::min(gain / 2, -for_reading_), 0.0);
+    earn(gain - repaid, repaid);
+}
+
+// The rounds' account takes what it can spare, so that a debt from one long text holds up no short one.
+void Ledger::pay_for_reading(const Round& round) {
+    if (round.read_tokens == 0) return;
+    double seconds = round.reading;
+    if (const std::optional<double> each = costs_.reading_seconds()) {
+        seconds *= share_without_stall(seconds / plain_seconds_, *each * round.read_tokens / plain_seconds_);
     }
-    earn((plain_seconds_ * tokens / streams) - spent, -round.reading);
+    costs_.note_reading(round.read_tokens, seconds);
+    const double spared = std::clamp(for_rounds_.value_or(0) / 2, 0.0, seconds);
+    earn(-spared, spared - seconds);
 }
 
 void Ledger::earn(double for_rounds, double for_reading) {

@@ -12,13 +12,13 @@ namespace vkserve::speculate {
 
 /// Times the steps, and keeps the accounts that bound what speculation can lose. Times are in seconds.
 ///
-/// Each account earns a share of all the time that steps take, and whatever rounds gain on plain steps. One pays for
-/// rounds that lose, and the other for a draft model's reading of long texts. Neither may begin anything while in debt.
+/// Each account earns a share of all the time that steps take, and both earn what rounds gain on plain steps. One pays
+/// for rounds that lose. The other pays for a draft model's reading of long texts, whose gain comes later.
 class Ledger {
 public:
     static constexpr double kShareForRounds = 0.015;
     static constexpr double kShareForReading = 0.005;
-    // In plain steps. The most that is saved up is the most that a change of workload can lose beyond the shares.
+    // In plain steps. Without a limit on savings, old gains would excuse any new loss.
     static constexpr double kOpeningBalance = 8;
     static constexpr double kMostSavedForRounds = 32;
     static constexpr double kMostSavedForReading = 256;
@@ -26,14 +26,19 @@ public:
     /// What was done for a step that had to wait for the one before it.
     struct Round {
         double plain_seconds = 0;
+        double price = 1;  // as foreseen, in plain steps
         uint32_t passes = 0;
         double drafting = 0;
+        uint32_t read_tokens = 0;
         double reading = 0;
     };
 
     [[nodiscard]] std::optional<Prices> prices(Load load) const { return costs_.prices(load); }
     [[nodiscard]] bool allows_rounds() const { return for_rounds_.value_or(0) >= 0; }
-    [[nodiscard]] bool allows_reading() const { return for_reading_ >= 0; }
+    /// One that has begun may go on in debt.
+    [[nodiscard]] bool allows_reading(double seconds) const {
+        return for_reading_ >= 0 || seconds <= for_rounds_.value_or(0) / 2;
+    }
 
     /// The time up to `now` was not that of any step.
     void restart(double now);
@@ -58,6 +63,7 @@ private:
         return first.is_plain && second.is_plain && first.load.streams == second.load.streams;
     }
     void settle(const Flight& flight, const Round& round, uint32_t tokens, double seconds);
+    void pay_for_reading(const Round& round);
     void earn(double for_rounds, double for_reading);
 
     StepCosts costs_;

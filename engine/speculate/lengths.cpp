@@ -40,19 +40,20 @@ Lengths choose_lengths(std::span<const Offer> offers, const Prices& prices, uint
                       [](const Guess& one) { return std::pair(-one.chance, one.length); });
     const auto streams = static_cast<double>(offers.size());
     double expected = streams;  // tokens
-    double best = 1;
+    Lengths best;
     uint32_t best_count = 0;
     uint32_t passes = 0;
     for (uint32_t count = 1; count <= guesses.size(); ++count) {
         const Guess& guess = guesses[count - 1];
         expected += guess.chance;
         if (offers[guess.offer].is_computed) passes = std::max(passes, guess.length);
-        const double speedup = expected / streams / prices.of_round(count, passes);
-        if (speedup <= best) continue;
-        best = speedup;
+        const double price = prices.of_round(count, passes);
+        if (expected / streams / price <= best.speedup) continue;
+        best = {.speedup = expected / streams / price, .price = price};
         best_count = count;
     }
-    return {lengths_of(std::span(guesses).first(best_count), offers.size()), best};
+    best.tokens = lengths_of(std::span(guesses).first(best_count), offers.size());
+    return best;
 }
 
 Lengths longest_lengths(std::span<const Offer> offers, uint32_t most_tokens) {

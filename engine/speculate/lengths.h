@@ -17,6 +17,7 @@ struct Offer {
 struct Lengths {
     std::vector<uint32_t> tokens;  // for each offer
     double speedup = 1;            // expected, in tokens a second of all the streams together
+    double price = 1;              // see Prices
 };
 
 /// The lengths that promise most, of at most `most_tokens` together. There is an offer for every stream of the step.

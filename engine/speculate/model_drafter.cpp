@@ -11,6 +11,10 @@
 namespace vkserve::speculate {
 namespace {
 
+// A slot's first state is that of the tokens that have been read, and its second goes on through the guesses.
+uint32_t read_state(const Stream& stream) { return Runner::kDraftStates * stream.slot; }
+uint32_t guessed_state(const Stream& stream) { return read_state(stream) + 1; }
+
 class ModelDrafter final : public Drafter {
 public:
     explicit ModelDrafter(Runner& runner)
@@ -27,7 +31,7 @@ public:
         return before_last - std::min(before_last, progress_of(stream).read);
     }
 
-    void read(std::span<const Order> orders) override {
+    uint32_t read(std::span<const Order> orders) override {
         std::vector<Chunk> step;
         uint32_t room = limits_.step_tokens;
         for (const Order& order : orders) {
@@ -35,13 +39,13 @@ public:
             if (tokens > 0) step.push_back(take(order.stream, tokens));
             room -= tokens;
         }
-        if (step.empty()) return;
+        if (step.empty()) return 0;
         runner_.submit(step);
         runner_.collect();
         finish_reading(orders);
+        return limits_.step_tokens - room;
     }
 
-    // A slot's first state is that of the tokens that it has read, and its second goes on through the guesses.
     std::vector<Draft> draft(std::span<const Order> orders) override {
         const auto add_rows = [this](uint64_t rows, const Order& order) { return rows + unread(order.stream) + 1; };
         while (std::accumulate(orders.begin(), orders.end(), uint64_t{0}, add_rows) > limits_.step_tokens) read(orders);
@@ -49,8 +53,8 @@ public:
             const Stream& stream = orders[order].stream;
             if (pass == 0) return take(stream, unread(stream) + 1);
             Chunk chunk =
-                place(stream, static_cast<uint32_t>(stream.tokens.size()) - 1 + pass, 1, (2 * stream.slot) + 1);
-            if (pass == 1 && limits_.states > 0) chunk.recurrent.from = 2 * stream.slot;
+                place(stream, static_cast<uint32_t>(stream.tokens.size()) - 1 + pass, 1, guessed_state(stream));
+            if (pass == 1 && limits_.states > 0) chunk.recurrent.from = read_state(stream);
             return chunk;
         });
         finish_reading(orders);
@@ -88,7 +92,7 @@ private:
     /// The next tokens of a stream, which then count as read.
     Chunk take(const Stream& stream, uint32_t tokens) {
         uint32_t& read = slots_[stream.slot].read;
-        Chunk chunk = place(stream, read, tokens, 2 * stream.slot);
+        Chunk chunk = place(stream, read, tokens, read_state(stream));
         chunk.tokens = texts_.emplace_back(known_to(runner_.vocabulary(), stream.tokens.subspan(read, tokens)));
         read += tokens;
         return chunk;

@@ -23,6 +23,9 @@ constexpr double kLeastSpeedup = 1.03;  // less is within the error of the price
 /// So many unread tokens are left to a round's first pass, where they cost little more than one.
 constexpr uint32_t kShortBacklog = 64;
 
+constexpr double kFirstUsualAnswer = 256;
+constexpr double kNewestAnswerShare = 0.1;
+
 constexpr uint32_t kFirstRest = 16;  // see Tracker
 
 size_t kind_of_match(uint32_t matched) { return std::bit_width(std::min(matched, kLongestMatch) - 1); }
@@ -55,7 +58,8 @@ Speculator::Speculator(const Options& options, Runner& runner, schedule::Schedul
       scheduler_(scheduler),
       clock_(std::move(clock)),
       drafter_(drafter_of(runner)),
-      record_(kServerMemory) {}
+      record_(kServerMemory),
+      usual_answer_(kFirstUsualAnswer) {}
 
 bool Speculator::prepare_step() {
     if (!scheduler_.may_plan()) return true;
@@ -89,7 +93,9 @@ void Speculator::note_updates(std::span<const schedule::Update> updates, bool of
         const auto found = trackers_.find(update.id);
         if (found == trackers_.end()) continue;
         learn(found->second, update);
-        if (update.finish) trackers_.erase(found);
+        if (!update.finish) continue;
+        usual_answer_ = std::lerp(usual_answer_, found->second.generated, kNewestAnswerShare);
+        trackers_.erase(found);
     }
     if (!of_step) return;
     ledger_.note_applied(tokens, clock_());
@@ -113,6 +119,7 @@ void Speculator::learn(Tracker& tracker, const schedule::Update& update) {
     for (uint32_t i = 0; tracker.draft_is_computed && i < std::min(drafted, accepted + 1); ++i) {
         learn(tracker, kComputed, i < accepted);
     }
+    if (update.drawn) ++tracker.generated;
     if (update.drawn && tracker.rest > 0) --tracker.rest;
     if (lacked_mask) tracker.rest = tracker.latest_rest = std::max(2 * tracker.latest_rest, kFirstRest);
 }
@@ -142,8 +149,7 @@ Offer Speculator::copied_offer(const Stream& stream) {
 Offer Speculator::computed_offer(const Stream& stream) {
     if (!drafter_) return {};
     const Tracker& tracker = tracker_of(stream);
-    const bool may_read = options_.is_fixed || tracker.is_being_read || ledger_.allows_reading();
-    if (tracker.rest > 0 || (!may_read && drafter_->unread(stream) > kShortBacklog)) return {};
+    if (tracker.rest > 0) return {};
     Offer offer{.is_computed = true};
     const double each = chance(tracker, kComputed);
     double so_far = 1;
@@ -153,6 +159,18 @@ Offer Speculator::computed_offer(const Stream& stream) {
         offer.chances.push_back(so_far);
     }
     return offer;
+}
+
+// An answer is taken to be as long as usual, or once it is half that long, to go on for as long again.
+bool Speculator::is_worth_reading(const Stream& stream, const Prices& prices, double speedup) {
+    const uint32_t unread = drafter_->unread(stream);
+    if (unread <= kShortBacklog) return true;
+    const Tracker& tracker = tracker_of(stream);
+    const double price = unread * prices.read_token;
+    const double to_come =
+        std::min<double>(std::max<double>(usual_answer_ - tracker.generated, tracker.generated), stream.left);
+    const double gain = to_come * (1 - (1 / speedup)) / load_.streams;
+    return gain > price && (tracker.is_being_read || ledger_.allows_reading(price * prices.plain_seconds));
 }
 
 // Passes may be too dear for any stream, so copies alone are weighed against the likelier source for each.
@@ -174,11 +192,19 @@ std::optional<Speculator::Choice> Speculator::choose(std::span<const Stream> str
     }
     copies.lengths = choose_lengths(copies.offers, *prices, most_tokens);
     if (drafter_) mixed.lengths = choose_lengths(mixed.offers, *prices, most_tokens);
+    bool has_changed = false;
+    for (size_t i = 0; i < streams.size(); ++i) {
+        if (!mixed.offers[i].is_computed || is_worth_reading(streams[i], *prices, mixed.lengths.speedup)) continue;
+        mixed.offers[i] = copies.offers[i];
+        has_changed = true;
+    }
+    if (has_changed) mixed.lengths = choose_lengths(mixed.offers, *prices, most_tokens);
     Choice& best = mixed.lengths.speedup > copies.lengths.speedup ? mixed : copies;
     return best.lengths.speedup >= kLeastSpeedup ? std::optional(std::move(best)) : std::nullopt;
 }
 
 void Speculator::propose(std::span<const Stream> streams, const Choice& choice, Ledger::Round& round) {
+    round.price = choice.lengths.price;
     std::vector<uint32_t> lengths = choice.lengths.tokens;
     for (size_t i = 0; i < streams.size(); ++i) {
         if (lengths[i] > 0) lengths[i] = scheduler_.make_draft_room(streams[i].id, lengths[i]);
@@ -203,7 +229,7 @@ void Speculator::propose(std::span<const Stream> streams, const Choice& choice, 
 void Speculator::compute_drafts(std::vector<Order> orders, Ledger::Round& round) {
     const auto is_far_behind = [this](const Order& order) { return drafter_->unread(order.stream) > kShortBacklog; };
     const double start = clock_();
-    if (std::ranges::any_of(orders, is_far_behind)) drafter_->read(orders);
+    if (std::ranges::any_of(orders, is_far_behind)) round.read_tokens = drafter_->read(orders);
     for (const Order& order : orders) tracker_of(order.stream).is_being_read = is_far_behind(order);
     std::erase_if(orders, is_far_behind);
     round.reading = clock_() - start;

@@ -57,7 +57,8 @@ private:
         Record record;
         Lookup lookup;
         bool draft_is_computed = false;  // its latest
-        bool is_being_read = false;      // see Ledger
+        bool is_being_read = false;      // see Ledger::allows_reading()
+        uint32_t generated = 0;          // tokens
         /// Tokens for which it gets no draft, as its constraint could not look ahead. That doubles each time.
         uint32_t rest = 0;
         uint32_t latest_rest = 0;
@@ -74,6 +75,7 @@ private:
     [[nodiscard]] double chance(const Tracker& tracker, size_t kind) const;
     Offer copied_offer(const Stream& stream);
     Offer computed_offer(const Stream& stream);
+    bool is_worth_reading(const Stream& stream, const Prices& prices, double speedup);
     std::optional<Choice> choose(std::span<const Stream> streams, const std::optional<Prices>& prices);
     void propose(std::span<const Stream> streams, const Choice& choice, Ledger::Round& round);
     void compute_drafts(std::vector<Order> orders, Ledger::Round& round);
@@ -84,7 +86,8 @@ private:
     const Clock clock_;
     const std::unique_ptr<Drafter> drafter_;  // or null
     Ledger ledger_;
-    Record record_;  // of all requests, which a new one starts from
+    Record record_;        // of all requests, which a new one starts from
+    double usual_answer_;  // tokens, of late
     std::unordered_map<schedule::RequestId, Tracker> trackers_;
 
     // Of the step being prepared.

@@ -16,6 +16,7 @@ constexpr double kNewestShare = 0.25;  // of a price that is fresh
 // Hopes, in plain steps, which the first round replaces.
 constexpr double kUntimedPass = 0.1;
 constexpr double kUntimedToken = 0.02;
+constexpr double kUntimedReadToken = 0.02;
 constexpr uint32_t kFirstDraftTokens = 4;
 
 }  // namespace
@@ -59,6 +60,12 @@ void StepCosts::note_verifying(uint32_t streams, uint32_t draft_tokens, double t
 
 void StepCosts::note_pass(uint32_t streams, double time) { update(rounds_[std::bit_width(streams)].pass, 0, time); }
 
+void StepCosts::note_reading(uint32_t tokens, double seconds) { update(reading_, 0, seconds / tokens); }
+
+std::optional<double> StepCosts::reading_seconds() const {
+    return reading_.noted_at > 0 ? std::optional(reading_.time) : std::nullopt;
+}
+
 std::optional<Prices> StepCosts::prices(Load load) const {
     const auto plain = plain_.find(load.streams);
     if (plain == plain_.end() || plain->second.previous == 0 || !is_current(plain->second, load)) return std::nullopt;
@@ -66,6 +73,7 @@ std::optional<Prices> StepCosts::prices(Load load) const {
                   .pass = kUntimedPass,
                   .verifying = {{0, 0}},
                   .most_tokens = std::max(kFirstDraftTokens, load.streams / 2)};
+    prices.read_token = reading_.noted_at > 0 ? reading_.time / prices.plain_seconds : kUntimedReadToken;
     const auto rounds = rounds_.find(std::bit_width(load.streams));
     if (rounds == rounds_.end()) return prices;
     if (const Price& pass = rounds->second.pass; pass.noted_at > 0) prices.pass = pass.time * freshness(pass);

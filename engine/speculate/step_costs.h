@@ -22,6 +22,7 @@ struct Prices {
 
     double plain_seconds = 0;
     double pass = 0;               // of the draft model or the prediction layer
+    double read_token = 0;         // by the draft model, in a long text
     std::vector<Point> verifying;  // by rising tokens, from none
     uint32_t most_tokens = 0;      // any more are too far from what has been timed
 
@@ -41,6 +42,10 @@ public:
     // These take times in plain steps.
     void note_verifying(uint32_t streams, uint32_t draft_tokens, double time);
     void note_pass(uint32_t streams, double time);
+
+    void note_reading(uint32_t tokens, double seconds);
+    /// For a token; none before the first.
+    [[nodiscard]] std::optional<double> reading_seconds() const;
 
     /// None until plain steps of such a load have been timed, and again once that is long ago.
     [[nodiscard]] std::optional<Prices> prices(Load load) const;
@@ -72,6 +77,7 @@ private:
     uint64_t steps_ = 1;
     std::map<uint32_t, Plain> plain_;    // by streams
     std::map<uint32_t, Rounds> rounds_;  // by their bit width
+    Price reading_;                      // of a token, in seconds
 };
 
 }  // namespace vkserve::speculate

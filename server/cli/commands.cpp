@@ -91,7 +91,7 @@ api::BackendOptions with_located_draft(const Options& options, const std::functi
         settings.load.weights.draft = locate_model({.repository = options.draft_repository}, cancelled);
     } catch (const Error& error) {
         if (cancelled && cancelled()) throw;
-        spdlog::warn("the draft model is not used: {}", error.what());
+        models::warn_of_unused_draft(error.what());
     }
     return settings;
 }

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from convert import convert
 from families import forward
 from servers import LOOPBACK, fetch, identity, serve
 from tiny_gguf import draft
@@ -137,6 +138,8 @@ def plan(vkserve, *flags) -> subprocess.CompletedProcess:
         ("--spec-type draft-mtp", "draft-mtp has no effect: .* is not a Qwen3.5 file with a prediction layer"),
         ("--spec-type draft-simple", "draft-simple has no effect: name a draft model"),
         ("--spec-type none,draft-eagle3", "draft-eagle3 has no effect: the types here are"),
+        ("-md {folder}/model.gguf -np 8 -ub 8", "the draft model is not used: .* no room for drafts"),
+        ("--spec-default -np 8 -ub 8", "--spec-type has no effect, as .* no room"),
         ("-hfd owner/name --offline", "the draft model is not used: .*owner/name"),
     ],
 )
@@ -145,6 +148,13 @@ def test_a_source_that_cannot_be_used_is_named_and_left_out(vkserve, tmp_path, f
     draft(vocab=400).write(tmp_path / "other.gguf")
     done = plan(vkserve, "-m", model, "--device", "none", *flags.format(folder=tmp_path).split())
     assert re.search(warning, done.stderr) and "draft" not in done.stdout.replace(str(tmp_path), "")
+
+
+def test_a_file_that_counts_a_prediction_layer_and_lacks_it_still_loads(vkserve, family, tmp_path):
+    file = convert(family("qwen35").model)
+    file.settings |= {"block_count": file.settings["block_count"] + 1, "nextn_predict_layers": 1}
+    done = plan(vkserve, "-m", file.write(tmp_path / "model.gguf"), "--device", "none", "--spec-type", "draft-mtp")
+    assert "draft-mtp has no effect" in done.stderr
 
 
 def test_the_plan_has_the_draft_model_where_the_flags_say(vkserve, tmp_path):

@@ -60,6 +60,18 @@ TEST(Drafts, LeaveOnlyAcceptedTokensInThePrefixCache) {
     EXPECT_EQ(rig.cached_for(rig.next_turn(id, 0, 5)), 64);
 }
 
+TEST(Drafts, LeaveARecurrentModelSnapshotsOfItsAnswer) {
+    Runner::Limits limits = kDrafting;
+    limits.states = 6;
+    for (const size_t right : {7, 8}) {  // with 7, every step has eight tokens, and would miss every page's end
+        Rig rig(limits);
+        draft_ahead(rig, 8, right);
+        const RequestId id = rig.add(make_request(0, 10, 300));
+        rig.finish();
+        EXPECT_GE(rig.cached_for(rig.next_turn(id, 0, 5)), 256) << right;
+    }
+}
+
 TEST(DraftModel, ReadsAPrefixOnlyOnce) {
     Rig rig(kDrafting);
     rig.runner.add_twin(/*window=*/false, /*states=*/false);

@@ -40,6 +40,7 @@ struct Script {
 struct World {
     Hardware hardware;
     std::vector<Script> scripts;  // by Sampling::seed
+    double stall_at = 1e18;       // once, for a second
     double now = 0;
     double device_free = 0;
     std::mt19937 random{7};
@@ -70,6 +71,10 @@ public:
         const double noise = std::uniform_real_distribution(1.0, 1.04)(world_.random);
         const double hiccup = world_.random() % 200 == 0 ? 2 * world_.hardware.weights : 0;
         world_.now += kHostTime;
+        if (world_.now > world_.stall_at && rows > step.size()) {
+            world_.now += 1000;
+            world_.stall_at = 1e18;
+        }
         world_.device_free =
             std::max(world_.device_free, world_.now) + (size_ * noise * world_.hardware.of_step(rows)) + hiccup;
         if (!world_.hardware.runs_beside_host) world_.now = world_.device_free;
@@ -162,6 +167,27 @@ TEST(Speculator, TakesUpDraftingAgainWhenTheWorkloadChanges) {
     const std::vector<Script> copies = scripts_of(6, 400, 400, 30, 60);
     scripts.insert(scripts.end(), copies.begin(), copies.end());
     EXPECT_GT(time_of({kGpu, copies}, 1, {}, {}) / (time_of({kGpu, scripts}, 1, kLooksUp, {}) - misleading), 2.5);
+}
+
+TEST(Speculator, GoesOnAfterAStallOfTheHost) {
+    const std::vector<Script> copies = scripts_of(6, 400, 400, 30, 60);
+    const double undisturbed = time_of({kGpu, copies}, 1, kLooksUp, {});
+    EXPECT_LT(time_of({kGpu, copies, /*stall_at=*/100}, 1, kLooksUp, {}) - 1000, 1.2 * undisturbed);
+}
+
+TEST(Speculator, DoesNotReadALongPromptForAnAnswerThatCannotRepayIt) {
+    for (const Hardware& hardware : {kGpu, kCpu}) {
+        EXPECT_GT(speedup({hardware, scripts_of(1, 3000, 24, 0, 0)}, 1, {}, DraftModel{0.2, 1}), 0.97) << hardware.name;
+    }
+}
+
+TEST(Speculator, StillDraftsForShortPromptsAfterALongOne) {
+    std::vector<Script> scripts = scripts_of(1, 1500, 300, 0, 0);
+    const DraftModel draft{0.1, 1};
+    const double first = time_of({kGpu, scripts}, 1, {}, draft);
+    const std::vector<Script> others = scripts_of(6, 100, 80, 0, 0);
+    scripts.insert(scripts.end(), others.begin(), others.end());
+    EXPECT_GT(time_of({kGpu, others}, 1, {}, {}) / (time_of({kGpu, scripts}, 1, {}, draft) - first), 1.5);
 }
 
 class SpeculatorLoses : public testing::TestWithParam<std::tuple<Hardware, uint32_t>> {
