@@ -16,7 +16,7 @@ import json
 import math
 import random
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tomllib
@@ -114,7 +114,7 @@ def step_milliseconds(result: Json) -> str:
 
 
 def time_steps(
-    host: Host, model: Model, flags: Sequence[object], tokens: int, lengths: dict[str, Sequence[int]]
+    host: Host, model: Model, flags: Sequence[object], tokens: int, lengths: Mapping[str, Sequence[int]]
 ) -> None:
     """Every draft is right, and the text repeats, so each step has one of the full length."""
     text = [1 + i % 100 for i in range(512 + 3 * tokens)]
