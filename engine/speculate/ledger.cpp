@@ -4,13 +4,14 @@
 #include <utility>
 
 namespace vkserve::speculate {
-namespace {
 
-/// The share of a time that counts, both being in plain steps. Far more than was foreseen is a stall of the host, and
-/// paying for that would stop drafts for a long while.
-double share_without_stall(double time, double foreseen) { return std::min(1.0, ((3 * foreseen) + 4) / time); }
-
-}  // namespace
+double Ledger::Stalls::without(double time, double foreseen) {
+    constexpr uint32_t kCalmBefore = 8;
+    const double most = (3 * foreseen) + 4;
+    if (time > most) return std::exchange(calm_, 0) >= kCalmBefore ? most : time;
+    calm_ = std::min(calm_ + 1, kCalmBefore);
+    return time;
+}
 
 void Ledger::restart(double now) {
     since_ = now;
@@ -50,14 +51,17 @@ void Ledger::settle(const Flight& flight, const Round& round, uint32_t tokens, d
 
     // Beside a prompt, the drafts' rows cannot be timed. A row there costs at most its share of a plain step.
     const bool is_timed = flight.only_streams && flights_.empty();
-    double drafting = round.drafting / plain_seconds_;
     double verifying = is_timed ? (seconds - round.reading - round.drafting) / plain_seconds_
                                 : static_cast<double>(streams + flight.draft_tokens) / streams;
-    const double share = share_without_stall(drafting + verifying, round.price);
-    drafting *= share;
-    verifying *= share;
-    if (round.passes > 0) costs_.note_pass(streams, drafting / round.passes);
-    if (is_timed && flight.draft_tokens > 0) costs_.note_verifying(streams, flight.draft_tokens, verifying);
+    if (is_timed && flight.draft_tokens > 0) {
+        verifying = stalls_in_verifying_.without(verifying, round.price);
+        costs_.note_verifying(streams, flight.draft_tokens, verifying);
+    }
+    double drafting = 0;
+    if (round.passes > 0) {
+        drafting = stalls_in_drafting_.without(round.drafting / plain_seconds_, round.price);
+        costs_.note_pass(streams, drafting / round.passes);
+    }
 
     const double gain = plain_seconds_ * ((static_cast<double>(tokens) / streams) - drafting - verifying);
     const double repaid = std::max(std::min(gain / 2, -for_reading_), 0.0);
@@ -67,10 +71,8 @@ void Ledger::settle(const Flight& flight, const Round& round, uint32_t tokens, d
 // The rounds' account takes what it can spare, so that a debt from one long text holds up no short one.
 void Ledger::pay_for_reading(const Round& round) {
     if (round.read_tokens == 0) return;
-    double seconds = round.reading;
-    if (const std::optional<double> each = costs_.reading_seconds()) {
-        seconds *= share_without_stall(seconds / plain_seconds_, *each * round.read_tokens / plain_seconds_);
-    }
+    const double foreseen = costs_.reading_seconds() * round.read_tokens / plain_seconds_;
+    const double seconds = plain_seconds_ * stalls_in_reading_.without(round.reading / plain_seconds_, foreseen);
     costs_.note_reading(round.read_tokens, seconds);
     const double spared = std::clamp(for_rounds_.value_or(0) / 2, 0.0, seconds);
     earn(-spared, spared - seconds);

@@ -36,8 +36,8 @@ public:
     [[nodiscard]] std::optional<Prices> prices(Load load) const { return costs_.prices(load); }
     [[nodiscard]] bool allows_rounds() const { return for_rounds_.value_or(0) >= 0; }
     /// One that has begun may go on in debt.
-    [[nodiscard]] bool allows_reading(double seconds) const {
-        return for_reading_ >= 0 || seconds <= for_rounds_.value_or(0) / 2;
+    [[nodiscard]] bool allows_reading(uint32_t tokens) const {
+        return for_reading_ >= 0 || tokens * costs_.reading_seconds() <= for_rounds_.value_or(0) / 2;
     }
 
     /// The time up to `now` was not that of any step.
@@ -50,6 +50,17 @@ public:
     void note_applied(uint32_t tokens, double now);
 
 private:
+    /// Paying for a stall of the host would stop drafts for a long while. A time counts as one if it is far longer than
+    /// was foreseen and those before it were not. Otherwise it is what the work costs.
+    class Stalls {
+    public:
+        /// The part of `time` that counts. All three are in plain steps.
+        double without(double time, double foreseen);
+
+    private:
+        uint32_t calm_ = 0;  // of the latest times
+    };
+
     struct Flight {
         Load load;
         bool only_streams = false;
@@ -67,6 +78,7 @@ private:
     void earn(double for_rounds, double for_reading);
 
     StepCosts costs_;
+    Stalls stalls_in_verifying_, stalls_in_drafting_, stalls_in_reading_;
     std::deque<Flight> flights_;
     double since_ = 0;                  // the end of the previous step
     double plain_seconds_ = 0;          // of the latest round

@@ -170,7 +170,7 @@ bool Speculator::is_worth_reading(const Stream& stream, const Prices& prices, do
     const double to_come =
         std::min<double>(std::max<double>(usual_answer_ - tracker.generated, tracker.generated), stream.left);
     const double gain = to_come * (1 - (1 / speedup)) / load_.streams;
-    return gain > price && (tracker.is_being_read || ledger_.allows_reading(price * prices.plain_seconds));
+    return gain > price && (tracker.is_being_read || ledger_.allows_reading(unread));
 }
 
 // Passes may be too dear for any stream, so copies alone are weighed against the likelier source for each.

@@ -16,8 +16,10 @@ constexpr double kNewestShare = 0.25;  // of a price that is fresh
 // Hopes, in plain steps, which the first round replaces.
 constexpr double kUntimedPass = 0.1;
 constexpr double kUntimedToken = 0.02;
-constexpr double kUntimedReadToken = 0.02;
+constexpr double kUntimedReadToken = 0.01;
 constexpr uint32_t kFirstDraftTokens = 4;
+
+double faded(uint64_t steps) { return std::exp2(-static_cast<double>(steps) / kPriceHalfLife); }
 
 }  // namespace
 
@@ -44,7 +46,7 @@ void StepCosts::note_plain(Load load, double seconds) {
 }
 
 double StepCosts::freshness(const Price& price) const {
-    return price.noted_at == 0 ? 0 : std::exp2(-static_cast<double>(steps_ - price.noted_at) / kPriceHalfLife);
+    return price.noted_at == 0 ? 0 : faded(steps_ - price.noted_at);
 }
 
 // Delays only ever add time, so a lower sample counts for more than a higher one.
@@ -62,10 +64,6 @@ void StepCosts::note_pass(uint32_t streams, double time) { update(rounds_[std::b
 
 void StepCosts::note_reading(uint32_t tokens, double seconds) { update(reading_, 0, seconds / tokens); }
 
-std::optional<double> StepCosts::reading_seconds() const {
-    return reading_.noted_at > 0 ? std::optional(reading_.time) : std::nullopt;
-}
-
 std::optional<Prices> StepCosts::prices(Load load) const {
     const auto plain = plain_.find(load.streams);
     if (plain == plain_.end() || plain->second.previous == 0 || !is_current(plain->second, load)) return std::nullopt;
@@ -73,7 +71,9 @@ std::optional<Prices> StepCosts::prices(Load load) const {
                   .pass = kUntimedPass,
                   .verifying = {{0, 0}},
                   .most_tokens = std::max(kFirstDraftTokens, load.streams / 2)};
-    prices.read_token = reading_.noted_at > 0 ? reading_.time / prices.plain_seconds : kUntimedReadToken;
+    // The hope fades too, or it could forbid the very reading that would replace it.
+    prices.read_token = (reading_.noted_at > 0 ? reading_.time / prices.plain_seconds : kUntimedReadToken) *
+                        faded(steps_ - reading_.noted_at);
     const auto rounds = rounds_.find(std::bit_width(load.streams));
     if (rounds == rounds_.end()) return prices;
     if (const Price& pass = rounds->second.pass; pass.noted_at > 0) prices.pass = pass.time * freshness(pass);

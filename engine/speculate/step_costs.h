@@ -44,8 +44,8 @@ public:
     void note_pass(uint32_t streams, double time);
 
     void note_reading(uint32_t tokens, double seconds);
-    /// For a token; none before the first.
-    [[nodiscard]] std::optional<double> reading_seconds() const;
+    /// For a token; 0 before the first.
+    [[nodiscard]] double reading_seconds() const { return reading_.time; }
 
     /// None until plain steps of such a load have been timed, and again once that is long ago.
     [[nodiscard]] std::optional<Prices> prices(Load load) const;

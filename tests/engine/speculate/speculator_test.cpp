@@ -39,8 +39,9 @@ struct Script {
 
 struct World {
     Hardware hardware;
-    std::vector<Script> scripts;  // by Sampling::seed
-    double stall_at = 1e18;       // once, for a second
+    std::vector<Script> scripts;   // by Sampling::seed
+    double stall_at = 1e18;        // once, for a second
+    bool drafting_stalls = false;  // and not the model's step with a draft
     double now = 0;
     double device_free = 0;
     std::mt19937 random{7};
@@ -71,7 +72,7 @@ public:
         const double noise = std::uniform_real_distribution(1.0, 1.04)(world_.random);
         const double hiccup = world_.random() % 200 == 0 ? 2 * world_.hardware.weights : 0;
         world_.now += kHostTime;
-        if (world_.now > world_.stall_at && rows > step.size()) {
+        if (world_.now > world_.stall_at && (world_.drafting_stalls ? draft_ == nullptr : rows > step.size())) {
             world_.now += 1000;
             world_.stall_at = 1e18;
         }
@@ -173,6 +174,24 @@ TEST(Speculator, GoesOnAfterAStallOfTheHost) {
     const std::vector<Script> copies = scripts_of(6, 400, 400, 30, 60);
     const double undisturbed = time_of({kGpu, copies}, 1, kLooksUp, {});
     EXPECT_LT(time_of({kGpu, copies, /*stall_at=*/100}, 1, kLooksUp, {}) - 1000, 1.2 * undisturbed);
+}
+
+TEST(Speculator, GoesOnAfterAStallOfTheDraftModel) {
+    const DraftModel draft{0.1, 0.85};
+    const std::vector<Script> few = scripts_of(6, 40, 400, 0, 0);
+    EXPECT_GT(time_of({kGpu, few}, 1, {}, {}) / (time_of({kGpu, few, 500, true}, 1, {}, draft) - 1000), 1.7);
+    // Its first reading is all that is known of their price, so that stall has to be paid off.
+    EXPECT_GT(speedup({kGpu, scripts_of(200, 2000, 300, 0, 0), 0, true}, 1, {}, draft), 1.3);
+}
+
+TEST(Speculator, FindsOutThatLongPromptsAreCheapToRead) {
+    const DraftModel draft{0.03, 0.85};
+    EXPECT_GT(speedup({kGpu, scripts_of(96, 1000, 400, 0, 0)}, 8, {}, draft), 1.25);
+    EXPECT_GT(speedup({kGpu, scripts_of(12, 12'000, 400, 0, 0)}, 1, {}, draft), 1.2);
+}
+
+TEST(Speculator, TakesNoSlowDraftModelForAStall) {
+    EXPECT_GT(speedup({kGpu, scripts_of(3200, 40, 300, 0, 0)}, 8, {}, DraftModel{20, 0.8}), 0.97);
 }
 
 TEST(Speculator, DoesNotReadALongPromptForAnAnswerThatCannotRepayIt) {
