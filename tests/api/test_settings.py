@@ -71,7 +71,7 @@ def test_a_flag_without_meaning_gets_one_line_and_a_neutral_value_none(start):
     )
     named = "LLAMA_ARG_NO_PERF --no-mmap --mlock --cache-reuse --kv-unified --no-webui-mcp-proxy --no-cont-batching"
     assert status == 1
-    assert re.findall(r"(\S+) has no effect: \w", log) == [*named.split(), "--spec-draft-p-min", "--mirostat-lr"]
+    assert re.findall(r"(\S+) has no effect: \w", log) == [*named.split(), "--draft-p-min", "--mirostat-lr"]
 
 
 @pytest.mark.parametrize(
