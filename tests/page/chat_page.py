@@ -43,6 +43,13 @@ class ChatPage:
         self.button("Unlock").click()
         return self
 
+    def copy_with(self, button: str) -> None:
+        """The clipboard is written some time after the click, so this waits until the page says that it was."""
+        announcement = self.page.locator("#announcement")
+        announcement.evaluate("e => e.replaceChildren()")
+        self.button(button).click()
+        expect(announcement).to_have_text("Copied")
+
     def dictate(self, reply: str) -> None:
         """The model has random weights, so a grammar tells it what to say."""
         self.steering = {"grammar": f"root ::= {json.dumps(reply, ensure_ascii=False)}"}

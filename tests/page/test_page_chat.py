@@ -12,6 +12,14 @@ HOSTILE = (
     "[b](data:text/html,x) [c](/props) <javascript:alert(1)> &lt;b&gt;"
 )
 GAP_TO_END = "e => e.scrollHeight - e.clientHeight - e.scrollTop"
+CLIPBOARDS = {
+    "secure": "() => {}",
+    "plain-http": "delete Navigator.prototype.clipboard",
+    "slow": """() => {
+        const write = navigator.clipboard.writeText.bind(navigator.clipboard);
+        navigator.clipboard.writeText = text => new Promise(go => setTimeout(go, 500)).then(() => write(text));
+    }""",
+}
 
 
 def conversation(request: dict) -> list[tuple[str, str]]:
@@ -113,15 +121,14 @@ def test_enter_sends_unless_it_has_shift_or_ends_a_composition(chat):
     expect(chat.message).to_have_value("")
 
 
-@pytest.mark.parametrize("secure", [True, False], ids=["secure", "plain-http"])
-def test_an_answer_and_its_code_are_copied(visit, server, secure):
+@pytest.mark.parametrize("clipboard", CLIPBOARDS)
+def test_an_answer_and_its_code_are_copied(visit, server, clipboard):
     chat = visit(server.url, permissions=["clipboard-read", "clipboard-write"]).ready()
-    if not secure:
-        chat.page.evaluate("delete Navigator.prototype.clipboard")
+    chat.page.evaluate(CLIPBOARDS[clipboard])
     reply = "Run **this**:\n\n```make\nall:\n\tcc a.c\n```"
     chat.ask("How?", reply)
     for button, text in {"Copy": reply, "Copy code": "all:\n\tcc a.c"}.items():
-        chat.button(button).click()
+        chat.copy_with(button)
         chat.message.clear()
         chat.message.press("Control+V")
         expect(chat.message).to_have_value(text)
