@@ -49,6 +49,7 @@ endforeach()
 
 shader(rows/copy BASELINE)
 shader(rows/tally BASELINE)
+shader(rows/touch BASELINE)
 shader(rows/embed BASELINE PER_FORMAT)
 shader(rows/norm BASELINE)
 shader(rows/glu BASELINE)

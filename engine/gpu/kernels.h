@@ -35,6 +35,15 @@ struct Copy {
     };
 };
 
+struct Touch {
+    static constexpr std::string_view kShader = "rows/touch";
+    using Constants = Workgroup;
+    struct Args {
+        Address word;
+        uint32_t zero = 0;
+    };
+};
+
 struct CountUp {
     static constexpr std::string_view kShader = "rows/tally";
     using Constants = Workgroup;

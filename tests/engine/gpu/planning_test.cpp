@@ -145,6 +145,13 @@ std::vector<Stage> lowered(const std::vector<ops::Op>& ops, const Ladder& ladder
     return std::move(lowering).stages();
 }
 
+/// Of each stage's first launch.
+std::vector<std::string_view> shaders(const std::vector<ops::Op>& ops) {
+    std::vector<std::string_view> names;
+    for (const Stage& stage : lowered(ops)) names.push_back(stage.launches.at(0).pipeline.shader);
+    return names;
+}
+
 /// No number is 0 or a multiple of 4096, with which two of them could look like an address.
 std::vector<ops::Op> row_by_row_ops(uint32_t rows) {
     Addresses at;
@@ -377,13 +384,13 @@ TEST(Lowering, PreparesAttentionForShortContextsToo) {
 }
 
 TEST(Lowering, RotatesManyLargeHeadsApartFromTheirAttention) {
-    const auto dispatches = [](ops::Heads heads) {
+    const auto shaders_for = [](ops::Heads heads) {
         ops::Attention op{.heads = heads, .rows = 1, .run_count = 1, .max_run = 1, .max_context = 100};
         op.rotation = ops::RotateAndCache{.heads = heads, .rows = 1};
-        return lowered({op}).size();
+        return shaders({op});
     };
-    EXPECT_EQ(dispatches({32, 8, 128}), 1);
-    EXPECT_EQ(dispatches({24, 4, 256}), 2);
+    EXPECT_THAT(shaders_for({32, 8, 128}), ElementsAre("rows/touch", "attention/decode"));
+    EXPECT_THAT(shaders_for({24, 4, 256}), ElementsAre("attention/rotate", "attention/decode"));
 }
 
 TEST(Lowering, JoinsAdjacentSegmentsOfOneFormat) {
@@ -477,11 +484,6 @@ TEST(Lowering, SortsSlotsAndNarrowsInputsAgainOnlyIfTheyMayHaveChanged) {
     down.shared_input = false;
     down.in = std::exchange(down.out, at.region());
     const auto writing = [&](Region out) { return ops::Norm{.in = at.region(), .out = out, .rows = 1, .width = 8}; };
-    const auto shaders = [](const std::vector<ops::Op>& ops) {
-        std::vector<std::string_view> names;
-        for (const Stage& stage : lowered(ops)) names.push_back(stage.launches.at(0).pipeline.shader);
-        return names;
-    };
     constexpr std::string_view kSort = "experts/teams";
     constexpr std::string_view kNarrow = "matmul/narrow";
     constexpr std::string_view kProduct = "experts/matrix";
@@ -506,6 +508,22 @@ TEST(Tilings, WidenTeamsWithTheSlotsOfAnExpert) {
     };
     EXPECT_THAT((std::array{team_size(32), team_size(64), team_size(256), team_size(512), team_size(4096)}),
                 ElementsAre(8, 16, 32, 48, 48));
+}
+
+TEST(Lowering, TouchesThePlacesBesideTheProjectionThatDecodeAttentionWaitsFor) {
+    Addresses at;
+    const ops::Heads heads{32, 8, 128};
+    const ops::PagedKv cache{at.region(), at.region(), at.region(), at.region()};
+    const ops::Matmul projection{
+        .segments = {at.matrix(formats::q4_k, 6144, 4096)}, .in = at.region(), .out = at.region(), .rows = 1};
+    ops::Attention attention{heads, 0.1F, true, at.region(), cache, at.region(), at.region(), 1, 1, 1, 4096};
+    attention.rotation = {
+        .heads = heads, .qkv = projection.out, .queries = attention.queries, .cache = cache, .rows = 1};
+
+    const std::vector<Stage> stages = lowered({projection, attention});
+    ASSERT_THAT(barriers_before(stages), ElementsAre(false, false, true));
+    EXPECT_EQ(stages[1].launches.at(0).pipeline.shader, "rows/touch");
+    EXPECT_TRUE(declares(stages[1], cache.places.address));
 }
 
 TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
