@@ -14,6 +14,7 @@ namespace {
 // constants are from sweeps on an H100.
 constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
 constexpr uint32_t kMostPasses = 20;
+constexpr uint32_t kFewTokens = 8;  // they fit the narrowest matrices
 
 uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threads / device.features.subgroup_size; }
 
@@ -127,13 +128,25 @@ BatchTiling fastest_batch_tiling(const vk::Snapshot& device, const ProductSize& 
 struct MatrixWork {
     uint32_t teams;  // for each tile of tokens
     uint32_t steps;
+    uint32_t tokens;
     uint32_t token_tiles;
 };
 
+/// The matrices of outputs that a subgroup takes. Two share their loads of activations, which counts for more with more
+/// tokens, but leave half as many teams to spread over the cores.
+uint32_t output_matrices(const vk::Snapshot& device, uint32_t matrices, uint32_t tokens) {
+    if (tokens <= kFewTokens) return matrices <= 32 * device.cores ? 1 : 2;
+    return tokens <= 2 * kFewTokens && 2 * matrices <= 3 * device.cores ? 1 : 2;
+}
+
 /// With one matrix of tokens the product waits for memory. So split until the cores hold all the subgroups they can.
+/// They hold fewer with a wide matrix, and where those come in only a few rounds, short ones end more evenly.
 void split_for_bandwidth(const vk::Snapshot& device, const MatrixWork& work, MatrixTiling& tiling) {
-    const uint32_t resident = (tiling.a_tiles == 1 ? 32 : 28) * device.cores;
-    tiling.split = std::bit_floor(std::clamp(resident / work.teams, 1U, std::min(work.steps, 16U)));
+    const bool wide = work.tokens > kFewTokens;
+    const uint32_t each_core = wide ? 16 : (tiling.a_tiles == 1 ? 32 : 28);
+    const uint32_t filling = each_core * device.cores / work.teams;
+    const uint32_t wanted = std::max(filling, wide && filling > 0 ? kSchedulers : 1);
+    tiling.split = std::bit_floor(std::min({wanted, work.steps, 16U}));
     tiling.subgroups = std::max(tiling.split, kSchedulers);
 }
 
@@ -177,9 +190,9 @@ MatrixTiling fastest_tiling(const vk::Snapshot& device, const Ladder& ladder, co
     const uint32_t token_tiles = tokens <= 5 * shape.n ? 1 : ceil_div(tokens, 4 * shape.n);
     tiling.b_tiles = ceil_div(tokens, token_tiles * shape.n);
     const uint32_t row_matrices = ceil_div(size.weight_rows(), shape.m);
-    tiling.a_tiles = tiling.b_tiles == 1 && !size.gated && row_matrices <= 32 * device.cores ? 1 : 2;
+    tiling.a_tiles = size.gated ? 2 : output_matrices(device, row_matrices, tokens);
     const MatrixWork work{ceil_div(row_matrices, tiling.a_tiles),
-                          ceil_div(size.columns, fragments.slots() * kBlockColumns), token_tiles};
+                          ceil_div(size.columns, fragments.slots() * kBlockColumns), tokens, token_tiles};
     (tiling.b_tiles == 1 ? split_for_bandwidth : split_for_arithmetic)(device, work, tiling);
 
     while (!fits(device, ladder, tiling)) tiling.subgroups /= 2;

@@ -572,6 +572,19 @@ TEST(Tilings, SplitTheColumnsFurtherOnMoreCores) {
     }
 }
 
+// An H100's core holds half as many subgroups with 16 tokens as with 8. A second round of them costs a quarter more.
+TEST(Tilings, TakeALayersLastProductInOneRoundOfSubgroups) {
+    const vk::Snapshot device = invented_gpu(32);
+    for (const auto& [tokens, each_core] : {std::pair(8U, 32U), {9, 16}, {16, 16}}) {
+        for (const uint32_t outputs : {2048, 2560, 3584, 4096, 5120}) {
+            const MatrixTiling tiling = matrix_tiling(device, kFullLadder, {&formats::q4_k, outputs, 14336, tokens});
+            const uint32_t subgroups = outputs / (tiling.a_tiles * kSixteens.m) * tiling.split;
+            EXPECT_LE(subgroups, each_core * device.cores) << outputs << " by " << tokens;
+            EXPECT_GE(tiling.split, 8) << outputs << " by " << tokens;
+        }
+    }
+}
+
 TEST(Ladder, NamesWhatADeviceLacks) {
     const vk::Snapshot full = invented_gpu(32);
     EXPECT_EQ(why_unusable(full) + why_no_subgroups(full) + why_no_matrices(full), "");
