@@ -15,6 +15,7 @@ namespace vkserve::gpu::sweeps {
 namespace {
 
 constexpr double kShownSlowdown = 1.5;
+constexpr double kWarmUpSeconds = 0.5;
 
 double time_run(Executor& executor, const std::shared_ptr<ops::Program>& program, int runs) {
     const auto start = std::chrono::steady_clock::now();
@@ -23,15 +24,21 @@ double time_run(Executor& executor, const std::shared_ptr<ops::Program>& program
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
 }
 
+/// The device's clocks fall while the host compiles, and until they have risen a kernel can take three times as long.
+void warm_up(Executor& executor, const Race& race) {
+    executor.set_tuning({});
+    const auto program = executor.record(executor.lower(race.ops));
+    for (double seconds = 0; seconds < kWarmUpSeconds;) seconds += time_run(executor, program, 1);
+}
+
 void run_race(Executor& executor, Race& race) {
     std::vector<Variant>& variants = race.variants;
     for (Variant& variant : variants) {
         executor.set_tuning(variant.tuning);
         const auto program = executor.record(executor.lower(race.ops));
         const double once = time_run(executor, program, 1);
-        const auto runs_in = [once](double seconds) { return std::clamp(static_cast<int>(seconds / once), 1, 100); };
-        if (&variant == &variants.front()) time_run(executor, program, runs_in(0.05));  // raises the clocks
-        const auto timing = [&] { return time_run(executor, program, runs_in(0.004)); };
+        const int runs = std::clamp(static_cast<int>(0.004 / once), 1, 100);
+        const auto timing = [&] { return time_run(executor, program, runs); };
         variant.microseconds = std::min({timing(), timing(), timing()}) * 1e6 / static_cast<double>(race.ops.size());
     }
     std::ranges::sort(variants.begin() + 1, variants.end(), {}, &Variant::microseconds);
@@ -56,6 +63,7 @@ void run_races(Executor& executor, std::vector<Race> races) {
         }
     }
     executor.build(all);
+    if (!races.empty()) warm_up(executor, races.front());
     for (Race& race : races) run_race(executor, race);
 }
 
