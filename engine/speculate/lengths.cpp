@@ -35,8 +35,9 @@ std::vector<uint32_t> lengths_of(std::span<const Guess> guesses, size_t offers) 
 
 // Every token costs a row, so the likeliest go first. Prices rise unevenly, so every count is tried.
 Lengths choose_lengths(std::span<const Offer> offers, const Prices& prices, uint32_t most_tokens) {
+    const bool has_passes = std::ranges::any_of(offers, &Offer::is_computed);
     const std::vector<Guess> guesses =
-        first_guesses(offers, std::min(most_tokens, prices.most_tokens),
+        first_guesses(offers, std::min(most_tokens, has_passes ? prices.most_with_passes : prices.most_tokens),
                       [](const Guess& one) { return std::pair(-one.chance, one.length); });
     const auto streams = static_cast<double>(offers.size());
     double expected = streams;  // tokens

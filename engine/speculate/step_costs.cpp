@@ -17,7 +17,11 @@ constexpr double kNewestShare = 0.25;  // of a price that is fresh
 constexpr double kUntimedPass = 0.1;
 constexpr double kUntimedToken = 0.02;
 constexpr double kUntimedReadToken = 0.01;
+
 constexpr uint32_t kFirstDraftTokens = 4;
+// Every round has a fixed cost on the host. With fewer tokens that passes for theirs, and rules out the longer drafts
+// that would repay it.
+constexpr uint32_t kFirstTokensOfAStream = 2;
 
 double faded(uint64_t steps) { return std::exp2(-static_cast<double>(steps) / kPriceHalfLife); }
 
@@ -70,16 +74,20 @@ std::optional<Prices> StepCosts::prices(Load load) const {
     Prices prices{.plain_seconds = std::min(plain->second.latest, plain->second.previous),
                   .pass = kUntimedPass,
                   .verifying = {{0, 0}},
-                  .most_tokens = std::max(kFirstDraftTokens, load.streams / 2)};
+                  .most_tokens = std::max(kFirstDraftTokens, kFirstTokensOfAStream * load.streams),
+                  .most_with_passes = std::max(kFirstDraftTokens, load.streams / 2)};
     // The hope fades too, or it could forbid the very reading that would replace it.
     prices.read_token = (reading_.noted_at > 0 ? reading_.time / prices.plain_seconds : kUntimedReadToken) *
                         faded(steps_ - reading_.noted_at);
     const auto rounds = rounds_.find(std::bit_width(load.streams));
     if (rounds == rounds_.end()) return prices;
-    if (const Price& pass = rounds->second.pass; pass.noted_at > 0) prices.pass = pass.time * freshness(pass);
     for (const auto& [width, price] : rounds->second.verifying) {
         prices.verifying.push_back({price.draft_tokens, price.time * freshness(price)});
         prices.most_tokens = std::max(prices.most_tokens, (2U << width) - 1);
+    }
+    if (const Price& pass = rounds->second.pass; pass.noted_at > 0) {
+        prices.pass = pass.time * freshness(pass);
+        prices.most_with_passes = prices.most_tokens;
     }
     return prices;
 }

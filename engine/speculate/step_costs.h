@@ -21,10 +21,11 @@ struct Prices {
     };
 
     double plain_seconds = 0;
-    double pass = 0;               // of the draft model or the prediction layer
-    double read_token = 0;         // by the draft model, in a long text
-    std::vector<Point> verifying;  // by rising tokens, from none
-    uint32_t most_tokens = 0;      // any more are too far from what has been timed
+    double pass = 0;                // of the draft model or the prediction layer
+    double read_token = 0;          // by the draft model, in a long text
+    std::vector<Point> verifying;   // by rising tokens, from none
+    uint32_t most_tokens = 0;       // any more are too far from what has been timed
+    uint32_t most_with_passes = 0;  // fewer before the first, which reads each stream's backlog at an unknown price
 
     [[nodiscard]] double of_round(uint32_t draft_tokens, uint32_t passes) const;
 };

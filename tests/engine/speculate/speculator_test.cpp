@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <random>
+#include <set>
 #include <string>
 
 namespace vkserve::speculate {
@@ -42,6 +43,7 @@ struct World {
     std::vector<Script> scripts;   // by Sampling::seed
     double stall_at = 1e18;        // once, for a second
     bool drafting_stalls = false;  // and not the model's step with a draft
+    double recording = 0;          // milliseconds on the host, for a step whose shape is new
     double now = 0;
     double device_free = 0;
     std::mt19937 random{7};
@@ -71,7 +73,7 @@ public:
         }
         const double noise = std::uniform_real_distribution(1.0, 1.04)(world_.random);
         const double hiccup = world_.random() % 200 == 0 ? 2 * world_.hardware.weights : 0;
-        world_.now += kHostTime;
+        world_.now += kHostTime + (shapes_.emplace(step.size(), rows).second ? world_.recording : 0);
         if (world_.now > world_.stall_at && (world_.drafting_stalls ? draft_ == nullptr : rows > step.size())) {
             world_.now += 1000;
             world_.stall_at = 1e18;
@@ -94,6 +96,7 @@ private:
     double size_;
     double accuracy_;
     Runner* draft_;
+    std::set<std::pair<size_t, size_t>> shapes_;  // sequences and rows
     std::deque<std::pair<double, std::vector<Drawn>>> steps_;
 };
 
@@ -155,6 +158,27 @@ TEST(Speculator, SpeedsUpACopyWithEdits) {
     EXPECT_GT(speedup({kGpu, scripts_of(4, 400, 400, 10, 60)}, 1, kLooksUp), 2.5);
     EXPECT_GT(speedup({kGpu, scripts_of(16, 200, 400, 10, 60)}, 4, kLooksUp), 1.8);
     EXPECT_GT(speedup({kCpu, scripts_of(4, 100, 400, 10, 60)}, 1, kLooksUp), 1.4);
+}
+
+// A round seldom has the shape of an earlier one, and no step is in flight to hide its recording.
+TEST(Speculator, SpeedsUpManyCopiesOnASlowHost) {
+    for (const double recording : {3, 5}) {
+        const auto copies = [&](size_t count) {
+            return World{.hardware = kGpu, .scripts = scripts_of(count, 200, 400, 30, 60), .recording = recording};
+        };
+        EXPECT_GT(speedup(copies(16), 8, kLooksUp), 1.8) << recording;
+        EXPECT_GT(speedup(copies(32), 16, kLooksUp), 1.3) << recording;
+    }
+}
+
+TEST(Speculator, LosesLittleOnASlowHost) {
+    for (const uint32_t clients : {1, 8, 32}) {
+        for (const uint32_t copied : {3, 8, 40}) {
+            const World world{
+                .hardware = kGpu, .scripts = scripts_of(8 * size_t{clients}, 80, 300, copied, copied), .recording = 5};
+            EXPECT_GT(speedup(world, clients, kLooksUp), 0.97) << clients << " clients copy " << copied;
+        }
+    }
 }
 
 TEST(Speculator, GainsFromAGoodDraftModel) {
