@@ -383,7 +383,8 @@ const char* rung_of(const PipelineKey& key) {
     if (key.shader == MatrixExpertProduct::kShader || is_wide(constants_of<FormTeams>(key)))
         return rungs::kMatrixExperts;
     if (key.shader == MatrixAttention::kShader) return rungs::kMatrixAttention;
-    return key.shader == DecodeAttention::kShader ? rungs::kDecodeAttention : rungs::kBaseline;
+    if (key.shader == DecodeAttention::kShader || key.shader == Touch::kShader) return rungs::kDecodeAttention;
+    return rungs::kBaseline;
 }
 
 }  // namespace vkserve::gpu

@@ -10,11 +10,11 @@
 namespace vkserve::gpu {
 namespace {
 
-// The rules here count a device's cores, and take each to hold about 32 light subgroups or 8 heavy ones. Their
+// The rules here count a device's cores, and take each to hold from 32 light subgroups to 8 heavy ones. Their
 // constants are from sweeps on an H100.
 constexpr uint32_t kSchedulers = 4;  // subgroups that a core runs side by side
 constexpr uint32_t kMostPasses = 20;
-constexpr uint32_t kFewTokens = 8;  // they fit the narrowest matrices
+constexpr uint32_t kFewTokens = 8;  // these leave a subgroup of the matrix product light
 
 uint32_t most_subgroups(const vk::Snapshot& device) { return device.limits.threads / device.features.subgroup_size; }
 
@@ -140,12 +140,12 @@ uint32_t output_matrices(const vk::Snapshot& device, uint32_t matrices, uint32_t
 }
 
 /// With one matrix of tokens the product waits for memory. So split until the cores hold all the subgroups they can.
-/// They hold fewer with a wide matrix, and where those come in only a few rounds, short ones end more evenly.
+/// They hold fewer with more tokens, and where those come in only a few rounds, short ones end more evenly.
 void split_for_bandwidth(const vk::Snapshot& device, const MatrixWork& work, MatrixTiling& tiling) {
-    const bool wide = work.tokens > kFewTokens;
-    const uint32_t each_core = wide ? 16 : (tiling.a_tiles == 1 ? 32 : 28);
+    const bool heavier = work.tokens > kFewTokens;
+    const uint32_t each_core = heavier ? 16 : (tiling.a_tiles == 1 ? 32 : 28);
     const uint32_t filling = each_core * device.cores / work.teams;
-    const uint32_t wanted = std::max(filling, wide && filling > 0 ? kSchedulers : 1);
+    const uint32_t wanted = std::max(filling, heavier && filling > 0 ? kSchedulers : 1);
     tiling.split = std::bit_floor(std::min({wanted, work.steps, 16U}));
     tiling.subgroups = std::max(tiling.split, kSchedulers);
 }

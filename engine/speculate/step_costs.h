@@ -25,7 +25,7 @@ struct Prices {
     double read_token = 0;          // by the draft model, in a long text
     std::vector<Point> verifying;   // by rising tokens, from none
     uint32_t most_tokens = 0;       // any more are too far from what has been timed
-    uint32_t most_with_passes = 0;  // fewer before the first, which reads each stream's backlog at an unknown price
+    uint32_t most_with_passes = 0;  // fewer until a pass has been timed, as the first reads each stream's backlog
 
     [[nodiscard]] double of_round(uint32_t draft_tokens, uint32_t passes) const;
 };

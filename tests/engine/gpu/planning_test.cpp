@@ -524,6 +524,7 @@ TEST(Lowering, TouchesThePlacesBesideTheProjectionThatDecodeAttentionWaitsFor) {
     ASSERT_THAT(barriers_before(stages), ElementsAre(false, false, true));
     EXPECT_EQ(stages[1].launches.at(0).pipeline.shader, "rows/touch");
     EXPECT_TRUE(declares(stages[1], cache.places.address));
+    EXPECT_STREQ(rung_of(stages[1].launches.at(0).pipeline), rungs::kDecodeAttention) << "its failure costs no more";
 }
 
 TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
