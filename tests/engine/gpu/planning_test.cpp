@@ -1,8 +1,7 @@
-// The parts of the GPU executor that need no device, on invented ones.
+// Which launches and barriers ops become, on an invented device.
 
 #include <gmock/gmock.h>
 
-#include <functional>
 #include <set>
 
 #include "engine/base/error.h"
@@ -13,57 +12,13 @@
 #include "engine/ops/cases/trial.h"
 #include "engine/ops/reference.h"
 #include "engine/quant/tiles.h"
+#include "tests/engine/gpu/invented_gpu.h"
 
 namespace vkserve::gpu {
 namespace {
 
 using ops::Region;
 using testing::ElementsAre;
-
-ElementMap map_of(uint32_t lanes, uint32_t elements, const std::function<uint32_t(uint32_t, uint32_t)>& held) {
-    ElementMap map(lanes, std::vector<uint32_t>(elements));
-    for (uint32_t lane = 0; lane < lanes; ++lane) {
-        for (uint32_t element = 0; element < elements; ++element) map[lane][element] = held(lane, element);
-    }
-    return map;
-}
-
-constexpr vk::MatrixShape kSixteens{16, 16, 16};
-
-/// As an H100 reports it.
-const ElementMap kQuarters = map_of(32, 8, [](uint32_t lane, uint32_t e) {
-    return (lane / 4 + e / 4 * 8) * 16 + lane % 4 * 2 + e % 2 + e % 4 / 2 * 8;
-});
-
-TEST(Fragments, FitLanesThatShareTwoLines) {
-    const auto fragments = fit_fragments(kSixteens, kQuarters, kQuarters);
-    ASSERT_TRUE(fragments);
-    EXPECT_EQ(fragments->run, 4);
-    EXPECT_EQ(fragments->a,
-              (OperandRule{.units = 2, .line_lanes = 4, .line_step = 8, .slot_lanes = 1, .slot_step = 4}));
-}
-
-TEST(Fragments, FitLanesThatRepeatWholeLines) {
-    const ElementMap map = map_of(32, 16, [](uint32_t lane, uint32_t e) { return lane % 16 * 16 + e; });
-    const auto fragments = fit_fragments(kSixteens, map, map);
-    ASSERT_TRUE(fragments);
-    EXPECT_EQ(fragments->run, 8);
-    EXPECT_EQ(fragments->b,
-              (OperandRule{.units = 2, .line_lanes = 1, .line_step = 16, .slot_lanes = 1, .slot_step = 1}));
-}
-
-TEST(Fragments, RefuseOperandsThatDisagreeOrRepeatAnElement) {
-    ElementMap swapped = kQuarters;
-    for (auto& lane : swapped) {
-        std::swap(lane[0], lane[2]);
-        std::swap(lane[4], lane[6]);
-    }
-    EXPECT_TRUE(fit_fragments(kSixteens, swapped, swapped));
-    EXPECT_FALSE(fit_fragments(kSixteens, kQuarters, swapped));
-    ElementMap repeated = kQuarters;
-    repeated[17][3] = repeated[17][2];
-    EXPECT_FALSE(fit_fragments(kSixteens, repeated, repeated));
-}
 
 std::vector<bool> barriers_before(const std::vector<Stage>& stages) {
     HazardTracker tracker;
@@ -93,22 +48,6 @@ TEST(Hazards, ReachBackToTheLastBarrierAndNoFurther) {
     EXPECT_THAT(barriers_before({writing({0, 4}), writing({4, 4}), reading({0, 4}), reading({4, 4}), writing({0, 4})}),
                 ElementsAre(false, false, true, false, true));
 }
-
-vk::Snapshot invented_gpu(uint32_t lanes, uint32_t threads = 1024, uint32_t shared_bytes = 49152) {
-    return {.api_minor = 3,
-            .kind = vk::DeviceKind::kDiscrete,
-            .cores = 132,
-            .features = {true, lanes, false, true, {kSixteens}},
-            .limits = {threads, shared_bytes, {65535, 65535, 65535}, uint64_t{1} << 31}};
-}
-
-const Ladder kFullLadder{.one_row = true,
-                         .matrix_products = {fit_fragments(kSixteens, kQuarters, kQuarters).value()},
-                         .subnormal_halves = true,
-                         .matrix_attention = kSixteens,
-                         .decode_attention = kSixteens,
-                         .fast_delta = true,
-                         .matrix_experts = true};
 
 /// The highest and the lowest, in both modes, and that of a device without matrices.
 std::vector<Ladder> ladders() {
@@ -498,18 +437,6 @@ TEST(Lowering, SortsSlotsAndNarrowsInputsAgainOnlyIfTheyMayHaveChanged) {
                 ElementsAre(kSort, kNarrow, kProduct, kNarrow, "matmul/matrix", kSort, kNarrow, kProduct));
 }
 
-TEST(Tilings, WidenTeamsWithTheSlotsOfAnExpert) {
-    Ladder ladder = kFullLadder;
-    ladder.matrix_products.push_back(ladder.matrix_products.front());
-    ladder.matrix_products.back().shape.n = 8;
-    const auto team_size = [&](uint32_t tokens) {
-        const MatrixTiling tiling = expert_matrix_tiling(invented_gpu(32), ladder, {768, 2048, tokens, 128, 8});
-        return tiling.b_tiles * ladder.matrix_products[tiling.shape].shape.n;
-    };
-    EXPECT_THAT((std::array{team_size(32), team_size(64), team_size(256), team_size(512), team_size(4096)}),
-                ElementsAre(8, 16, 32, 48, 48));
-}
-
 TEST(Lowering, TouchesThePlacesBesideTheProjectionThatDecodeAttentionWaitsFor) {
     Addresses at;
     const ops::Heads heads{32, 8, 128};
@@ -532,58 +459,6 @@ TEST(Lowering, KeepsWeightsThatHalvesCannotHoldOffTheMatrixKernel) {
     EXPECT_EQ(lowered({product}).back().launches.at(0).pipeline.shader, "matmul/matrix");
     product.segments[0].fits_half = false;
     EXPECT_EQ(lowered({product}).back().launches.at(0).pipeline.shader, "matmul/baseline");
-}
-
-void expect_tilings_fit(const vk::Snapshot& device, const ProductSize& size) {
-    const uint32_t most = device.limits.threads / device.features.subgroup_size;
-    const OneRowTiling one_row = one_row_tiling(device, size);
-    EXPECT_THAT(one_row.subgroups, testing::AllOf(testing::Gt(0), testing::Le(most)));
-    EXPECT_LE(shared_bytes(std::min(size.tokens, kOneRowTokens), one_row), device.limits.shared_bytes);
-    EXPECT_TRUE(one_row.passes == 1 || one_row.subgroups * device.features.subgroup_size * 4 >= size.columns);
-    EXPECT_TRUE(!size.gated || one_row.tiles % 2 == 0);
-    const MatrixTiling tiling = matrix_tiling(device, kFullLadder, size);
-    ASSERT_GT(tiling.split, 0);
-    EXPECT_LE(tiling.subgroups, most);
-    EXPECT_EQ(tiling.subgroups % tiling.split, 0);
-    EXPECT_TRUE(!size.gated || tiling.a_tiles % 2 == 0);
-    EXPECT_LE(shared_bytes(kSixteens, tiling), device.limits.shared_bytes);
-}
-
-TEST(Tilings, StayWithinTheLimitsOfAnyDevice) {
-    for (const uint32_t lanes : {16, 32, 64, 128}) {
-        for (const vk::Snapshot& device : {invented_gpu(lanes), invented_gpu(lanes, 128, 16384)}) {
-            for (uint32_t tokens = 1; tokens <= 4096; tokens += 1 + tokens / 2) {
-                for (const uint32_t side : {32, 576, 14336, 128256}) {
-                    expect_tilings_fit(device, {&formats::q4_0, side, 4096, tokens, true});
-                    expect_tilings_fit(device, {&formats::q6_k, side, 512, tokens, false});
-                    expect_tilings_fit(device, {&formats::f16, 4096, side, tokens, false});
-                }
-            }
-        }
-    }
-}
-
-TEST(Tilings, SplitTheColumnsFurtherOnMoreCores) {
-    vk::Snapshot small = invented_gpu(32);
-    small.cores = 16;
-    for (const uint32_t tokens : {8, 32, 128}) {
-        const ProductSize size{&formats::q4_k, 4096, 14336, tokens, false};
-        EXPECT_LT(matrix_tiling(small, kFullLadder, size).split,
-                  matrix_tiling(invented_gpu(32), kFullLadder, size).split);
-    }
-}
-
-// An H100's core holds half as many subgroups with 16 tokens as with 8. A second round of them costs a quarter more.
-TEST(Tilings, TakeALayersLastProductInOneRoundOfSubgroups) {
-    const vk::Snapshot device = invented_gpu(32);
-    for (const auto& [tokens, each_core] : {std::pair(8U, 32U), {9, 16}, {16, 16}}) {
-        for (const uint32_t outputs : {2048, 2560, 3584, 4096, 5120}) {
-            const MatrixTiling tiling = matrix_tiling(device, kFullLadder, {&formats::q4_k, outputs, 14336, tokens});
-            const uint32_t subgroups = outputs / (tiling.a_tiles * kSixteens.m) * tiling.split;
-            EXPECT_LE(subgroups, each_core * device.cores) << outputs << " by " << tokens;
-            EXPECT_GE(tiling.split, 8) << outputs << " by " << tokens;
-        }
-    }
 }
 
 TEST(Ladder, NamesWhatADeviceLacks) {
